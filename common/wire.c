@@ -1,0 +1,152 @@
+#include "common/wire.h"
+
+#include <mbedtls/base64.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/text.h"
+
+#define DEPTH_MAX 16
+
+/* jansson recurses 2,048 levels deep, which would leave that much stack resident for good. */
+static bool too_deep(const char *line, size_t length)
+{
+    int depth = 0;
+    bool quoted = false;
+    for (size_t at = 0; at < length && depth <= DEPTH_MAX; at++) {
+        if (line[at] == '"')
+            quoted = !quoted;
+        else if (quoted)
+            at += line[at] == '\\';
+        else
+            depth += (line[at] == '[' || line[at] == '{') - (line[at] == ']' || line[at] == '}');
+    }
+    return depth > DEPTH_MAX;
+}
+
+json_t *wire_parse(const char *line, size_t length, struct error *error)
+{
+    if (too_deep(line, length)) {
+        error_set(error, "JSON nested more than %d deep", DEPTH_MAX);
+        return NULL;
+    }
+    json_error_t problem;
+    json_t *message = json_loadb(line, length, JSON_REJECT_DUPLICATES, &problem);
+    if (json_is_object(message))
+        return message;
+    if (message)
+        error_set(error, "not a JSON object");
+    else if (json_error_code(&problem) == json_error_null_character)
+        error_set(error, "a string contains NUL");
+    else
+        error_set(error, "not JSON: %s", problem.text);
+    json_decref(message);
+    return NULL;
+}
+
+static int add_dumped(const char *bytes, size_t length, void *out)
+{
+    buffer_add(out, bytes, length);
+    return 0;
+}
+
+void wire_format(struct buffer *out, const json_t *message)
+{
+    if (json_dump_callback(message, add_dumped, out, JSON_COMPACT) != 0)
+        abort(); /* only for want of memory */
+    buffer_add_char(out, '\n');
+}
+
+const char *wire_text(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+int64_t wire_number(const json_t *object, const char *key, int64_t otherwise)
+{
+    /* What a double holds exactly, which also leaves room for sums. */
+    const int64_t most = INT64_C(1) << 53;
+    const json_t *member = json_object_get(object, key);
+    int64_t number = json_integer_value(member);
+    return json_is_integer(member) && number >= -most && number <= most ? number : otherwise;
+}
+
+bool wire_flag(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+json_t *wire_string(const char *bytes, size_t length)
+{
+    if (text_is_utf8(bytes, length))
+        return json_stringn_nocheck(length ? bytes : "", length);
+    struct buffer mended = {0};
+    for (size_t at = 0; at < length;) {
+        uint32_t character;
+        size_t size = text_decode(bytes + at, length - at, &character);
+        buffer_add(&mended, size ? bytes + at : "\xef\xbf\xbd", size ? size : 3);
+        at += size ? size : 1;
+    }
+    json_t *string = json_stringn_nocheck(mended.data, mended.length);
+    buffer_free(&mended);
+    return string;
+}
+
+void wire_set_text(json_t *object, const char *key, const char *text)
+{
+    if (text)
+        json_object_set_new(object, key, wire_string(text, strlen(text)));
+}
+
+void wire_set_number(json_t *object, const char *key, int64_t number)
+{
+    json_object_set_new(object, key, json_integer(number));
+}
+
+/* Text whose JSON form is at most a third longer, as base64 would be. */
+static bool fits_as_text(const char *bytes, size_t length)
+{
+    size_t growth = 0;
+    for (size_t at = 0; at < length; at++) {
+        if (!bytes[at])
+            return false;
+        if ((unsigned char)bytes[at] < ' ')
+            growth += strchr("\n\t\r", bytes[at]) ? 1 : 5;
+        else
+            growth += bytes[at] == '"' || bytes[at] == '\\';
+    }
+    return growth <= length / 3 + 1024 && text_is_utf8(bytes, length);
+}
+
+void wire_set_bytes(json_t *object, const char *bytes, size_t length)
+{
+    if (fits_as_text(bytes, length)) {
+        json_object_set_new(object, "data", json_stringn_nocheck(length ? bytes : "", length));
+        return;
+    }
+    size_t size = (length + 2) / 3 * 4 + 1;
+    unsigned char *encoded = xcalloc(size, 1);
+    mbedtls_base64_encode(encoded, size, &size, (const unsigned char *)bytes, length);
+    json_object_set_new(object, "base64", json_stringn_nocheck((const char *)encoded, size));
+    free(encoded);
+}
+
+bool wire_get_bytes(const json_t *object, struct buffer *out)
+{
+    const char *text = wire_text(object, "data");
+    if (text) {
+        buffer_add_text(out, text);
+        return true;
+    }
+    text = wire_text(object, "base64");
+    if (!text)
+        return false;
+    size_t length = strlen(text);
+    unsigned char *decoded = xcalloc(length, 1);
+    bool ok =
+        mbedtls_base64_decode(decoded, length, &length, (const unsigned char *)text, length) == 0;
+    if (ok)
+        buffer_add(out, decoded, length);
+    free(decoded);
+    return ok;
+}

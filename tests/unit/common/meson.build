@@ -1,0 +1,3 @@
+unit_subject = common
+unit_tests = [
+]

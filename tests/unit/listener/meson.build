@@ -1,0 +1,3 @@
+unit_subject = listener
+unit_tests = [
+]
