@@ -1,5 +1,6 @@
 #include "common/jobid.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -37,7 +37,7 @@ common_sources = files(
 
 common = declare_dependency(
   link_with: static_library('common', common_sources,
-    include_directories: top, dependencies: libraries),
+    include_directories: top, implicit_include_directories: false, dependencies: libraries),
   include_directories: top,
   dependencies: libraries,
 )

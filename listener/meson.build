@@ -6,6 +6,7 @@ subdir('front')
 subdir('gateway')
 
 listener = declare_dependency(
-  link_with: static_library('listener', listener_sources, dependencies: common),
+  link_with: static_library('listener', listener_sources,
+    implicit_include_directories: false, dependencies: common),
   dependencies: common,
 )

@@ -1,0 +1,2 @@
+listener_sources += files(
+)
