@@ -1,3 +1,3 @@
-unit_subject = common
+unit_subject = trigger
 unit_tests = [
 ]
