@@ -1,0 +1,3 @@
+trigger_sources += files(
+  'host.c',
+)

@@ -1,0 +1,29 @@
+/* Turns what the admin typed into the hosts to contact (docs/targets.md). It contacts no node. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/error.h"
+#include "common/strlist.h"
+#include "trigger/targets/host.h"
+
+/* Only borrowed: nothing here is changed or freed. */
+struct selection {
+    struct strlist targets;  /* one for each word of the command line */
+    struct strlist excluded; /* one for each -x */
+    struct strlist sources;  /* paths of inventory files, directories and executables */
+    const char *domain;      /* completes names that have no dot; may be NULL */
+    int port;                /* for hosts that name none; 0 means WIRE_PORT */
+    int64_t timeout_ms;      /* for each executable source; 0 means 30 seconds */
+};
+
+/*
+ * Fills `hosts`, each host once, in the order in which they were first named. An empty selection
+ * is an error. The target "-" reads standard input to its end. Executable sources are run and
+ * waited for, so call this before there is an event loop. After a failure there is nothing to free.
+ */
+bool select_hosts(const struct selection *selection, struct hosts *hosts, struct error *error);
+/* Adds the groups of the sources, sorted, with "all" and without the "@". For completion. */
+bool select_group_names(const struct selection *selection, struct strlist *names,
+                        struct error *error);
