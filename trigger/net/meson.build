@@ -1,0 +1,1 @@
+trigger_sources += files()

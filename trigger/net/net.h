@@ -1,0 +1,108 @@
+/*
+ * How the tool reaches nodes: a pool of calls on the caller's event loop. A call is one connection:
+ * a request line out, reply lines back. The pool knows nothing of jobs, and distrusts the network,
+ * the proxy and the node alike.
+ *
+ * No callback is made from within a function of this header, and a callback may call any of them
+ * except net_free(). The pool may fork workers, which it reaps itself by pid.
+ */
+#pragma once
+
+#include <event2/event.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "common/clock.h"
+#include "common/error.h"
+#include "common/tls/paths.h"
+
+#define NET_CONNECT_TIMEOUT_MS (10 * SECOND_MS)
+#define NET_SESSION_LIFETIME_MS (8 * HOUR_MS)
+
+struct host;
+struct net;
+struct call;
+
+/* All is copied. */
+struct net_settings {
+    struct tls_paths tls;        /* complete: no member is NULL */
+    const char *state_dir;       /* sessions are kept below it; NULL keeps none */
+    const char *proxy;           /* for hosts that name none; may be NULL */
+    int port;                    /* for hosts whose port is 0; 0 means WIRE_PORT */
+    int64_t connect_timeout_ms;  /* for lookup, connection and handshake together */
+    int64_t session_lifetime_ms; /* 0 turns resumption off */
+    int64_t workers;             /* the most processes that shake hands; 0 means one a core */
+};
+
+/* The tool's own certificate. The texts are safe to print, and last as long as the pool. */
+struct net_identity {
+    const char *name;
+    const char *role; /* pp_auth_role, or "" */
+    const char *serial;
+    const char *issuer;
+    int64_t cert_expires_at;
+    int64_t crl_expires_at; /* 0 when there is no CRL, or it has no end */
+};
+
+enum call_end {
+    CALL_UNREACHABLE, /* no connection, or it broke before the request left */
+    CALL_UNTRUSTED,   /* either side refused the other's certificate */
+    CALL_DROPPED,     /* it broke, or ended in the middle of a line, after the request left */
+    CALL_MISBEHAVED,  /* a line longer than WIRE_REPLY_MAX, or broken TLS */
+    CALL_CLEAN,       /* the node closed after a whole line; the caller judges if it was the last */
+};
+
+struct call_closed {
+    enum call_end kind;
+    /*
+     * False only when it is certain that the node did not take the request. So it is false for
+     * CALL_UNREACHABLE and CALL_UNTRUSTED, even after on_connected: under TLS 1.3 a node refuses a
+     * certificate after the request was written, and without reading it.
+     */
+    bool request_left;
+    const char *message; /* the cause, on one line, safe to print, without the host's name */
+};
+
+struct call_handler {
+    /*
+     * The node is authenticated, and the request leaves once this returns: call_close() here keeps
+     * it from leaving. Called once at most. May be NULL.
+     */
+    void (*on_connected)(void *context);
+    /* One reply, without its newline but with a NUL after it. Valid until the callback returns. */
+    void (*on_line)(void *context, const char *line, size_t length);
+    /* The last callback. The call is freed when it returns, and must not be closed. */
+    void (*on_closed)(void *context, const struct call_closed *closed);
+};
+
+/*
+ * Loads the credentials, asking on /dev/tty for a passphrase if the key has one, and checks the
+ * proxy's URL. Contacts nobody. `base` may be NULL if no call will be opened. Ignores SIGPIPE.
+ */
+struct net *net_new(struct event_base *base, const struct net_settings *settings,
+                    struct error *error);
+const struct net_identity *net_identity(const struct net *net);
+/* How many calls can be open at once, after raising the descriptor limit as far as it goes. */
+size_t net_capacity(const struct net *net);
+/* While paused, no reply is read or delivered, and TCP holds the nodes back. */
+void net_pause(struct net *net);
+void net_resume(struct net *net);
+/* Saves the sessions, ends the workers and closes the open calls, without callbacks. NULL is fine.
+ */
+void net_free(struct net *net);
+
+/* For a `check` in a settings table, and for checking hosts before any is contacted. */
+bool net_check_proxy(const char *url, struct error *error);
+
+/*
+ * Never fails: trouble arrives through on_closed. `request` is one line with its newline, as from
+ * wire_format(). It and `host` are copied, and `handler` must outlive the call. Once connected, a
+ * call has no deadline but TCP's keepalive.
+ */
+struct call *call_open(struct net *net, const struct host *host, const char *request, size_t length,
+                       const struct call_handler *handler, void *context);
+/* Queues a copy of further lines, each with its newline. Only after on_connected. */
+void call_send(struct call *call, const char *lines, size_t length);
+/* Ends and frees the call, with no further callback. Before on_connected, nothing has left. */
+void call_close(struct call *call);
