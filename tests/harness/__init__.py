@@ -1,0 +1,37 @@
+"""What the system tests stand on. They get a Lab from the `lab` fixture:
+
+    def test_only_alice_may_greet(lab):
+        node = lab.node("web01", groups=["web"], actions={"greet": "echo hello"})
+        assert lab.admin().json("do", "greet", "@web").result["stdout"] == "hello\\n"
+        assert lab.admin("bob").json("run", "web01").outcomes == {"web01": "denied"}
+        assert node.client().start("greet")["outcome"] == "ok"
+        assert node.runs() == []
+
+    lab.py        Lab: nodes, admins, gates, any other process; ends them all
+    node.py       Node: one roused, its files, processes, log and audit trail
+    admin.py      Admin: runs rouse
+    client.py     Client: speaks the protocol itself
+    processes.py  Process: output, exit status and parsed --json; /proc
+    pki.py        CA and Identity
+    sandbox.py    Sandbox: full disks, another boot id, a scratch root
+    isolate.py    the namespaces that each pytest process lives in
+
+ROUSE_BUILD names the build directory; the default is build/.
+"""
+
+from .admin import Admin
+from .basics import (ADDRESS, BUILD, PATIENCE, ROUSE, ROUSE_CA, ROUSED, TOP, free_port, ini,
+                     wait_until, write, write_script)
+from .client import Client, Connection, Reply, job_id
+from .lab import Gate, Lab
+from .node import ALLOW_ALICE, Node
+from .pki import CA, Identity
+from .processes import Process, alive, descendants, kill
+from .sandbox import Sandbox
+
+__all__ = [
+    "ADDRESS", "ALLOW_ALICE", "BUILD", "CA", "PATIENCE", "ROUSE", "ROUSED", "ROUSE_CA", "TOP",
+    "Admin", "Client", "Connection", "Gate", "Identity", "Lab", "Node", "Process", "Reply",
+    "Sandbox", "alive", "descendants", "free_port", "ini", "job_id", "kill", "wait_until", "write",
+    "write_script",
+]
