@@ -145,7 +145,8 @@ class Lab:
         stem = stem or self._output / f"{next(self._numbers)}-{Path(argv[0]).name}"
         env = {"PATH": PATH, "LANG": "C.UTF-8", "HOME": str(self.dir), **self.sanitizer_env(),
                **env}
-        self._started.append(Process(argv, stem, env=env, **{"cwd": self.dir, **options}))
+        options.setdefault("cwd", self.dir)
+        self._started.append(Process(argv, stem, env=env, **options))
         return self._started[-1]
 
     def run(self, argv: Sequence[Any], *, timeout: float = PATIENCE, **options: Any) -> Process:

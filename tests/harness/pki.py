@@ -95,7 +95,8 @@ class CA:
               extensions: Iterable[x509.ExtensionType]) -> x509.Certificate:
         builder = (
             x509.CertificateBuilder(self.subject, subject, key.public_key(),
-                                    x509.random_serial_number(), *map(_in_days, days))
+                                    x509.random_serial_number(), _in_days(days[0]),
+                                    _in_days(days[1]))
             .add_extension(x509.BasicConstraints(ca, None), True)
             .add_extension(_key_usage(ca), True)
             .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)

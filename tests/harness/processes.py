@@ -63,12 +63,12 @@ class Process:
                  **popen: Any) -> None:
         self.argv = [str(word) for word in argv]
         self.stdout_path, self.stderr_path = Path(f"{stem}.out"), Path(f"{stem}.err")
-        source = os.devnull if input is None else write(Path(f"{stem}.in"), input)
+        source = Path(os.devnull) if input is None else write(Path(f"{stem}.in"), input)
         with open(source) as stdin, open(self.stdout_path, "ab") as stdout, \
                 open(self.stderr_path, "ab") as stderr:
-            self.popen = subprocess.Popen(self.argv, **{
-                "stdin": stdin, "stdout": stdout, "stderr": stderr, "start_new_session": True,
-                **popen})
+            popen = {"stdin": stdin, "stdout": stdout, "stderr": stderr,
+                     "start_new_session": True, **popen}
+            self.popen: subprocess.Popen[bytes] = subprocess.Popen(self.argv, **popen)
         self.pid = self.popen.pid
 
     def __repr__(self) -> str:
