@@ -1,1 +1,14 @@
-trigger_sources += files()
+trigger_sources += files(
+  'call.c',
+  'dial.c',
+  'gate.c',
+  'helper.c',
+  'link.c',
+  'net.c',
+  'passphrase.c',
+  'resolver.c',
+  'sessions.c',
+  'socks.c',
+  'workers.c',
+)
+trigger_libraries += dependency('threads')

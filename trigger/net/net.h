@@ -28,8 +28,7 @@ struct call;
 struct net_settings {
     struct tls_paths tls;        /* complete: no member is NULL */
     const char *state_dir;       /* sessions are kept below it; NULL keeps none */
-    const char *proxy;           /* for hosts that name none; may be NULL */
-    int port;                    /* for hosts whose port is 0; 0 means WIRE_PORT */
+    const char *proxy;           /* for hosts that name none; NULL or "none" is direct */
     int64_t connect_timeout_ms;  /* for lookup, connection and handshake together */
     int64_t session_lifetime_ms; /* 0 turns resumption off */
     int64_t workers;             /* the most processes that shake hands; 0 means one a core */
@@ -48,13 +47,25 @@ struct net_identity {
 enum call_end {
     CALL_UNREACHABLE, /* no connection, or it broke before the request left */
     CALL_UNTRUSTED,   /* either side refused the other's certificate */
-    CALL_DROPPED,     /* it broke, or ended in the middle of a line, after the request left */
-    CALL_MISBEHAVED,  /* a line longer than WIRE_REPLY_MAX, or broken TLS */
-    CALL_CLEAN,       /* the node closed after a whole line; the caller judges if it was the last */
+    CALL_DROPPED,     /* it broke after the request left */
+    CALL_MISBEHAVED,  /* a line longer than WIRE_REPLY_MAX */
+    CALL_CLEAN,       /* the node closed; the caller judges whether it had said all */
+};
+
+/* The way to a node, in order. */
+enum call_step {
+    STEP_LOOKUP,
+    STEP_CONNECT,
+    STEP_PROXY,
+    STEP_HANDSHAKE,
+    STEP_NODE_CERTIFICATE,
+    STEP_OWN_CERTIFICATE,
+    STEP_REPLY,
 };
 
 struct call_closed {
     enum call_end kind;
+    enum call_step step; /* the one that was under way */
     /*
      * False only when it is certain that the node did not take the request. So it is false for
      * CALL_UNREACHABLE and CALL_UNTRUSTED, even after on_connected: under TLS 1.3 a node refuses a
@@ -72,8 +83,13 @@ struct call_handler {
     void (*on_connected)(void *context);
     /* One reply, without its newline but with a NUL after it. Valid until the callback returns. */
     void (*on_line)(void *context, const char *line, size_t length);
-    /* The last callback. The call is freed when it returns, and must not be closed. */
+    /* The last callback. The call is already freed. */
     void (*on_closed)(void *context, const struct call_closed *closed);
+    /* All that was queued has gone to the kernel: the time for the next call_send(). May be NULL.
+     */
+    void (*on_drained)(void *context);
+    /* A step went well, with what it found. It must not close the call. May be NULL. */
+    void (*on_step)(void *context, enum call_step step, const char *detail);
 };
 
 /*
@@ -82,13 +98,14 @@ struct call_handler {
  */
 struct net *net_new(struct event_base *base, const struct net_settings *settings,
                     struct error *error);
-const struct net_identity *net_identity(const struct net *net);
+/* Costs the public-key work of checking the CRL. */
+const struct net_identity *net_identity(struct net *net);
 /* How many calls can be open at once, after raising the descriptor limit as far as it goes. */
 size_t net_capacity(const struct net *net);
 /* While paused, no reply is read or delivered, and TCP holds the nodes back. */
 void net_pause(struct net *net);
 void net_resume(struct net *net);
-/* Saves the sessions, ends the workers and closes the open calls, without callbacks. NULL is fine.
+/* Prunes the sessions, ends the workers and closes the open calls, without callbacks. NULL is fine.
  */
 void net_free(struct net *net);
 
@@ -98,7 +115,8 @@ bool net_check_proxy(const char *url, struct error *error);
 /*
  * Never fails: trouble arrives through on_closed. `request` is one line with its newline, as from
  * wire_format(). It and `host` are copied, and `handler` must outlive the call. Once connected, a
- * call has no deadline but TCP's keepalive.
+ * call has no deadline but TCP's keepalive. Calls begin in order, no faster than the processors
+ * can shake hands, and the wait for that turn does not count towards the connect timeout.
  */
 struct call *call_open(struct net *net, const struct host *host, const char *request, size_t length,
                        const struct call_handler *handler, void *context);

@@ -1,0 +1,168 @@
+/* The pool itself: credentials, limits and pauses. The calls are in call.c. */
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "trigger/net/dial.h"
+#include "trigger/net/passphrase.h"
+#include "trigger/net/pool.h"
+#include "trigger/net/sessions.h"
+#include "trigger/net/workers.h"
+
+#define WORKERS_MAX 64
+#define DESCRIPTORS_MAX ((rlim_t)1 << 20)
+/* For the event loop, the job's record, a session file and the like. */
+#define DESCRIPTORS_KEPT 20
+/* Workers get at most one descriptor in this many. */
+#define DESCRIPTORS_PER_WORKER 16
+
+static size_t raise_descriptor_limit(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    struct rlimit raised = {limit.rlim_max < DESCRIPTORS_MAX ? limit.rlim_max : DESCRIPTORS_MAX,
+                            limit.rlim_max};
+    return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+}
+
+static size_t count_cores(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores)
+                                                           : WORKERS_MAX;
+}
+
+static void set_limits(struct net *net, int64_t wanted_workers)
+{
+    size_t descriptors = raise_descriptor_limit();
+    size_t workers = wanted_workers > 0 ? (size_t)wanted_workers : count_cores();
+    if (workers > WORKERS_MAX)
+        workers = WORKERS_MAX;
+    if (workers > descriptors / DESCRIPTORS_PER_WORKER)
+        workers = descriptors / DESCRIPTORS_PER_WORKER;
+    net->gate.workers = workers ? workers : 1;
+    size_t kept = DESCRIPTORS_KEPT + workers + descriptors / LOOKUPS_PER_HELPER;
+    net->capacity = descriptors > kept + DIAL_SOCKETS ? (descriptors - kept) / DIAL_SOCKETS : 1;
+}
+
+static bool load_credentials(struct net *net, const struct net_settings *settings,
+                             struct error *error)
+{
+    prctl(PR_SET_DUMPABLE, 0); /* a core would hold the key */
+    struct tls_files files = {0};
+    if (tls_files_read(&files, &settings->tls, error))
+        net->credentials = tls_credentials_parse(&files, passphrase_ask, error);
+    bool ok = net->credentials && tls_credentials_crl_parsed(net->credentials, error);
+    if (ok) {
+        /* A stored session would stand in for the key, with no passphrase asked. */
+        bool resumes = settings->state_dir && !tls_credentials_key_was_encrypted(net->credentials);
+        int64_t lifetime_ms = resumes ? settings->session_lifetime_ms : 0;
+        net->endpoint = tls_endpoint_new(net->credentials, TLS_CLIENT, lifetime_ms);
+        if (settings->state_dir)
+            net->sessions =
+                sessions_new(settings->state_dir, tls_files_fingerprint(&files).text, lifetime_ms);
+    }
+    tls_files_free(&files);
+    return ok;
+}
+
+bool net_check_proxy(const char *url, struct error *error)
+{
+    struct proxy proxy = {0};
+    bool ok = strcmp(url, SETTING_NONE) == 0 || proxy_parse(url, &proxy, error);
+    proxy_free(&proxy);
+    return ok;
+}
+
+struct net *net_new(struct event_base *base, const struct net_settings *settings,
+                    struct error *error)
+{
+    if (settings->proxy && !net_check_proxy(settings->proxy, error))
+        return NULL;
+    struct net *net = xcalloc(1, sizeof *net);
+    TAILQ_INIT(&net->waiting);
+    TAILQ_INIT(&net->begun);
+    if (!load_credentials(net, settings, error)) {
+        net_free(net);
+        return NULL;
+    }
+    signal(SIGPIPE, SIG_IGN);
+    set_limits(net, settings->workers);
+    net->base = base;
+    net->proxy = settings->proxy ? xstrdup(settings->proxy) : NULL;
+    net->connect_timeout_ms = settings->connect_timeout_ms;
+    if (base) {
+        net->resolver = resolver_new(base);
+        net->workers = workers_new(base, net->endpoint, net->gate.workers);
+        net->admit = evtimer_new(base, calls_admit, net);
+    }
+    return net;
+}
+
+const struct net_identity *net_identity(struct net *net)
+{
+    const struct tls_identity *own = tls_credentials_identity(net->credentials);
+    net->identity = (struct net_identity){
+        own->name,   own->role,       own->serial,
+        own->issuer, own->expires_at, tls_credentials_crl_expires_at(net->credentials)};
+    return &net->identity;
+}
+
+size_t net_capacity(const struct net *net)
+{
+    return net->capacity;
+}
+
+void net_pause(struct net *net)
+{
+    if (net->paused)
+        return;
+    net->paused = true;
+    net->paused_at_ms = clock_steady_ms();
+    workers_pause(net->workers, true);
+    calls_pause(net);
+}
+
+void net_resume(struct net *net)
+{
+    if (!net->paused)
+        return;
+    net->paused = false;
+    net->paused_ms += clock_steady_ms() - net->paused_at_ms;
+    /* Whoever is heard first may cause the next pause, so they take turns at being first. */
+    net->workers_first = !net->workers_first;
+    if (net->workers_first)
+        workers_pause(net->workers, false);
+    calls_pause(net);
+    if (!net->workers_first)
+        workers_pause(net->workers, false);
+    calls_wake(net);
+}
+
+void net_free(struct net *net)
+{
+    if (!net)
+        return;
+    while (!TAILQ_EMPTY(&net->waiting))
+        call_close(TAILQ_FIRST(&net->waiting));
+    while (!TAILQ_EMPTY(&net->begun))
+        call_close(TAILQ_FIRST(&net->begun));
+    if (net->base) {
+        event_free(net->admit);
+        workers_free(net->workers);
+        resolver_free(net->resolver);
+    }
+    if (net->sessions) {
+        sessions_prune(net->sessions);
+        sessions_free(net->sessions);
+    }
+    if (net->endpoint)
+        tls_endpoint_free(net->endpoint);
+    if (net->credentials)
+        tls_credentials_free(net->credentials);
+    free(net->proxy);
+    free(net);
+}

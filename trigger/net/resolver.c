@@ -1,0 +1,222 @@
+#include "trigger/net/resolver.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+
+#include "trigger/net/helper.h"
+
+#define THREAD_STACK_SIZE ((size_t)1 << 20)
+
+enum answer {
+    ANSWER_FOUND,  /* a struct addresses */
+    ANSWER_FAILED, /* the cause */
+};
+
+struct lookup {
+    TAILQ_ENTRY(lookup) siblings;
+    struct desk *desk;
+    uint64_t id;
+    lookup_done *done;
+    void *context;
+};
+
+/* A helper and the lookups that it owes. */
+struct desk {
+    LIST_ENTRY(desk) siblings;
+    struct helper *helper;
+    TAILQ_HEAD(, lookup) wanted;
+    size_t threads; /* counting those of cancelled lookups */
+    bool dead;
+};
+
+struct resolver {
+    struct event_base *base;
+    LIST_HEAD(, desk) desks;
+    uint64_t last_id;
+};
+
+/* In the helper */
+
+struct question {
+    struct helper *tool;
+    uint64_t id;
+    char *name;
+};
+
+static const struct addrinfo *next_of(const struct addrinfo *entry, int family)
+{
+    while (entry && entry->ai_family != family)
+        entry = entry->ai_next;
+    return entry;
+}
+
+static int resolve(const char *name, int flags, struct addresses *found)
+{
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = flags};
+    struct addrinfo *list;
+    int status = getaddrinfo(name, NULL, &hints, &list);
+    if (status != 0)
+        return status;
+    /* Taking turns, so that a broken family costs one try and not all of its addresses. */
+    const struct addrinfo *next[] = {next_of(list, AF_INET), next_of(list, AF_INET6)};
+    memset(found, 0, sizeof *found);
+    for (bool turn = list->ai_family == AF_INET6;
+         (next[0] || next[1]) && found->count < ADDRESSES_MAX; turn = !turn) {
+        const struct addrinfo *entry = next[turn];
+        if (!entry)
+            continue;
+        memcpy(&found->items[found->count++], entry->ai_addr, entry->ai_addrlen);
+        next[turn] = next_of(entry->ai_next, entry->ai_family);
+    }
+    freeaddrinfo(list);
+    return found->count ? 0 : EAI_NODATA;
+}
+
+bool resolve_numeric(const char *name, struct addresses *found)
+{
+    return resolve(name, AI_NUMERICHOST, found) == 0;
+}
+
+static void answer(struct question *question, enum answer type, const void *bytes, size_t length)
+{
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&turn);
+    helper_answer(question->tool, &(struct message){type, question->id, 0, bytes, length});
+    pthread_mutex_unlock(&turn);
+    free(question->name);
+    free(question);
+}
+
+static void *look_up(void *context)
+{
+    struct question *question = context;
+    struct addresses found;
+    int status = resolve(question->name, 0, &found);
+    if (status == 0) {
+        answer(question, ANSWER_FOUND, &found, sizeof found);
+    } else {
+        const char *cause = status == EAI_SYSTEM ? strerror(errno) : gai_strerror(status);
+        answer(question, ANSWER_FAILED, cause, strlen(cause));
+    }
+    return NULL;
+}
+
+static void on_order(struct helper *tool, const struct message *order)
+{
+    static const char no_thread[] = "cannot start a thread";
+    struct question *question = xcalloc(1, sizeof *question);
+    *question = (struct question){tool, order->id, xstrdup(order->bytes)};
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
+    pthread_t thread;
+    if (pthread_create(&thread, &attributes, look_up, question) != 0)
+        answer(question, ANSWER_FAILED, no_thread, strlen(no_thread));
+    pthread_attr_destroy(&attributes);
+}
+
+/* In the tool */
+
+static void desk_free(struct desk *desk)
+{
+    LIST_REMOVE(desk, siblings);
+    helper_free(desk->helper);
+    free(desk);
+}
+
+/* Frees the desk too, if all it has left are threads that nobody waits for. */
+void lookup_cancel(struct lookup *lookup)
+{
+    struct desk *desk = lookup->desk;
+    TAILQ_REMOVE(&desk->wanted, lookup, siblings);
+    free(lookup);
+    if (desk->threads && TAILQ_EMPTY(&desk->wanted) && !desk->dead)
+        desk_free(desk);
+}
+
+static void finish(struct lookup *lookup, const struct addresses *found, const char *cause)
+{
+    lookup_done *done = lookup->done;
+    void *context = lookup->context;
+    lookup_cancel(lookup);
+    done(context, found, cause);
+}
+
+static void on_answer(void *context, const struct message *message)
+{
+    struct desk *desk = context;
+    desk->threads--;
+    struct lookup *lookup = TAILQ_FIRST(&desk->wanted);
+    while (lookup && lookup->id != message->id)
+        lookup = TAILQ_NEXT(lookup, siblings);
+    if (lookup && message->type == ANSWER_FOUND) {
+        struct addresses found;
+        memcpy(&found, message->bytes, sizeof found);
+        finish(lookup, &found, NULL);
+    } else if (lookup) {
+        finish(lookup, NULL, message->bytes);
+    }
+}
+
+static void on_died(void *context)
+{
+    struct desk *desk = context;
+    desk->dead = true;
+    while (!TAILQ_EMPTY(&desk->wanted))
+        finish(TAILQ_FIRST(&desk->wanted), NULL, "the process that looks up names died");
+    desk_free(desk);
+}
+
+static struct desk *desk_with_room(struct resolver *resolver, struct error *error)
+{
+    static const struct helper_role role = {NULL, on_order, on_answer, on_died};
+    struct desk *desk;
+    LIST_FOREACH (desk, &resolver->desks, siblings)
+        if (desk->threads < LOOKUPS_PER_HELPER && !desk->dead)
+            return desk;
+    desk = xcalloc(1, sizeof *desk);
+    desk->helper = helper_start(resolver->base, &role, desk, error);
+    if (!desk->helper) {
+        free(desk);
+        return NULL;
+    }
+    TAILQ_INIT(&desk->wanted);
+    LIST_INSERT_HEAD(&resolver->desks, desk, siblings);
+    return desk;
+}
+
+struct lookup *lookup_start(struct resolver *resolver, const char *name, lookup_done *done,
+                            void *context, struct error *error)
+{
+    struct desk *desk = desk_with_room(resolver, error);
+    if (!desk)
+        return NULL;
+    struct lookup *lookup = xcalloc(1, sizeof *lookup);
+    *lookup =
+        (struct lookup){.desk = desk, .id = ++resolver->last_id, .done = done, .context = context};
+    TAILQ_INSERT_TAIL(&desk->wanted, lookup, siblings);
+    desk->threads++;
+    helper_order(desk->helper, &(struct message){0, lookup->id, 0, name, strlen(name)}, -1);
+    return lookup;
+}
+
+struct resolver *resolver_new(struct event_base *base)
+{
+    struct resolver *resolver = xcalloc(1, sizeof *resolver);
+    resolver->base = base;
+    return resolver;
+}
+
+void resolver_free(struct resolver *resolver)
+{
+    for (struct desk *desk = LIST_FIRST(&resolver->desks), *next; desk; desk = next) {
+        next = LIST_NEXT(desk, siblings);
+        desk_free(desk);
+    }
+    free(resolver);
+}
