@@ -9,6 +9,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Lab, Sandbox, isolate  # noqa: E402
+from harness.puppet import Site  # noqa: E402
 
 REAL = Path(__file__).parent / "real"
 
@@ -29,7 +30,7 @@ def pytest_xdist_setupnodes(specs):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "sandbox" in item.fixturenames or item.path.is_relative_to(REAL):
+        if {"sandbox", "puppet"} & {*item.fixturenames} or item.path.is_relative_to(REAL):
             item.add_marker("isolated")
         if "puppet" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("puppet"))  # one server serves them all
@@ -66,3 +67,9 @@ def module_lab():
 @pytest.fixture
 def sandbox(lab):
     return Sandbox(lab)
+
+
+@pytest.fixture(scope="session")
+def puppet():
+    with Lab() as made:
+        yield Site(made)

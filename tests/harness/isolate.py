@@ -39,7 +39,8 @@ DEVICE_LINKS = {"ptmx": "pts/ptmx", "fd": "/proc/self/fd", "stdin": "fd/0", "std
 SEED = {
     "etc/facter/facter.conf":
         'facts : { blocklist : [ "EC2", "gce", "az_metadata", "cloud" ] }\n',
-    "etc/hosts": "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 sandbox.example.test sandbox\n",
+    "etc/hosts":
+        "127.0.0.1 localhost puppet\n::1 localhost\n127.0.1.1 sandbox.example.test sandbox\n",
     "etc/resolv.conf": "nameserver 127.0.0.1\n",
 }
 
