@@ -1,3 +1,18 @@
 trigger_sources += files(
+  'ansible_ini.c',
+  'ansible_json.c',
+  'expression.c',
+  'fold.c',
+  'groups.c',
   'host.c',
+  'hostlist.c',
+  'index.c',
+  'inventory.c',
+  'name.c',
+  'program.c',
+  'range.c',
+  'select.c',
+  'sets.c',
+  'source.c',
+  'variables.c',
 )

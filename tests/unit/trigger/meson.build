@@ -1,3 +1,6 @@
 unit_subject = trigger
 unit_tests = [
+  'fold',
+  'inventory',
+  'targets',
 ]

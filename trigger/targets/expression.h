@@ -1,0 +1,15 @@
+/* One target as typed: hosts, @groups, ^files and "-", joined by "," "&" and "!". */
+#pragma once
+
+#include "trigger/targets/inventory.h"
+
+struct expression_scope {
+    struct inventory *inventory; /* settled */
+    bool has_sources;
+    bool may_read_files; /* without it, no I/O is done */
+    bool has_read_stdin;
+};
+
+/* Adds the target's hosts to `hosts`, perhaps more than once each. */
+bool expression_evaluate(struct expression_scope *scope, const char *target, struct ids *hosts,
+                         struct error *error);

@@ -1,0 +1,55 @@
+#include "trigger/targets/hostlist.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/text.h"
+#include "common/words.h"
+#include "trigger/targets/range.h"
+
+#define BLANKS " \t"
+#define SEPARATORS BLANKS ",;"
+
+const char *hostlist_without_login(const char *word)
+{
+    size_t length = strspn(word, TEXT_ALNUM "._-");
+    return length && word[length] == '@' ? word + length + 1 : word;
+}
+
+/* To pdsh this is no comment, and passing over it would drop hosts without a word. */
+static bool is_include(const char *line)
+{
+    if (!text_starts(line, "#include"))
+        return false;
+    line += strlen("#include");
+    size_t gap = strspn(line, BLANKS);
+    return gap && !strpbrk(line + gap, BLANKS);
+}
+
+static bool read_line(char *line, hostlist_visitor *visit, void *context, struct error *error)
+{
+    if (is_include(line))
+        return error_set(error, "pdsh's #include is not followed; name that file as well");
+    line = textfile_uncomment(line);
+    line[strcspn(line, "#")] = '\0';
+    bool ok = true;
+    while (ok && *(line += strspn(line, SEPARATORS))) {
+        size_t length = range_span(line, SEPARATORS);
+        char *quoted = xstrndup(line, length);
+        char *word = words_unquote(quoted);
+        ok = visit(hostlist_without_login(word), context, error);
+        free(word);
+        free(quoted);
+        line += length;
+    }
+    return ok;
+}
+
+bool hostlist_read(struct textfile *file, hostlist_visitor *visit, void *context,
+                   struct error *error)
+{
+    for (char *line; (line = textfile_next(file));)
+        if (!read_line(line, visit, context, error))
+            return error_at(error, file->name, file->line, "%s", error->text);
+    return true;
+}

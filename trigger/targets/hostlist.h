@@ -1,0 +1,15 @@
+/* Plain lists of hosts, as kept for dsh and pdsh: words between blanks or commas, and comments. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/error.h"
+#include "common/textfile.h"
+
+typedef bool hostlist_visitor(const char *word, void *context, struct error *error);
+
+/* Visits each word, without quotes or login. The place is added to the visitor's error. */
+bool hostlist_read(struct textfile *file, hostlist_visitor *visit, void *context,
+                   struct error *error);
+/* "web01" from "root@web01". */
+const char *hostlist_without_login(const char *word);

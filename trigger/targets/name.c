@@ -1,0 +1,76 @@
+#include "trigger/targets/name.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/address.h"
+#include "common/text.h"
+#include "common/textfile.h"
+
+/* DNS has no underscores in host names, but inventories and Puppet's certificates do. */
+#define NAME_CHARACTERS TEXT_LOWER TEXT_DIGITS "._-"
+
+static bool check_spelling(const char *host, struct error *error)
+{
+    unsigned char odd = (unsigned char)host[strspn(host, NAME_CHARACTERS)];
+    if (odd >= 0x80 && !textfile_check_typing(host, error))
+        return false;
+    if (odd >= 0x80)
+        return error_set(error, "it is not ASCII; write its xn-- form");
+    if (odd == ':')
+        return error_set(error, "it has several colons but is no IPv6 address");
+    if (odd)
+        return error_set(error, "it has a \"%c\"", odd);
+    if (!*host)
+        return error_set(error, "it is empty");
+    if (*host == '-' || *host == '.')
+        return error_set(error, "it starts with \"%c\"", *host);
+    if (strstr(host, ".."))
+        return error_set(error, "it has two dots in a row");
+    /* Resolvers would read 10.1 or 010.0.0.1 as some other address. */
+    if (strchr(host, '.') && text_made_of(host, TEXT_DIGITS "."))
+        return error_set(error, "it is all numbers but no IPv4 address");
+    return true;
+}
+
+static bool complete(char *host, const char *domain, struct name *name, struct error *error)
+{
+    char *dot = strchr(host, '.');
+    if (text_ends(host, ".") && (dot[1] || !domain))
+        host[strlen(host) - 1] = '\0';
+    if (dot || !domain || strcmp(host, "localhost") == 0)
+        domain = "";
+    int length =
+        snprintf(name->host, sizeof name->host, "%s%s%s", host, *domain ? "." : "", domain);
+    return length <= NAME_LENGTH_MAX ||
+           error_set(error, "it is longer than %d characters", NAME_LENGTH_MAX);
+}
+
+bool name_parse(const char *text, const char *domain, struct name *name, struct error *error)
+{
+    char *host;
+    struct in6_addr address;
+    name->port = 0;
+    if (!address_split(text, &host, &name->port, error))
+        return false;
+    bool ok = true;
+    if (address_parse(host, &address))
+        snprintf(name->host, sizeof name->host, "%s", address_format(&address).text);
+    else
+        ok = check_spelling(text_lower(host), error) && complete(host, domain, name, error);
+    free(host);
+    return ok || error_set(error, "\"%.100s\" is not a host name: %s", text, error->text);
+}
+
+struct name_text name_format(const struct name *name)
+{
+    struct name_text result;
+    if (!name->port)
+        snprintf(result.text, sizeof result.text, "%s", name->host);
+    else if (strchr(name->host, ':'))
+        snprintf(result.text, sizeof result.text, "[%s]:%d", name->host, name->port);
+    else
+        snprintf(result.text, sizeof result.text, "%s:%d", name->host, name->port);
+    return result;
+}

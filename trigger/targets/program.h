@@ -1,0 +1,14 @@
+/* Runs an executable inventory source, which may fail, hang or print without end. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/buffer.h"
+#include "common/error.h"
+
+/*
+ * Runs `path --list` and adds what it prints to `output`. Its standard error is ours. Anything but
+ * exit 0 in time is a failure, and then its whole process group is ended.
+ */
+bool program_list(const char *path, int64_t timeout_ms, struct buffer *output, struct error *error);

@@ -1,0 +1,92 @@
+#include "trigger/targets/sets.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "trigger/targets/variables.h"
+
+enum mark {
+    MARK_HOST = 1,
+    MARK_EVERY_PORT = 2,
+    MARK_USED = 4,
+};
+
+static uint8_t *new_marks(const struct inventory *inventory)
+{
+    return xcalloc(inventory->names.names.count, sizeof(uint8_t));
+}
+
+/* The one entry that stands for all spellings of this host. */
+static uint32_t identity(const struct inventory *inventory, uint32_t id)
+{
+    const struct entry *entry = &inventory->entries[id];
+    return entry->port && entry->port == variables_port(inventory, entry->bare) ? entry->bare : id;
+}
+
+void sets_make_unique(const struct inventory *inventory, struct ids *set)
+{
+    uint8_t *seen = new_marks(inventory);
+    size_t kept = 0;
+    for (size_t i = 0; i < set->count; i++) {
+        uint32_t host = identity(inventory, set->items[i]);
+        if (!seen[host])
+            set->items[kept++] = set->items[i];
+        seen[host] = MARK_HOST;
+    }
+    set->count = kept;
+    free(seen);
+}
+
+/* Keeps the hosts that are, or are not, in `other`. Returns the marks, to be freed. */
+static uint8_t *filter(const struct inventory *inventory, struct ids *set, const struct ids *other,
+                       bool keep_common)
+{
+    uint8_t *marks = new_marks(inventory);
+    for (size_t i = 0; i < other->count; i++) {
+        uint32_t id = other->items[i];
+        marks[identity(inventory, id)] |= inventory->entries[id].port ? MARK_HOST : MARK_EVERY_PORT;
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < set->count; i++) {
+        uint32_t id = set->items[i];
+        uint32_t bare = inventory->entries[id].bare;
+        bool common = marks[bare] & MARK_EVERY_PORT || marks[identity(inventory, id)] & MARK_HOST;
+        marks[bare] |= MARK_USED;
+        if (common == keep_common)
+            set->items[kept++] = id;
+    }
+    set->count = kept;
+    return marks;
+}
+
+void sets_intersect(const struct inventory *inventory, struct ids *set, const struct ids *other)
+{
+    free(filter(inventory, set, other, true));
+}
+
+static bool check_short_name(const struct inventory *inventory, const uint8_t *marks,
+                             const char *name, struct error *error)
+{
+    char label[NAME_SIZE];
+    uint32_t id;
+    snprintf(label, sizeof label, "%.*s", (int)strcspn(name, "."), name);
+    if (!index_find(&inventory->names, label, &id) || marks[id] != MARK_EVERY_PORT ||
+        inventory->entries[id].listed)
+        return true;
+    return error_set(error, "leaving out \"%s\" would not leave out \"%s\"; give its full name",
+                     label, name);
+}
+
+bool sets_subtract(const struct inventory *inventory, struct ids *set, const struct ids *other,
+                   struct error *error)
+{
+    if (!other->count)
+        return true;
+    uint8_t *marks = filter(inventory, set, other, false);
+    bool ok = true;
+    for (size_t i = 0; ok && i < set->count; i++)
+        ok = check_short_name(inventory, marks, inventory->names.names.items[set->items[i]], error);
+    free(marks);
+    return ok;
+}
