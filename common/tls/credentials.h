@@ -43,7 +43,7 @@ bool tls_credentials_crl_parsed(const struct tls_credentials *credentials, struc
  * These three cost public-key work, once. None is needed for safety, as a handshake checks what it
  * relies on: they are there to explain trouble early.
  */
-/* The key belongs to the certificate. */
+/* The key is sound. That it is the certificate's was seen when it was parsed. */
 bool tls_credentials_check_key(struct tls_credentials *credentials, struct error *error);
 /* Every CA has a CRL that it signed and that is in date. Callers under one that has not fail. */
 bool tls_credentials_check_crl(struct tls_credentials *credentials, struct error *error);

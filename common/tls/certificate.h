@@ -1,0 +1,40 @@
+/* What one certificate says: its names, its role and its dates. Whether to believe it is trust.h.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/error.h"
+#include "common/strlist.h"
+#include "common/tls/der.h"
+#include "common/tls/files.h"
+#include "common/tls/identity.h"
+#include "common/tls/mbed.h"
+
+struct name_text {
+    char text[TLS_NAME_SIZE];
+};
+
+/* Adds every certificate of the file to `chain`. One that cannot be read fails them all. */
+bool certificate_parse(mbedtls_x509_crt *chain, const struct tls_file *file, struct error *error);
+
+/*
+ * Fills in all that it can. Fails, with a phrase such as "has two common names", if the name or
+ * the role could be misread. Having no name is no failure here.
+ */
+bool certificate_identify(const mbedtls_x509_crt *certificate, struct tls_identity *identity,
+                          struct error *error);
+bool certificate_common_name(const mbedtls_x509_name *subject, char name[TLS_NAME_SIZE],
+                             struct error *error);
+/* Adds the DNS names and addresses among encoded extensions, escaped. False if malformed. */
+bool certificate_alt_names(struct der extensions, struct strlist *names);
+/* Whether it is for that host name or address. If not, a phrase lists what it is for. */
+bool certificate_is_for(const mbedtls_x509_crt *certificate, const char *host, struct error *error);
+
+/* A subject or an issuer for messages: its common name, escaped and perhaps shortened. */
+struct name_text certificate_label(const mbedtls_x509_name *name);
+bool certificate_same_name(const mbedtls_x509_name *a, const mbedtls_x509_name *b);
+void certificate_serial(struct der serial, char text[TLS_SERIAL_SIZE]);
+/* Milliseconds since 1970. */
+int64_t certificate_time(const mbedtls_x509_time *time);

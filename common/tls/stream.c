@@ -1,0 +1,480 @@
+/*
+ * See stream.h. Everything happens in turn(), which reads the socket once at most, so no peer can
+ * keep the loop to itself, and then says in watch() what it is waiting for.
+ */
+#include "common/tls/stream.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "common/tls/channel.h"
+
+#define READ_SIZE ((size_t)20 << 10) /* a whole record and more */
+#define WRITE_SIZE ((size_t)64 << 10)
+#define LINGER_MS (2 * SECOND_MS)
+#define LINGER_BYTES_MAX ((size_t)256 << 10)
+
+enum stage {
+    STAGE_HANDSHAKE,
+    STAGE_OPEN,
+    STAGE_ENDED,     /* on_end was called */
+    STAGE_FINISHING, /* sending the rest */
+    STAGE_LINGERING, /* waiting for the peer to close */
+    STAGE_FINISHED,
+    STAGE_FREED, /* by a handler, during a turn */
+};
+
+struct tls_stream {
+    struct tls_endpoint *endpoint;
+    struct channel *channel; /* a server's is made late: an idle stranger costs little */
+    const struct tls_stream_handler *handler;
+    void *context;
+    int fd;
+    struct event *reader, *writer, *timer;
+    enum stage stage;
+
+    struct buffer queued; /* not yet encrypted */
+    size_t queued_used;
+    struct buffer received; /* decrypted */
+    size_t received_used, received_scanned;
+    size_t line_max;
+    size_t discarded;
+
+    int socket_error;
+    bool verified, can_send, has_sent, owes_drained;
+    bool in_turn, awaits_step, paused;
+    bool socket_eof, eof_told;
+};
+
+static void close_socket(struct tls_stream *stream)
+{
+    event_free(stream->reader);
+    event_free(stream->writer);
+    if (stream->timer)
+        event_free(stream->timer);
+    close(stream->fd);
+}
+
+static void release(struct tls_stream *stream)
+{
+    channel_free(stream->channel);
+    buffer_free(&stream->queued);
+    buffer_free(&stream->received);
+    free(stream);
+}
+
+static void end(struct tls_stream *stream, enum tls_end how, const char *cause)
+{
+    stream->stage = STAGE_ENDED;
+    stream->handler->on_end(stream->context, how, cause);
+}
+
+static void end_with_socket(struct tls_stream *stream)
+{
+    struct error cause;
+    const char *when = stream->verified ? "" : " during the TLS handshake";
+    if (stream->socket_error)
+        error_set(&cause, "the connection was lost%s: %s", when, strerror(stream->socket_error));
+    else
+        error_set(&cause, "the connection was closed%s", when);
+    end(stream, stream->verified && !stream->socket_error ? TLS_END_CLOSED : TLS_END_DROPPED,
+        cause.text);
+}
+
+/* Reads once, and adds it to `out` unless that is NULL. Returns how much came. */
+static size_t receive(struct tls_stream *stream, struct buffer *out)
+{
+    char bytes[READ_SIZE];
+    ssize_t got = TEMP_FAILURE_RETRY(recv(stream->fd, bytes, sizeof bytes, MSG_DONTWAIT));
+    if (got < 0 && errno == EAGAIN)
+        return 0;
+    if (got <= 0) {
+        stream->socket_eof = true;
+        if (got < 0 && !stream->socket_error)
+            stream->socket_error = errno;
+        return 0;
+    }
+    if (out)
+        buffer_add(out, bytes, (size_t)got);
+    return (size_t)got;
+}
+
+static size_t unsent(const struct tls_stream *stream)
+{
+    return stream->channel ? stream->channel->outgoing.length : 0;
+}
+
+static void encrypt_some(struct tls_stream *stream)
+{
+    size_t left = stream->queued.length - stream->queued_used;
+    size_t length = left < WRITE_SIZE ? left : WRITE_SIZE;
+    if (!stream->can_send || !length || unsent(stream) >= WRITE_SIZE)
+        return;
+    stream->has_sent = true;
+    if (channel_write(stream->channel, stream->queued.data + stream->queued_used, length) !=
+        CHANNEL_DONE)
+        stream->socket_error = EPROTO;
+    stream->queued_used += length;
+    if (stream->queued_used >= stream->queued.length / 2) {
+        buffer_drop(&stream->queued, stream->queued_used);
+        stream->queued_used = 0;
+    }
+    if (!stream->queued.length)
+        buffer_free(&stream->queued);
+}
+
+static void transmit(struct tls_stream *stream)
+{
+    if (!unsent(stream) || stream->socket_error)
+        return;
+    struct buffer *out = &stream->channel->outgoing;
+    ssize_t sent =
+        TEMP_FAILURE_RETRY(send(stream->fd, out->data, out->length, MSG_NOSIGNAL | MSG_DONTWAIT));
+    if (sent < 0 && errno != EAGAIN)
+        stream->socket_error = errno;
+    if (sent > 0)
+        buffer_drop(out, (size_t)sent);
+    if (!out->length)
+        buffer_free(out);
+}
+
+static void end_with_channel(struct tls_stream *stream)
+{
+    stream->can_send = false;
+    transmit(stream); /* the alert, in case the owner does not linger */
+    end(stream, stream->channel->end, stream->channel->cause.text);
+}
+
+static void shake_hands(struct tls_stream *stream, bool may_read)
+{
+    struct buffer first = {0};
+    if (may_read)
+        receive(stream, stream->channel ? &stream->channel->incoming : &first);
+    if (first.length) {
+        stream->channel = channel_new(stream->endpoint, NULL, NULL, 0);
+        stream->channel->incoming = first;
+    }
+    enum channel_status status =
+        stream->channel ? channel_handshake(stream->channel) : CHANNEL_WAITING;
+    if (status == CHANNEL_FAILED) {
+        end_with_channel(stream);
+    } else if (status == CHANNEL_DONE) {
+        stream->stage = STAGE_OPEN;
+        stream->verified = stream->can_send = true;
+        if (stream->handler->on_open)
+            stream->handler->on_open(stream->context);
+    } else if (stream->socket_eof) {
+        end_with_socket(stream);
+    }
+}
+
+/* Passes on one line, or ends the stream over one that is too long. False if more must be read. */
+static bool deliver_line(struct tls_stream *stream)
+{
+    struct buffer *received = &stream->received;
+    size_t left = received->length - stream->received_used;
+    if (!left)
+        return false;
+    char *line = received->data + stream->received_used;
+    char *newline = memchr(line + stream->received_scanned, '\n', left - stream->received_scanned);
+    size_t length = newline ? (size_t)(newline - line) : left;
+    if (length >= stream->line_max) {
+        struct error cause;
+        error_set(&cause, "a line is longer than the limit of %zu bytes", stream->line_max);
+        end(stream, TLS_END_OVERLONG, cause.text);
+        return true;
+    }
+    stream->received_scanned = newline ? 0 : left;
+    if (!newline)
+        return false;
+    *newline = '\0';
+    stream->received_used += length + 1;
+    if (stream->handler->on_line)
+        stream->handler->on_line(stream->context, line, length);
+    return true;
+}
+
+static void meet_eof(struct tls_stream *stream)
+{
+    stream->eof_told = true;
+    if (stream->handler->on_eof && !stream->socket_error)
+        stream->handler->on_eof(stream->context);
+    else
+        end_with_socket(stream);
+}
+
+static bool is_reading(const struct tls_stream *stream)
+{
+    return stream->stage == STAGE_OPEN && !stream->paused && !stream->eof_told;
+}
+
+static void read_lines(struct tls_stream *stream, bool may_read)
+{
+    while (is_reading(stream)) {
+        if (deliver_line(stream))
+            continue;
+        buffer_drop(&stream->received, stream->received_used);
+        stream->received_used = 0;
+        if (!stream->received.length)
+            buffer_free(&stream->received);
+        enum channel_status status = channel_read(stream->channel, &stream->received);
+        if (status == CHANNEL_FAILED)
+            end_with_channel(stream);
+        else if (status == CHANNEL_CLOSED || (status == CHANNEL_WAITING && stream->socket_eof))
+            meet_eof(stream);
+        else if (status == CHANNEL_WAITING && !may_read)
+            return;
+        else if (status == CHANNEL_WAITING) {
+            may_read = false;
+            receive(stream, &stream->channel->incoming);
+        }
+    }
+}
+
+static void write_lines(struct tls_stream *stream)
+{
+    encrypt_some(stream);
+    transmit(stream);
+    /* After a failed write, what the peer sent first (its result, or an alert) is still read. */
+    if (stream->socket_error && !is_reading(stream) &&
+        (stream->stage == STAGE_OPEN || stream->awaits_step))
+        end_with_socket(stream);
+    if (stream->stage != STAGE_OPEN || !stream->owes_drained || tls_stream_pending(stream))
+        return;
+    stream->owes_drained = false;
+    if (stream->handler->on_drained)
+        stream->handler->on_drained(stream->context);
+}
+
+static void finished(struct tls_stream *stream)
+{
+    stream->stage = STAGE_FINISHED;
+    if (stream->timer)
+        event_del(stream->timer);
+    if (stream->handler->on_finished)
+        stream->handler->on_finished(stream->context);
+}
+
+static void on_event(evutil_socket_t fd, short what, void *context);
+
+/* Closing with unread input would reset the connection, and the peer might lose our last words. */
+static void send_the_rest(struct tls_stream *stream)
+{
+    encrypt_some(stream);
+    if (stream->can_send && !stream->queued.length) {
+        stream->can_send = false;
+        channel_say_goodbye(stream->channel);
+    }
+    transmit(stream);
+    bool sent = !stream->can_send && !unsent(stream);
+    if (stream->socket_error || (sent && stream->socket_eof)) {
+        finished(stream);
+    } else if (sent) {
+        struct timeval limit = clock_timeval(LINGER_MS);
+        shutdown(stream->fd, SHUT_WR);
+        stream->stage = STAGE_LINGERING;
+        stream->timer = evtimer_new(event_get_base(stream->reader), on_event, stream);
+        if (!stream->timer || evtimer_add(stream->timer, &limit) != 0)
+            finished(stream);
+    }
+}
+
+static void linger(struct tls_stream *stream, short what)
+{
+    if (what & EV_READ)
+        stream->discarded += receive(stream, NULL);
+    if (what & EV_TIMEOUT || stream->socket_eof || stream->discarded > LINGER_BYTES_MAX)
+        finished(stream);
+}
+
+static void want(struct event *event, bool wanted)
+{
+    if (wanted)
+        event_add(event, NULL);
+    else
+        event_del(event);
+}
+
+/* Has another turn taken soon, without a system call. */
+static void wake(struct tls_stream *stream)
+{
+    if (!stream->in_turn)
+        event_active(stream->writer, EV_WRITE, 0);
+}
+
+static void watch(struct tls_stream *stream)
+{
+    enum stage stage = stream->stage;
+    want(stream->reader, (stage == STAGE_HANDSHAKE && !stream->awaits_step) || is_reading(stream) ||
+                             stage == STAGE_LINGERING);
+    bool has_output = unsent(stream) || (stream->can_send && stream->queued.length);
+    want(stream->writer,
+         stage == STAGE_FINISHING || (stage <= STAGE_OPEN && has_output && !stream->socket_error));
+}
+
+static void turn(struct tls_stream *stream, short what, bool stepping)
+{
+    bool may_read = what & EV_READ;
+    stream->in_turn = true;
+    if (stream->stage == STAGE_HANDSHAKE && (stepping || !stream->handler->on_ready)) {
+        shake_hands(stream, may_read);
+        may_read = false;
+    }
+    /* A handler may resume reading while we write, with lines waiting that no event announces. */
+    for (bool again = true; again && stream->stage <= STAGE_OPEN; may_read = false) {
+        read_lines(stream, may_read);
+        bool was_reading = is_reading(stream);
+        if (stream->stage <= STAGE_OPEN)
+            write_lines(stream);
+        again = !was_reading && is_reading(stream);
+    }
+    if (stream->stage == STAGE_FINISHING)
+        send_the_rest(stream);
+    else if (stream->stage == STAGE_LINGERING)
+        linger(stream, what);
+    stream->in_turn = false;
+    if (stream->stage == STAGE_FREED)
+        release(stream);
+    else
+        watch(stream);
+}
+
+static void on_event(UNUSED evutil_socket_t fd, short what, void *context)
+{
+    struct tls_stream *stream = context;
+    bool opens = stream->endpoint->side == TLS_CLIENT && !stream->channel->starved;
+    if (stream->stage == STAGE_HANDSHAKE && stream->handler->on_ready && !stream->awaits_step &&
+        (what & EV_READ || opens)) {
+        stream->awaits_step = true;
+        watch(stream);
+        stream->handler->on_ready(stream->context);
+        return;
+    }
+    turn(stream, what, false);
+}
+
+struct tls_stream *tls_stream_new(const struct tls_stream_setup *setup)
+{
+    struct tls_stream *stream = xcalloc(1, sizeof *stream);
+    *stream = (struct tls_stream){
+        .endpoint = setup->endpoint,
+        .handler = setup->handler,
+        .context = setup->context,
+        .fd = setup->fd,
+        .line_max = setup->line_max,
+        .reader = event_new(setup->base, setup->fd, EV_READ | EV_PERSIST, on_event, stream),
+        .writer = event_new(setup->base, setup->fd, EV_WRITE | EV_PERSIST, on_event, stream),
+    };
+    if (!stream->reader || !stream->writer)
+        abort();
+    int on = 1; /* each write is a whole flight, so there is nothing for Nagle to gather */
+    setsockopt(stream->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    watch(stream);
+    if (setup->endpoint->side == TLS_CLIENT) {
+        stream->channel =
+            channel_new(setup->endpoint, setup->name, setup->session, setup->session_length);
+        wake(stream);
+    }
+    return stream;
+}
+
+void tls_stream_free(struct tls_stream *stream)
+{
+    if (!stream)
+        return;
+    close_socket(stream);
+    stream->stage = STAGE_FREED;
+    if (!stream->in_turn)
+        release(stream);
+}
+
+void tls_stream_step(struct tls_stream *stream)
+{
+    if (!stream->awaits_step || stream->stage != STAGE_HANDSHAKE)
+        return;
+    stream->awaits_step = false;
+    turn(stream, EV_READ, true);
+}
+
+void tls_stream_send(struct tls_stream *stream, const void *bytes, size_t length)
+{
+    if (stream->stage > STAGE_ENDED || !length)
+        return;
+    buffer_add(&stream->queued, bytes, length);
+    stream->owes_drained = true;
+    if (stream->stage == STAGE_OPEN)
+        wake(stream);
+}
+
+size_t tls_stream_pending(const struct tls_stream *stream)
+{
+    return stream->queued.length - stream->queued_used + (stream->has_sent ? unsent(stream) : 0);
+}
+
+bool tls_stream_has_sent(const struct tls_stream *stream)
+{
+    return stream->has_sent;
+}
+
+void tls_stream_pause(struct tls_stream *stream, bool paused)
+{
+    bool changed = stream->paused != paused;
+    stream->paused = paused;
+    if (changed && stream->stage == STAGE_OPEN)
+        wake(stream);
+}
+
+void tls_stream_set_line_max(struct tls_stream *stream, size_t line_max)
+{
+    stream->line_max = line_max;
+}
+
+void tls_stream_finish(struct tls_stream *stream)
+{
+    if (stream->stage > STAGE_ENDED)
+        return;
+    stream->stage = STAGE_FINISHING;
+    wake(stream);
+}
+
+const struct tls_identity *tls_stream_peer(const struct tls_stream *stream)
+{
+    static const struct tls_identity nobody;
+    if (stream->verified)
+        return &stream->channel->session.peer;
+    return stream->channel ? &stream->channel->judgement.identity : &nobody;
+}
+
+int64_t tls_stream_trusted_until(const struct tls_stream *stream)
+{
+    return stream->verified ? stream->channel->session.trusted_until : 0;
+}
+
+bool tls_stream_resumed(const struct tls_stream *stream)
+{
+    return stream->verified && stream->channel->resumed;
+}
+
+const char *tls_stream_version(const struct tls_stream *stream)
+{
+    return stream->verified ? mbedtls_ssl_get_version(&stream->channel->ssl) : "";
+}
+
+const char *tls_stream_cipher(const struct tls_stream *stream)
+{
+    return stream->verified ? mbedtls_ssl_get_ciphersuite(&stream->channel->ssl) : "";
+}
+
+bool tls_stream_save_session(struct tls_stream *stream, struct buffer *out, int64_t *valid_until)
+{
+    if (!stream->verified || !channel_save_session(stream->channel, out))
+        return false;
+    *valid_until = stream->channel->session.valid_until;
+    return true;
+}
