@@ -25,6 +25,7 @@ common_sources = files(
   'ini.c',
   'jobid.c',
   'outcome.c',
+  'puppet.c',
   'settings.c',
   'strlist.c',
   'text.c',
