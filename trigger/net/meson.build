@@ -1,4 +1,5 @@
 trigger_sources += files(
+  '../doctor.c',
   'call.c',
   'dial.c',
   'gate.c',

@@ -111,6 +111,11 @@ const struct net_identity *net_identity(struct net *net)
     return &net->identity;
 }
 
+struct tls_credentials *net_credentials(struct net *net)
+{
+    return net->credentials;
+}
+
 size_t net_capacity(const struct net *net)
 {
     return net->capacity;

@@ -23,6 +23,7 @@
 struct host;
 struct net;
 struct call;
+struct tls_credentials;
 
 /* All is copied. */
 struct net_settings {
@@ -100,6 +101,7 @@ struct net *net_new(struct event_base *base, const struct net_settings *settings
                     struct error *error);
 /* Costs the public-key work of checking the CRL. */
 const struct net_identity *net_identity(struct net *net);
+struct tls_credentials *net_credentials(struct net *net);
 /* How many calls can be open at once, after raising the descriptor limit as far as it goes. */
 size_t net_capacity(const struct net *net);
 /* While paused, no reply is read or delivered, and TCP holds the nodes back. */

@@ -3,4 +3,5 @@ unit_tests = [
   'fold',
   'inventory',
   'targets',
+  'socks',
 ]
