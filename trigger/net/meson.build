@@ -6,7 +6,6 @@ trigger_sources += files(
   'helper.c',
   'link.c',
   'net.c',
-  'passphrase.c',
   'resolver.c',
   'sessions.c',
   'socks.c',

@@ -6,8 +6,8 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "common/tls/passphrase.h"
 #include "trigger/net/dial.h"
-#include "trigger/net/passphrase.h"
 #include "trigger/net/pool.h"
 #include "trigger/net/sessions.h"
 #include "trigger/net/workers.h"

@@ -1,4 +1,4 @@
-#include "trigger/net/passphrase.h"
+#include "common/tls/passphrase.h"
 
 #include <fcntl.h>
 #include <signal.h>
