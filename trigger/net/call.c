@@ -329,6 +329,15 @@ static void on_deadline(evutil_socket_t fd UNUSED, short what UNUSED, void *cont
     finish(call, CALL_UNREACHABLE, call->dial ? dial_step(call->dial) : STEP_HANDSHAKE, text.text);
 }
 
+static enum lane choose_lane(struct call *call)
+{
+    if (call->net->sessions && !call->searched)
+        sessions_find(call->net->sessions, call->node, &call->session);
+    call->searched = true;
+    call->lane = gate_lane(&call->net->gate, call->session.length);
+    return call->lane;
+}
+
 static void begin(struct call *call)
 {
     TAILQ_REMOVE(&call->net->waiting, call, siblings);
@@ -348,11 +357,8 @@ void calls_admit(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
         struct call *call = TAILQ_FIRST(&net->waiting);
         if (!call || net->paused)
             return;
-        if (net->sessions && !call->searched)
-            sessions_find(net->sessions, call->node, &call->session);
-        call->searched = true;
-        call->lane = gate_lane(&net->gate, call->session.length);
-        if (!gate_has_room(&net->gate, call->lane))
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE */
+        if (!gate_has_room(&net->gate, choose_lane(call)))
             return;
         begin(call);
     }

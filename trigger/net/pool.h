@@ -34,7 +34,7 @@ struct net {
 };
 
 /* The callback of `admit`: begins as many waiting calls as the gate lets through. */
-void calls_admit(evutil_socket_t fd, short what, void *net);
+void calls_admit(evutil_socket_t fd, short what, void *context);
 /* Has that happen on the next turn of the event loop. */
 void calls_wake(struct net *net);
 /* Applies `paused` to the links in this process. */

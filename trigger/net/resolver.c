@@ -168,6 +168,7 @@ static void on_died(void *context)
     struct desk *desk = context;
     desk->dead = true;
     while (!TAILQ_EMPTY(&desk->wanted))
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE */
         finish(TAILQ_FIRST(&desk->wanted), NULL, "the process that looks up names died");
     desk_free(desk);
 }

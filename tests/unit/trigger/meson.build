@@ -3,5 +3,7 @@ unit_tests = [
   'fold',
   'inventory',
   'targets',
+  'gate',
+  'helper',
   'socks',
 ]
