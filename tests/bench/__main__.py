@@ -1,0 +1,67 @@
+"""Times rouse beside its peers, and prints Markdown for docs/performance.md."""
+
+import argparse
+import platform
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from harness import ROUSE, isolate
+
+from . import abuse, idle, scale, speed
+from .measure import ROUNDS, Bench, cores, say, table
+
+# Parts that share their daemons are run together.
+RUNNERS = {("speed", "delay"): speed.run, ("scale", "output"): scale.run, ("idle",): idle.run,
+           ("abuse",): abuse.run}
+PARTS = [part for parts in RUNNERS for part in parts]
+PACKAGES = ["openssh-server", "pdsh", "clustershell", "nagios-nrpe-server", "cfengine3"]
+
+
+def output(*argv: str | Path) -> str:
+    return subprocess.run(argv, capture_output=True, text=True, check=True).stdout.strip()
+
+
+def describe(parent: Path) -> None:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    filesystem = output("df", "--output=fstype", parent).split()[-1]
+    table("Measured on", ["", ""], [
+        ["Machine", f"{cores()} cores of {model[1] if model else platform.machine()}, "
+                    f"Linux {platform.release().split('-')[0]}, records on {filesystem}"],
+        ["rouse", " ".join(output(ROUSE, "--version").split())],
+        ["Peers", output("dpkg-query", "-W", "-f", "${Package} ${source:Upstream-Version}, ",
+                         *PACKAGES).rstrip(",")]])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("./dev bench", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART",
+                        help=f"any of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--rounds", type=int, default=ROUNDS, metavar="N",
+                        help="how many samples make a median, at least (default: %(default)s)")
+    parser.add_argument("--dir", type=Path, default=Path("/tmp"),
+                        help="where the listeners keep their records: a real disk with 4 GB free "
+                             "(default: %(default)s)")
+    options = parser.parse_args()
+    if unknown := sorted(set(options.parts) - set(PARTS)):
+        parser.error(f"no part \"{unknown[0]}\": choose from {', '.join(PARTS)}")
+    if options.rounds < 1 or not options.dir.is_dir():
+        parser.error("--rounds must be 1 or more, and --dir a directory")
+    isolate.enter()
+    if isolate.obstacle():
+        sys.exit(f"the benchmark needs root and private namespaces: {isolate.obstacle()}")
+
+    began = time.monotonic()
+    bench = Bench(options.dir.resolve(), options.rounds)
+    describe(bench.parent)
+    for parts, run in RUNNERS.items():
+        if chosen := [part for part in parts if part in (options.parts or PARTS)]:
+            run(bench, chosen)
+    if bench.targets:
+        table("Targets", ["Measure", "Target", "Found", ""], bench.targets)
+    say(f"done in {time.monotonic() - began:.0f} s")
+
+
+main()

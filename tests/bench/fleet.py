@@ -1,0 +1,105 @@
+"""What every contender has in common, and rouse itself."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import Any, Mapping, Sequence
+
+from harness import BUILD, ROUSE, Lab, free_port, write
+
+from .measure import Command, cores
+
+FAN_OUT = 32
+# The command that does nothing, but for leaving proof that it ran and the line that NRPE needs.
+MARKER = "/usr/bin/ln -sv ran"
+# The second byte of a loopback address: where daemons listen, and where the relay does.
+DIRECT, DELAYED = 1, 2
+
+
+def address(number: int, way: int = DIRECT) -> str:
+    return f"127.{way}.{number // 250}.{number % 250 + 1}"
+
+
+class Fleet:
+    """One daemon for each host, each on its own address, with a file that only it touches."""
+
+    def __init__(self, lab: Lab, name: str, size: int) -> None:
+        self.lab, self.size, self.port = lab, size, free_port()
+        self.dir = lab.directory(name)
+        self.marks = Path("/run/marks", lab.dir.name, self.dir.name)
+        self.marks.mkdir(parents=True)
+        self.marks.chmod(0o777)
+
+    def mark(self, number: int) -> Path:
+        return self.marks / str(number)
+
+    def command(self, argv: Sequence[Any], env: Mapping[str, str] = {}) -> Command:
+        return Command(argv, self.dir / "output", {"HOME": str(self.dir), **env})
+
+    def check_marks(self, hosts: int) -> None:
+        found = os.listdir(self.marks)
+        for name in found:
+            os.unlink(self.marks / name)
+        if sorted(map(int, found)) != list(range(hosts)):
+            raise RuntimeError(f"{self.dir.name}: {len(found)} of {hosts} hosts ran the command:\n"
+                               + (self.dir / "output").read_text(errors="replace")[-2000:])
+
+    def time(self, command: Command, hosts: int) -> float:
+        seconds = command.time()
+        self.check_marks(hosts)
+        return seconds
+
+
+class Rouse(Fleet):
+    """Listeners as shipped: started as root, so with a confined front, and with audit lines and
+    records on the lab's disk. `aliases` further addresses lead to each of them."""
+
+    def __init__(self, lab: Lab, size: int, key: str = "p256", aliases: int = 0, revoked: int = 0,
+                 actions: Mapping[str, Any] = {}) -> None:
+        super().__init__(lab, f"rouse-{key}", size)
+        ca = lab.other_ca(f"{key} CA", key=key)
+        ca.revoke(*(ca.issue(f"gone{number}") for number in range(revoked)))
+        self.nodes = []
+        for number in range(size):
+            places = [address(number + size * alias) for alias in range(aliases + 1)]
+            self.nodes.append(lab.node(
+                f"n{number}", start=False, address=places[0], port=self.port,
+                identity=ca.issue(f"n{number}", "node"),
+                listener={"listen": [f"{place}:{self.port}" for place in places]},
+                actions={"mark": {"command": f"{MARKER} {self.mark(number)}"}, **actions}))
+        for at in range(0, size, FAN_OUT):
+            for node in self.nodes[at:at + FAN_OUT]:
+                node.launch()
+            for node in self.nodes[at:at + FAN_OUT]:
+                node.wait_ready()
+        self.admin = lab.admin(identity=ca.issue("alice"), inventory="")
+
+    def inventory(self, hosts: int, way: int = DIRECT) -> Path:
+        return write(self.dir / f"inventory-{hosts}-{way}", "".join(
+            f"h{number} certname=n{number % self.size} address={address(number, way)} "
+            f"port={self.port}\n" for number in range(hosts)))
+
+    def rouse(self, *words: Any, inventory: Path) -> Command:
+        return self.command([ROUSE, *words, "-i", inventory, "@all"], self.admin.env)
+
+    def forget(self) -> None:
+        shutil.rmtree(self.admin.state_dir / "sessions", ignore_errors=True)
+
+    def marking(self, hosts: int, way: int = DIRECT) -> Command:
+        return self.rouse("do", "mark", "--parallel", FAN_OUT, inventory=self.inventory(hosts, way))
+
+    def repeat(self, hosts: int, way: int = DIRECT) -> float:
+        return self.time(self.marking(hosts, way), hosts)
+
+    def first(self, hosts: int, way: int = DIRECT) -> float:
+        self.forget()
+        return self.repeat(hosts, way)
+
+    def floor(self, hosts: int, contact: str) -> float:
+        """What floor.c measures with this fleet's keys, for "first" or "repeat" contact."""
+        node, admin = self.nodes[0].identity, self.admin.identity
+        command = self.command([
+            BUILD / "tests/bench/floor", contact, hosts, min(hosts, cores()), admin.ca, admin.crl,
+            admin.cert, admin.key, node.cert, node.key, node.name, self.marks, *MARKER.split()])
+        self.time(command, hosts)
+        return float(command.log.read_text().split()[-1])

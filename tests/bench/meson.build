@@ -1,0 +1,1 @@
+executable('floor', 'floor.c', dependencies: common, implicit_include_directories: false)
