@@ -70,8 +70,9 @@ static void add_frame(struct buffer *out, const struct message *message)
 /* Descriptors ride on the earliest bytes, so each arrives no later than the order that needs it. */
 static bool send_some(struct helper *helper)
 {
-    size_t fds = fd_count(helper) < FDS_AT_ONCE ? fd_count(helper) : FDS_AT_ONCE;
-    struct iovec bytes = {helper->out.data, fds < fd_count(helper) ? 1 : helper->out.length};
+    size_t owed = helper->pid ? fd_count(helper) : 0;
+    size_t fds = owed < FDS_AT_ONCE ? owed : FDS_AT_ONCE;
+    struct iovec bytes = {helper->out.data, fds < owed ? 1 : helper->out.length};
     struct msghdr parcel = {.msg_iov = &bytes, .msg_iovlen = 1};
     union fd_parcel control = {0};
     if (fds) {
