@@ -73,12 +73,11 @@ class Scale:
     def talk(self) -> None:
         peaks = []
         # Without sessions the connections are in the workers, which is the dearest case.
-        for label, flags, forget in (("repeat contact", [], False),
-                                     ("first contact, `--json`", ["--json"], True)):
+        for label, forget in (("repeat contact", False), ("first contact, `--json`", True)):
             say(f"{LISTENERS} hosts printing 1 MiB each, {label}")
             if forget:
                 self.fleet.forget()
-            command = self.fleet.rouse("do", "print", *flags,
+            command = self.fleet.rouse("do", "print", *["--json"] * forget,
                                        inventory=self.fleet.inventory(LISTENERS))
             seconds, memory = command.watch()
             count_lines(command, b"the end", LISTENERS)

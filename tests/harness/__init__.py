@@ -14,6 +14,7 @@
     processes.py  Process: output, exit status and parsed --json; /proc
     pki.py        CA and Identity
     sandbox.py    Sandbox: full disks, another boot id, a scratch root
+    wires.py      Tap, Socks and black_hole: what lies between the tool and a node
     puppet.py     Site and Agent: a real puppetserver, for tests/real/
     isolate.py    the namespaces that each pytest process lives in
 

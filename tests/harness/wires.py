@@ -1,0 +1,84 @@
+"""Things to put between the tool and a node: a tap, a SOCKS5 proxy and a dead address."""
+
+import contextlib
+import select
+import socket
+import threading
+
+from .basics import ADDRESS, PATIENCE, free_port
+from .lab import Lab
+
+
+class Tap:
+    """Passes connections on to `target`, but closes the first `drop` of them. `.downloads` has,
+    for each connection, how many bytes the target has sent."""
+
+    def __init__(self, lab: Lab, target: tuple[str, int], drop: int = 0) -> None:
+        self.target, self.drop = target, drop
+        self.address, self.port = ADDRESS, free_port()
+        self.downloads: list[int] = []
+        self._listener = lab.cleanup.enter_context(socket.create_server((ADDRESS, self.port)))
+        lab.cleanup.callback(self._listener.shutdown, socket.SHUT_RDWR)
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self) -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                client, _ = self._listener.accept()
+                self.downloads.append(0)
+                threading.Thread(target=self._serve, args=(client, len(self.downloads) - 1),
+                                 daemon=True).start()
+
+    def connect(self, client: socket.socket) -> socket.socket:
+        return socket.create_connection(self.target, PATIENCE)
+
+    def _serve(self, client: socket.socket, number: int) -> None:
+        with client, contextlib.suppress(OSError):
+            if number < self.drop:
+                return
+            with self.connect(client) as node:
+                while ready := select.select([client, node], [], [], PATIENCE)[0]:
+                    if not (data := ready[0].recv(65536)):
+                        return
+                    self.downloads[number] += len(data) if ready[0] is node else 0
+                    (client if ready[0] is node else node).sendall(data)
+
+
+class Socks(Tap):
+    """A proxy that knows one name, which leads to `target`. `.asked` has the names asked for."""
+
+    def __init__(self, lab: Lab, name: str, target: tuple[str, int], login: str = "") -> None:
+        self.name, self.login = name, login
+        self.asked: list[str] = []
+        super().__init__(lab, target)
+        self.url = f"socks5://{self.address}:{self.port}"
+
+    def connect(self, client: socket.socket) -> socket.socket:
+        def read(size: int) -> bytes:
+            if len(data := client.recv(size, socket.MSG_WAITALL)) < size:
+                raise ConnectionError
+            return data
+
+        def counted() -> str:
+            return read(read(1)[0]).decode()
+
+        def answer(good: bool, yes: bytes, no: bytes) -> None:
+            client.sendall(yes if good else no)
+            if not good:
+                raise ConnectionError
+
+        method = b"\2" if self.login else b"\0"
+        answer(read(1) == b"\5" and method.decode() in counted(), b"\5" + method, b"\5\xff")
+        if self.login:
+            answer(read(1) == b"\1" and f"{counted()}:{counted()}" == self.login, b"\1\0", b"\1\1")
+        by_name = read(4) == b"\5\1\0\3"
+        self.asked.append(counted())
+        answer(by_name and (self.asked[-1], int.from_bytes(read(2), "big")) ==
+               (self.name, self.target[1]), b"\5\0\0\1" + bytes(6), b"\5\4\0\1" + bytes(6))
+        return super().connect(client)
+
+
+def black_hole(lab: Lab, address: str, port: int) -> None:
+    """Connections to this address get no answer at all, because its backlog is full."""
+    lab.cleanup.enter_context(socket.create_server((address, port), backlog=0))
+    lab.cleanup.enter_context(socket.create_connection((address, port)))
