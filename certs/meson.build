@@ -1,0 +1,11 @@
+rouse_ca = executable('rouse-ca',
+  'encode.c',
+  'issue.c',
+  'main.c',
+  'manage.c',
+  'output.c',
+  'store.c',
+  implicit_include_directories: false,
+  dependencies: common,
+  install: true,
+)

@@ -30,9 +30,9 @@ bool der_next(struct der *from, int *tag, struct der *contents)
     if (length > from->length - header)
         return false;
     *tag = from->bytes[0];
-    struct der rest = {from->bytes + header + length, from->length - header - length};
-    *contents = (struct der){from->bytes + header, length};
-    *from = rest;
+    const unsigned char *start = from->bytes + header;
+    *from = (struct der){start + length, from->length - header - length};
+    *contents = (struct der){start, length};
     return true;
 }
 

@@ -41,12 +41,14 @@ enum der_tag {
 #define OID_CRL_NUMBER DER_TEXT("\x55\x1d\x14")
 #define OID_SERVER_AUTH DER_TEXT("\x2b\x06\x01\x05\x05\x07\x03\x01")
 #define OID_CLIENT_AUTH DER_TEXT("\x2b\x06\x01\x05\x05\x07\x03\x02")
+#define OID_EXTENSION_REQUEST DER_TEXT("\x2a\x86\x48\x86\xf7\x0d\x01\x09\x0e")
 /* 1.3.6.1.4.1.34380.1.3.13 */
 #define OID_PP_AUTH_ROLE DER_TEXT("\x2b\x06\x01\x04\x01\x82\x8c\x4c\x01\x03\x0d")
 
 struct der der_of(const struct buffer *buffer);
 bool der_equal(struct der a, struct der b);
-/* Both move `from` past one element, and leave it alone when they fail. */
+/* Both move `from` past one element, and leave it alone when they fail. `contents` may be `from`.
+ */
 bool der_next(struct der *from, int *tag, struct der *contents);
 bool der_take(struct der *from, int tag, struct der *contents);
 /* The contents of an INTEGER that is small and not negative. */
