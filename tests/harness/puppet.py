@@ -91,7 +91,9 @@ class Site:
             "product": {"check-for-updates": False},
             "dropsonde": {"enabled": False},
             "metrics": {"server-id": "puppet"},
-            "webserver": {"ssl-host": "127.0.0.1", "ssl-port": 8140, "client-auth": "want"},
+            # Over TLS 1.3, Debian's Jetty often sits on a connection's first request for 30 s.
+            "webserver": {"ssl-host": "127.0.0.1", "ssl-port": 8140, "client-auth": "want",
+                          "ssl-protocols": ["TLSv1.2"]},
             "certificate-authority": {"allow-subject-alt-names": True,
                                       "allow-authorization-extensions": True},
             "jruby-puppet": {
