@@ -1,0 +1,80 @@
+# @summary Installs the rouse listener and manages its groups, ACL and actions.
+#
+# roused checks each file before it replaces the old one. Nothing restarts the service, because the
+# listener reloads by itself.
+#
+# @param groups This node's groups, for the ACL.
+# @param acl The ACL's sections by heading, such as "allow ops"; or its whole text. Empty denies all.
+# @param actions The settings of each action, by name. See rouse::action.
+# @param stock_actions The stock actions to load.
+# @param settings Further sections of roused.conf, such as "listener" and "tls".
+# @param purge_actions Whether to remove the files in actions.d that Puppet does not manage.
+# @param manage_package Whether to install the package.
+# @param package_ensure Its version, "installed" or "latest".
+# @param manage_service Whether to keep roused running. Turn it off for socket activation.
+# @param confdir Where roused.conf is.
+# @param program Where roused is.
+class rouse (
+  Array[String[1]]                               $groups         = [],
+  Variant[Hash[String, Rouse::Settings], String] $acl            = {},
+  Hash[String, Rouse::Settings]                  $actions        = {},
+  Array[String[1]]                               $stock_actions  = ['service'],
+  Hash[String, Rouse::Settings]                  $settings       = {},
+  Boolean                                        $purge_actions  = true,
+  Boolean                                        $manage_package = true,
+  String[1]                                      $package_ensure = 'installed',
+  Boolean                                        $manage_service = true,
+  Pattern[/\A\/[\w.\/-]+\z/]                     $confdir        = '/etc/rouse',
+  Pattern[/\A\/[\w.\/-]+\z/]                     $program        = '/usr/sbin/roused',
+) {
+  $header = "# Managed by Puppet. Changes here will be undone.\n"
+  $owned = { 'owner' => 0, 'group' => 0, 'mode' => '0644' }
+
+  $lists = { 'groups' => $groups, 'stock_actions' => $stock_actions }.filter |$_key, $list| { !$list.empty }
+  $sections = $settings + { 'listener' => $lists + $settings.get('listener', {}) }
+  $main_text = $sections.map |$heading, $keys| { rouse::section($heading, $keys) }.join
+  $acl_text = $acl ? {
+    String  => $acl,
+    default => $acl.map |$heading, $keys| { rouse::section($heading, $keys) }.join,
+  }
+
+  if $manage_package {
+    package { 'roused':
+      ensure => $package_ensure,
+      before => File[$confdir],
+    }
+  }
+
+  file {
+    default:
+      * => $owned;
+    $confdir:
+      ensure => directory;
+    "${confdir}/actions.d":
+      ensure  => directory,
+      recurse => $purge_actions,
+      purge   => $purge_actions;
+    "${confdir}/acl.conf":
+      ensure       => file,
+      content      => "${header}${acl_text}",
+      validate_cmd => "${program} --check-acl %";
+    # Last, because this check reads the others too.
+    "${confdir}/roused.conf":
+      ensure       => file,
+      content      => "${header}${main_text}",
+      validate_cmd => "${program} -c % --check",
+      require      => File["${confdir}/acl.conf", "${confdir}/actions.d"];
+  }
+
+  $actions.each |$action, $keys| {
+    rouse::action { $action: settings => $keys }
+  }
+
+  if $manage_service {
+    service { 'roused':
+      ensure  => running,
+      enable  => true,
+      require => File["${confdir}/roused.conf"],
+    }
+  }
+}
