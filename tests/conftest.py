@@ -2,7 +2,6 @@
 
 import os
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -11,7 +10,7 @@ pytest.register_assert_rewrite("harness")
 from harness import Lab, Sandbox, isolate  # noqa: E402
 from harness.puppet import Site  # noqa: E402
 
-REAL = Path(__file__).parent / "real"
+ALWAYS_ISOLATED = {"real", "machine"}
 
 
 def pytest_configure(config):
@@ -30,7 +29,7 @@ def pytest_xdist_setupnodes(specs):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"sandbox", "puppet"} & {*item.fixturenames} or item.path.is_relative_to(REAL):
+        if {"sandbox", "puppet"} & {*item.fixturenames} or item.path.parent.name in ALWAYS_ISOLATED:
             item.add_marker("isolated")
         if "puppet" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("puppet"))  # one server serves them all
