@@ -1,3 +1,4 @@
-unit_subject = common
+unit_subject = [common, encoder]
 unit_tests = [
+  'tls_stream',
 ]
