@@ -43,6 +43,8 @@ common_sources = files(
   'tls/passphrase.c',
   'tls/paths.c',
   'tls/pem.c',
+  'tls/screen.c',
+  'tls/sealed.c',
   'tls/sessions.c',
   'tls/stream.c',
   'tls/trust.c',

@@ -12,6 +12,7 @@
 #include "common/clock.h"
 #include "common/tls/alert.h"
 #include "common/tls/pem.h"
+#include "common/tls/screen.h"
 
 #define RECORD_SIZE_MAX 16384
 
@@ -225,15 +226,29 @@ static enum channel_status fail_handshake(struct channel *channel, enum mbed_pha
     return fail(channel, TLS_END_REFUSED);
 }
 
+static int step(struct channel *channel, enum mbed_phase phase)
+{
+    struct der message = {0};
+    int code =
+        phase == MBED_PHASE_CERTIFICATE ? mbed_peek_certificates(&channel->ssl, &message) : 0;
+    if (code)
+        return code;
+    if (!screen_certificates(message, mbed_is_tls13(&channel->ssl), &channel->judgement.cause)) {
+        channel->judgement.fault = FAULT_UNFIT;
+        return MBEDTLS_ERR_X509_CERT_VERIFY_FAILED;
+    }
+    channel->endpoint->shaking = channel;
+    code = mbedtls_ssl_handshake_step(&channel->ssl);
+    channel->endpoint->shaking = NULL;
+    return code;
+}
+
 enum channel_status channel_handshake(struct channel *channel)
 {
     enum mbed_phase phase;
     while ((phase = mbed_phase(&channel->ssl, is_server(channel))) != MBED_PHASE_DONE) {
         size_t written_before = channel->outgoing.length;
-        channel->starved = false;
-        channel->endpoint->shaking = channel;
-        int code = mbedtls_ssl_handshake_step(&channel->ssl);
-        channel->endpoint->shaking = NULL;
+        int code = step(channel, phase);
         if (code == MBEDTLS_ERR_SSL_WANT_READ)
             return CHANNEL_WAITING;
         if (code)

@@ -11,8 +11,8 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "common/tls/der.h"
 #include "common/tls/pem.h"
+#include "common/tls/sealed.h"
 
 #define LINE MBEDTLS_VERSION_MAJOR
 #if MBEDTLS_VERSION_NUMBER < 0x021c0000 || (LINE == 3 && MBEDTLS_VERSION_MINOR < 6) ||             \
@@ -22,8 +22,8 @@
 
 #if LINE == 2
 #include <mbedtls/aes.h>
-#include <mbedtls/oid.h>
 #include <mbedtls/pkcs5.h>
+#include <mbedtls/ssl_internal.h>
 #else
 #include <psa/crypto.h>
 #endif
@@ -110,56 +110,11 @@ void mbed_sha256(const void *bytes, size_t length, unsigned char digest[MBED_SHA
 }
 
 #if LINE == 2
-/* PKCS#8 under PBKDF2 and AES-CBC, which is what OpenSSL writes and 2.28 cannot read. */
-struct sealed_key {
-    struct der salt, iv, data;
-    int64_t rounds;
-    mbedtls_md_type_t hash;
-    unsigned key_bits;
-};
-
-static bool read_derivation(struct der derivation, struct sealed_key *sealed)
-{
-    struct der oid, options, number, function;
-    if (!der_take(&derivation, DER_OID, &oid) ||
-        !der_equal(oid, DER_TEXT(MBEDTLS_OID_PKCS5_PBKDF2)) ||
-        !der_take(&derivation, DER_SEQUENCE, &options) ||
-        !der_take(&options, DER_OCTETS, &sealed->salt) ||
-        !der_take(&options, DER_INTEGER, &number) || !der_number(number, &sealed->rounds))
-        return false;
-    der_take(&options, DER_INTEGER, &number); /* the key's length, which the cipher implies */
-    sealed->hash = MBEDTLS_MD_SHA1;
-    if (!der_take(&options, DER_SEQUENCE, &function))
-        return true;
-    if (!der_take(&function, DER_OID, &oid))
-        return false;
-    mbedtls_asn1_buf name = {.len = oid.length, .p = (unsigned char *)oid.bytes};
-    return mbedtls_oid_get_md_hmac(&name, &sealed->hash) == 0;
-}
-
-static bool read_sealed_key(struct der file, struct sealed_key *sealed)
-{
-    struct der info, scheme, oid, options, derivation, cipher;
-    if (!der_take(&file, DER_SEQUENCE, &info) || !der_take(&info, DER_SEQUENCE, &scheme) ||
-        !der_take(&info, DER_OCTETS, &sealed->data) || !der_take(&scheme, DER_OID, &oid) ||
-        !der_equal(oid, DER_TEXT(MBEDTLS_OID_PKCS5_PBES2)) ||
-        !der_take(&scheme, DER_SEQUENCE, &options) ||
-        !der_take(&options, DER_SEQUENCE, &derivation) || !read_derivation(derivation, sealed) ||
-        !der_take(&options, DER_SEQUENCE, &cipher) || !der_take(&cipher, DER_OID, &oid) ||
-        !der_take(&cipher, DER_OCTETS, &sealed->iv))
-        return false;
-    sealed->key_bits = der_equal(oid, DER_TEXT(MBEDTLS_OID_AES "\x02"))   ? 128
-                       : der_equal(oid, DER_TEXT(MBEDTLS_OID_AES "\x16")) ? 192
-                       : der_equal(oid, DER_TEXT(MBEDTLS_OID_AES "\x2a")) ? 256
-                                                                          : 0;
-    return sealed->key_bits && sealed->iv.length == 16 && sealed->data.length &&
-           sealed->rounds <= INT32_MAX;
-}
-
+/* 2.28 has PBKDF2 and AES, but does not use them together on the keys that OpenSSL writes. */
 static int unseal_key(mbedtls_pk_context *key, const struct sealed_key *sealed,
                       const char *passphrase)
 {
-    unsigned char secret[32], iv[16];
+    unsigned char secret[32], iv[SEALED_IV_SIZE];
     size_t length = sealed->data.length;
     unsigned char *plain = xcalloc(length, 1);
     mbedtls_md_context_t hmac;
@@ -183,30 +138,18 @@ static int unseal_key(mbedtls_pk_context *key, const struct sealed_key *sealed,
     free(plain);
     return ok ? 0 : MBEDTLS_ERR_PK_PASSWORD_MISMATCH;
 }
-
-/* False if the key is of another kind. */
-static bool parse_sealed_key(mbedtls_pk_context *key, const char *bytes, size_t length,
-                             const char *passphrase, int *code)
-{
-    struct pem_list list = {0};
-    struct sealed_key sealed;
-    struct error ignored;
-    bool ours = pem_read(bytes, length, "ENCRYPTED PRIVATE KEY", &list, &ignored) &&
-                read_sealed_key(der_of(&list.items[0]), &sealed);
-    if (ours)
-        *code = unseal_key(key, &sealed, passphrase);
-    pem_list_free(&list);
-    return ours;
-}
 #endif
 
 int mbed_parse_key(mbedtls_pk_context *key, const char *bytes, size_t length,
                    const char *passphrase)
 {
 #if LINE == 2
-    int code;
-    if (passphrase && parse_sealed_key(key, bytes, length, passphrase, &code))
+    struct sealed_key sealed;
+    if (passphrase && sealed_key_read(&sealed, bytes, length)) {
+        int code = unseal_key(key, &sealed, passphrase);
+        pem_list_free(&sealed.file);
         return code;
+    }
 #endif
     return mbedtls_pk_parse_key(key, (const unsigned char *)bytes, length,
                                 (const unsigned char *)passphrase,
@@ -535,6 +478,27 @@ enum mbed_phase mbed_phase(const mbedtls_ssl_context *ssl, bool server)
         proof = server ? MBEDTLS_SSL_CLIENT_CERTIFICATE_VERIFY : MBEDTLS_SSL_CERTIFICATE_VERIFY;
 #endif
     return state == proof ? MBED_PHASE_PROOF : MBED_PHASE_OTHER;
+}
+
+#if LINE > 2 /* exported like the rest, but their header is no longer installed */
+int mbedtls_ssl_flush_output(mbedtls_ssl_context *ssl);
+int mbedtls_ssl_read_record(mbedtls_ssl_context *ssl, unsigned update_hs_digest);
+#endif
+
+int mbed_peek_certificates(mbedtls_ssl_context *ssl, struct der *message)
+{
+    const size_t header = 4;
+    int code = mbedtls_ssl_flush_output(ssl);
+    if (!code)
+        code = mbedtls_ssl_read_record(ssl, !mbed_is_tls13(ssl));
+    *message = (struct der){0};
+    if (code)
+        return code;
+    ssl->keep_current_message = 1;
+    if (ssl->in_msgtype == MBEDTLS_SSL_MSG_HANDSHAKE && ssl->in_hslen >= header &&
+        ssl->in_msg[0] == MBEDTLS_SSL_HS_CERTIFICATE)
+        *message = (struct der){ssl->in_msg + header, ssl->in_hslen - header};
+    return 0;
 }
 
 bool mbed_is_tls13(UNUSED const mbedtls_ssl_context *ssl)

@@ -13,6 +13,7 @@
 #include <stdint.h>
 
 #include "common/buffer.h"
+#include "common/tls/der.h"
 
 #define MBED_SHA256_SIZE 32
 #define MBED_RSA_BITS_MIN 2048
@@ -73,6 +74,9 @@ enum mbed_phase {
     MBED_PHASE_DONE,
 };
 enum mbed_phase mbed_phase(const mbedtls_ssl_context *ssl, bool server);
+/* In the CERTIFICATE phase: the message that the next step will take, or nothing if it is another.
+ */
+int mbed_peek_certificates(mbedtls_ssl_context *ssl, struct der *message);
 bool mbed_is_tls13(const mbedtls_ssl_context *ssl);
 /* Whether a read only reports a ticket, and should be tried again. */
 bool mbed_is_ticket(int code);
