@@ -6,3 +6,4 @@ if not cmocka.found()
 endif
 
 subdir('unit')
+subdir('fuzz')

@@ -1,0 +1,18 @@
+# Each target, with the library that it exercises, has its inputs in corpus/.
+fuzz_targets = {
+  'certificate': common,
+  'frames': listener,
+  'inventory': trigger,
+  'puppet_conf': common,
+  'ranges': trigger,
+}
+
+foreach name, subject : fuzz_targets
+  sources = [name + '.c', 'fuzz.c']
+  if get_option('libfuzzer')
+    executable(name, sources, dependencies: subject, link_args: '-fsanitize=fuzzer')
+  else
+    test('fuzz' / name, executable(name, sources, 'replay.c', dependencies: subject),
+      args: meson.current_source_dir() / 'corpus' / name, suite: 'unit')
+  endif
+endforeach
