@@ -40,6 +40,7 @@ common_sources = files(
   'tls/files.c',
   'tls/key.c',
   'tls/mbed.c',
+  'tls/offer.c',
   'tls/passphrase.c',
   'tls/paths.c',
   'tls/pem.c',

@@ -1,4 +1,4 @@
-/* See credentials.h. The files are the admin's; only an offered CRL comes from the network. */
+/* See credentials.h. The files are the admin's own. */
 #include "common/tls/credentials.h"
 
 #include <stdlib.h>
@@ -8,7 +8,6 @@
 #include "common/tls/certificate.h"
 #include "common/tls/internal.h"
 #include "common/tls/key.h"
-#include "common/tls/pem.h"
 
 void tls_prepare(void)
 {
@@ -137,93 +136,4 @@ void tls_credentials_refuse_all(struct tls_credentials *credentials, const char 
 {
     free(credentials->trust.trouble);
     credentials->trust.trouble = xstrdup(cause);
-}
-
-/* Judging one offer. The lists to keep are the newest for each CA, whether offered or in force. */
-struct offer {
-    struct crl_set lists;
-    const struct crl **keep;
-    size_t keep_count;
-    const struct crl *newer, *known;
-    struct error refusal;
-};
-
-static void keep_list(struct offer *offer, const struct crl *crl)
-{
-    for (size_t i = 0; i < offer->keep_count; i++)
-        if (offer->keep[i] == crl)
-            return;
-    offer->keep = xrealloc(offer->keep, (offer->keep_count + 1) * sizeof(struct crl *));
-    offer->keep[offer->keep_count++] = crl;
-}
-
-/* False if the whole offer must be refused. */
-static bool weigh(struct offer *offer, struct trust *trust, mbedtls_x509_crt *ca)
-{
-    const struct crl *current = crl_set_choose(&trust->crls, ca, NULL);
-    const struct crl *offered = crl_set_choose(&offer->lists, ca, NULL);
-    int order = !offered ? -1 : !current ? 1 : crl_compare(offered, current);
-    if (order > 0) {
-        /* Taking it would lock everyone out, the sender included. */
-        if (!crl_is_current(offered, clock_wall_ms(), &offer->refusal))
-            return false;
-        offer->newer = offered;
-        keep_list(offer, offered);
-        return true;
-    }
-    if (current && current->file == trust->pushed_file)
-        keep_list(offer, current);
-    if (order == 0)
-        offer->known = offered;
-    else if (offered)
-        error_set(&offer->refusal, "the CRL of \"%s\" from %s is older than the one in force",
-                  certificate_label(&ca->subject).text, clock_date(offered->issued_at).text);
-    return true;
-}
-
-static enum tls_offer judge(struct offer *offer, struct tls_credentials *credentials,
-                            struct error *message)
-{
-    struct trust *trust = &credentials->trust;
-    bool ok = true;
-    for (mbedtls_x509_crt *ca = &trust->bundle; ok && ca; ca = ca->next)
-        ok = !mbed_is_ca(ca) || weigh(offer, trust, ca);
-    /* The intermediates above this node's own certificate need not be in the bundle. */
-    for (mbedtls_x509_crt *ca = credentials->chain.next; ok && ca; ca = ca->next)
-        ok = !mbed_is_ca(ca) || weigh(offer, trust, ca);
-    if (ok && offer->newer) {
-        error_set(message, "took the CRL of \"%s\" from %s, with %zu revoked",
-                  certificate_label(&offer->newer->parsed.issuer).text,
-                  clock_date(offer->newer->issued_at).text, offer->newer->entry_count);
-        return TLS_OFFER_NEWER;
-    }
-    if (offer->refusal.text[0])
-        *message = offer->refusal;
-    else if (offer->known)
-        error_set(message, "this CRL is already in force");
-    else
-        error_set(message,
-                  "the CRL in the name of \"%s\" is not signed by a CA of this node, with SHA-256 "
-                  "or better",
-                  certificate_label(&offer->lists.items[0]->parsed.issuer).text);
-    return offer->known && !offer->refusal.text[0] ? TLS_OFFER_KNOWN : TLS_OFFER_REFUSED;
-}
-
-enum tls_offer tls_credentials_judge_crl(struct tls_credentials *credentials, const char *bytes,
-                                         size_t length, struct buffer *merged,
-                                         struct error *message)
-{
-    struct offer offer = {0};
-    enum tls_offer verdict = TLS_OFFER_REFUSED;
-    if (!credentials->trust.crl_file)
-        error_set(message, "revocation is turned off on this node (crl = none)");
-    else if (!crl_set_add(&offer.lists, "offer", bytes, length, message))
-        error_set(message, "cannot read the CRL: %s", message->text);
-    else
-        verdict = judge(&offer, credentials, message);
-    for (size_t i = 0; verdict == TLS_OFFER_NEWER && i < offer.keep_count; i++)
-        pem_write(merged, PEM_CRL, DER_OF(offer.keep[i]->parsed.raw));
-    free(offer.keep);
-    crl_set_free(&offer.lists);
-    return verdict;
 }

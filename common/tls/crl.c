@@ -92,6 +92,17 @@ int crl_compare(const struct crl *a, const struct crl *b)
     return (a->entry_count > b->entry_count) - (a->entry_count < b->entry_count);
 }
 
+const char *crl_flaw(const struct crl *crl, mbedtls_x509_crt *issuer)
+{
+    if (mbedtls_x509_crt_check_key_usage(issuer, MBEDTLS_X509_KU_CRL_SIGN))
+        return "that CA's key usage does not let it sign one";
+    if (!mbed_crl_hash_is_strong(&crl->parsed))
+        return "the one in its name is signed with a weak hash";
+    if (!mbed_crl_signed_by(&crl->parsed, &issuer->pk))
+        return "the one in its name is not signed by its key";
+    return NULL;
+}
+
 static void choose(const struct crl_set *set, mbedtls_x509_crt *issuer, struct crl_choice *choice)
 {
     choice->lack = "there is none";
@@ -100,13 +111,8 @@ static void choose(const struct crl_set *set, mbedtls_x509_crt *issuer, struct c
         if (!certificate_same_name(&crl->parsed.issuer, &issuer->subject) ||
             (choice->crl && crl_compare(crl, choice->crl) <= 0))
             continue;
-        if (mbedtls_x509_crt_check_key_usage(issuer, MBEDTLS_X509_KU_CRL_SIGN))
-            choice->lack = "that CA's key usage does not let it sign one";
-        else if (!mbed_crl_hash_is_strong(&crl->parsed))
-            choice->lack = "the one in its name is signed with a weak hash";
-        else if (!mbed_crl_signed_by(&crl->parsed, &issuer->pk))
-            choice->lack = "the one in its name is not signed by its key";
-        else
+        choice->lack = crl_flaw(crl, issuer);
+        if (!choice->lack)
             choice->crl = crl;
     }
 }

@@ -300,7 +300,10 @@ static const int suites[] = {
     0,
 };
 
-/* The cheapest key exchange comes first. The larger curves are there for certificates. */
+/*
+ * The cheapest key exchange comes first: X25519 on 2.28, and P-256 later, when it gained
+ * precomputed tables. The larger curves are there for certificates.
+ */
 static void choose_algorithms(mbedtls_ssl_config *config)
 {
     mbedtls_ssl_conf_ciphersuites(config, suites);
@@ -315,7 +318,7 @@ static void choose_algorithms(mbedtls_ssl_config *config)
     mbedtls_ssl_conf_min_version(config, MBEDTLS_SSL_MAJOR_VERSION_3, MBEDTLS_SSL_MINOR_VERSION_3);
 #else
     static const uint16_t groups[] = {
-        MBEDTLS_SSL_IANA_TLS_GROUP_X25519, MBEDTLS_SSL_IANA_TLS_GROUP_SECP256R1,
+        MBEDTLS_SSL_IANA_TLS_GROUP_SECP256R1, MBEDTLS_SSL_IANA_TLS_GROUP_X25519,
         MBEDTLS_SSL_IANA_TLS_GROUP_SECP384R1, MBEDTLS_SSL_IANA_TLS_GROUP_SECP521R1,
         MBEDTLS_SSL_IANA_TLS_GROUP_NONE};
     mbedtls_ssl_conf_groups(config, groups);

@@ -355,7 +355,6 @@ TEST(a_saved_session_is_good_for_one_name_and_only_undamaged)
     assert_int_equal(node.lines.length, 0);
 }
 
-/* Ends with the key share, or on TLS 1.2 has the random number. */
 static void hello_of_a_child(unsigned char hello[1024])
 {
     int fds[2], status;
@@ -376,15 +375,15 @@ static void hello_of_a_child(unsigned char hello[1024])
 
 TEST(forked_workers_share_no_randomness)
 {
-    static const unsigned char x25519_share[] = {0x00, 0x33, 0, 38, 0, 36, 0x00, 0x1d, 0, 32};
+    static const unsigned char p256_share[] = {0x00, 0x33, 0, 71, 0, 69, 0x00, 0x17, 0, 65};
     unsigned char first[1024] = {0}, second[1024] = {0};
     hello_of_a_child(first);
     hello_of_a_child(second);
     assert_memory_not_equal(first + 15, second + 15, 28);
-    const unsigned char *share = memmem(first, sizeof first, x25519_share, sizeof x25519_share);
+    const unsigned char *share = memmem(first, sizeof first, p256_share, sizeof p256_share);
     assert_int_equal(share != NULL, mbedtls_version_get_number() >= 0x03000000);
     if (share)
-        assert_memory_not_equal(share, second + (share - first), sizeof x25519_share + 32);
+        assert_memory_not_equal(share, second + (share - first), sizeof p256_share + 32);
 }
 
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
