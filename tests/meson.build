@@ -7,3 +7,6 @@ endif
 
 subdir('unit')
 subdir('fuzz')
+
+executable('puppet_paths', 'system/puppet_paths.c',
+  implicit_include_directories: false, dependencies: common)

@@ -1,0 +1,56 @@
+"""rouse reads puppet.conf itself, and must come to the same paths as `puppet config print`."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from harness import write
+from harness.puppet_paths import as_nobody, probe, settings
+
+TANGLED = """\
+# A comment, then a setting before any section.
+vardir = /srv/var
+[server]
+certname = not-this-one
+[main]
+  certname = "main.example.com"
+  ssldir = $vardir/ssl { owner = service, mode = 0771 }
+  hostcrl = /srv/overridden.pem
+  environment = staging
+[agent]
+certname='web01.example.com'
+hostcrl = $confdir/$certname.crl
+hostcrl = /srv/second.pem
+privatekeydir = /srv/keys/ {group = service}
+statedir = /srv/state # not a comment
+[user]
+ssldir = /srv/not-for-the-agent
+[main]
+localcacert = $codedir/../ca.pem
+lastrunfile = $logdir/summary.yaml
+"""
+
+
+def compare(lab, *confdir, home=None):
+    ours = settings(probe(lab, *confdir, home=home))
+    theirs = lab.run([*as_nobody(home), "puppet", "config", "print", "--section", "agent", *ours,
+                      *(f"--confdir={path}" for path in confdir)])
+    assert {name: os.path.normpath(value) for name, value in ours.items()} == settings(theirs)
+
+
+@pytest.mark.parametrize("text", ["certname = web01", TANGLED], ids=["defaults", "tangled"])
+def test_as_root(lab, sandbox, text):
+    write(Path("/etc/puppet/puppet.conf"), text)
+    compare(lab)
+
+
+def test_with_another_confdir(lab, sandbox):
+    compare(lab, lab.write("conf/puppet.conf", "certname = web01\nssldir = $confdir/ssl").parent)
+
+
+def test_as_a_user(lab, sandbox):
+    home = lab.directory("home")
+    write(home / ".puppet/etc/puppet.conf", "certname = alice")
+    write(home / ".puppet/etc/ssl/certs/ca.pem", "")
+    compare(lab, home=home)
