@@ -17,7 +17,6 @@
 
 #define WORD TEXT_ALNUM "_"
 #define EXPANSIONS_MAX 256
-#define VENDOR_TREE "/opt/puppetlabs/"
 
 const struct setting puppet_settings_table[] = {
     {"program", offsetof(struct puppet_settings, program), .type = SETTING_PATH},
@@ -26,8 +25,13 @@ const struct setting puppet_settings_table[] = {
 };
 
 static const char *const programs[] = {
-    VENDOR_TREE "bin/puppet", "/usr/local/sbin/puppet", "/usr/local/bin/puppet", "/usr/sbin/puppet",
-    "/usr/bin/puppet",        "/sbin/puppet",           "/bin/puppet",
+    "/opt/puppetlabs/bin/puppet",
+    "/usr/local/sbin/puppet",
+    "/usr/local/bin/puppet",
+    "/usr/sbin/puppet",
+    "/usr/bin/puppet",
+    "/sbin/puppet",
+    "/bin/puppet",
 };
 
 enum layout {
@@ -84,6 +88,7 @@ enum rank {
 };
 
 struct variable {
+    struct variable *next;
     char *name;
     char *value;
     enum rank rank;
@@ -91,17 +96,16 @@ struct variable {
 };
 
 struct variables {
-    struct variable *items;
-    size_t count;
+    struct variable *first;
     const char *file;
 };
 
 static struct variable *find(const struct variables *variables, const char *name)
 {
-    for (size_t i = 0; i < variables->count; i++)
-        if (strcmp(variables->items[i].name, name) == 0)
-            return &variables->items[i];
-    return NULL;
+    struct variable *variable = variables->first;
+    while (variable && strcmp(variable->name, name) != 0)
+        variable = variable->next;
+    return variable;
 }
 
 static void set(struct variables *variables, const char *name, const char *value, enum rank rank,
@@ -110,12 +114,20 @@ static void set(struct variables *variables, const char *name, const char *value
     struct variable *variable = find(variables, name);
     if (rank <= (variable ? variable->rank : RANK_IGNORED))
         return;
-    if (!variable) {
-        variable = ARRAY_PUSH(variables->items, variables->count);
-        variable->name = xstrdup(name);
+    /* It hides the one that it overrules. */
+    variable = xcalloc(1, sizeof *variable);
+    *variable = (struct variable){variables->first, xstrdup(name), xstrdup(value), rank, line};
+    variables->first = variable;
+}
+
+static void free_variables(struct variables *variables)
+{
+    for (struct variable *next; variables->first; variables->first = next) {
+        next = variables->first->next;
+        free(variables->first->name);
+        free(variables->first->value);
+        free(variables->first);
     }
-    free(variable->value);
-    *variable = (struct variable){variable->name, xstrdup(value), rank, line};
 }
 
 /* Drops the quotes, and a file's "{owner = service, mode = 0640}". */
@@ -127,7 +139,7 @@ static char *bare_value(char *value)
     for (char *open = value; (open = strchr(open, '{')); open++) {
         char *close = strchr(open, '}');
         if (close && memchr(open, '=', (size_t)(close - open))) {
-            memmove(open, close + 1, strlen(close));
+            memmove(open, close + 1, strlen(close + 1) + 1);
             break;
         }
     }
@@ -203,7 +215,6 @@ static bool expand(const struct variables *variables, const char *name, char **v
     const struct variable *variable = find(variables, name);
     char *unknown = NULL;
     int count = 0;
-    free(*value);
     *value = xstrdup(variable->value);
     while (count < EXPANSIONS_MAX && strlen(*value) < PATH_MAX &&
            expand_first(variables, value, &unknown))
@@ -335,11 +346,7 @@ static bool read_layout(struct puppet *puppet, enum layout layout, const char *c
          expand_path(&variables, "agent_catalog_run_lockfile", &puppet->run_lock, error) &&
          expand_path(&variables, "agent_disabled_lockfile", &puppet->disabled_lock, error) &&
          find_summary(&variables, &puppet->summary, error);
-    for (size_t i = 0; i < variables.count; i++) {
-        free(variables.items[i].name);
-        free(variables.items[i].value);
-    }
-    free(variables.items);
+    free_variables(&variables);
     free(given);
     return ok;
 }
@@ -358,7 +365,7 @@ static char *find_program(const char *configured)
 static bool is_vendors(const char *program)
 {
     char *real = program ? realpath(program, NULL) : NULL;
-    bool vendors = real && text_starts(real, VENDOR_TREE);
+    bool vendors = real && text_starts(real, "/opt/puppetlabs/");
     bool debians = real && text_starts(real, "/usr/bin/") && exists("/etc/puppet");
     free(real);
     return vendors || (!debians && exists("/etc/puppetlabs/puppet"));

@@ -194,7 +194,7 @@ static bool check_lineage(struct judgement *judgement)
     size_t count = 0;
     for (; count < judgement->length; count++)
         line[count] = judgement->chain[count];
-    struct authority *authority = find_authority(judgement->trust, line[count - 1]);
+    struct authority *authority = find_authority(judgement->trust, judgement->chain[count - 1]);
     while (count < COUNT_OF(line) && (authority = find_parent(judgement->trust, authority)))
         line[count++] = authority->certificate;
     int64_t now = clock_wall_ms();

@@ -53,8 +53,9 @@ struct judgement {
 /* Only a broken CA fails. Free it either way. */
 bool trust_load(struct trust *trust, const struct tls_files *files, struct error *error);
 void trust_free(struct trust *trust);
-/* The library's verify callback. It only ever adds to the library's objections, but for names. */
-int trust_verify(void *judgement, mbedtls_x509_crt *certificate, int depth, uint32_t *flags);
+/* The library's verify callback, on a struct judgement. Of its objections only the name's is
+ * lifted. */
+int trust_verify(void *context, mbedtls_x509_crt *certificate, int depth, uint32_t *flags);
 /* The list in force for a CA, or NULL with the cause. */
 const struct crl *trust_current_crl(struct trust *trust, mbedtls_x509_crt *issuer, int64_t now,
                                     struct error *error);
