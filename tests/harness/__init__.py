@@ -16,6 +16,7 @@
     sandbox.py    Sandbox: full disks, another boot id, a scratch root
     wires.py      Tap, Socks and black_hole: what lies between the tool and a node
     puppet.py     Site and Agent: a real puppetserver, for tests/real/
+    intruder.py   a front that has been taken over, and a stranger on the port
     isolate.py    the namespaces that each pytest process lives in
 
 ROUSE_BUILD names the build directory; the default is build/.
