@@ -18,7 +18,7 @@
 #define READ_SIZE ((size_t)20 << 10) /* a whole record and more */
 #define WRITE_SIZE ((size_t)64 << 10)
 #define LINGER_MS (2 * SECOND_MS)
-#define LINGER_BYTES_MAX ((size_t)256 << 10)
+#define LINGER_BYTES_MAX ((size_t)4 << 20)
 
 enum stage {
     STAGE_HANDSHAKE,
