@@ -19,7 +19,7 @@
 #define TOTAL_WASTE_BURST_US INT64_C(10000000)
 #define TOTAL_WASTE_PERCENT 25
 
-/* Log lines about one source: a burst, then one a period. */
+/* Log lines about one source, on each topic: a burst, then one a period. */
 #define SOURCE_UNTRUSTED_BURST 50
 #define SOURCE_NUISANCE_BURST 10
 #define SOURCE_LOG_PERIOD_MS MINUTE_MS
@@ -43,3 +43,4 @@
 
 #define FRONT_MEMORY_MAX ((size_t)1 << 30)
 #define FRONT_SOCKETS_MAX 64
+#define FRONT_DESCRIPTORS_MAX (FRONT_SOCKETS_MAX + LOBBY_MAX + SERVED_MAX + 64)

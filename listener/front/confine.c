@@ -15,8 +15,6 @@
 #include "listener/front/bounds.h"
 #include "listener/front/filter.h"
 
-#define DESCRIPTORS_WANTED (FRONT_SOCKETS_MAX + LOBBY_MAX + SERVED_MAX + 64)
-
 /* Nothing can be made in a directory that has been removed, and nothing is left to clean up. */
 static int open_removed_directory(void)
 {
@@ -96,7 +94,7 @@ bool confine(uid_t uid, gid_t gid, struct strlist *warnings, struct error *error
     if (geteuid() == 0 && !leave_root(uid, gid, warnings, error))
         return false;
 
-    set_limit(RLIMIT_NOFILE, DESCRIPTORS_WANTED);
+    set_limit(RLIMIT_NOFILE, FRONT_DESCRIPTORS_MAX);
     set_limit(RLIMIT_CORE, 0);
     set_limit(RLIMIT_NPROC, 0);
     /* It inherits the warden's shelter from the OOM killer, so it must not grow without end. */

@@ -73,11 +73,10 @@ static void charge_step(const struct connection *connection)
     front.stepping = NULL;
 }
 
-static void report(const struct in6_addr *address, const struct tls_identity *claimed,
-                   const char *cause)
+static void report(const struct in6_addr *address, enum lobby_topic topic,
+                   const struct tls_identity *claimed, const char *cause)
 {
-    int64_t left = lobby_take_log_line(
-        &front.lobby, address, claimed ? LOBBY_UNTRUSTED : LOBBY_NUISANCE, clock_steady_ms());
+    int64_t left = lobby_take_log_line(&front.lobby, address, topic, clock_steady_ms());
     if (!left || conduit_is_backed_up(front.warden))
         return;
     struct frame frame = {.type = claimed ? FRAME_UNTRUSTED : FRAME_NUISANCE};
@@ -93,7 +92,7 @@ static void report(const struct in6_addr *address, const struct tls_identity *cl
 
 void connection_report(const struct in6_addr *address, const char *cause)
 {
-    report(address, NULL, cause);
+    report(address, LOBBY_NUISANCE, NULL, cause);
 }
 
 static void set_timer(struct connection *connection, int64_t span_ms)
@@ -114,7 +113,7 @@ static void drop(struct connection *connection, const char *cause)
 {
     charge_step(connection);
     if (cause && connection->phase != PHASE_CLOSING)
-        report(&connection->address, NULL, cause);
+        report(&connection->address, LOBBY_NUISANCE, NULL, cause);
     tell_gone(connection);
     lobby_leave(&front.lobby, &connection->visitor);
     event_free(connection->timer);
@@ -129,6 +128,13 @@ static void drop(struct connection *connection, const char *cause)
         event_del(front.turn);
         front.on_activity(false);
     }
+}
+
+static void send_away(struct visitor *visitor, const char *cause)
+{
+    struct connection *connection = (struct connection *)visitor;
+    report(&connection->address, LOBBY_LIMIT, NULL, cause);
+    drop(connection, NULL);
 }
 
 static void finish(struct connection *connection)
@@ -150,7 +156,7 @@ static void refuse(struct connection *connection, enum outcome outcome, const ch
 {
     char *line = xasprintf("{\"v\":%d,\"type\":\"result\",\"outcome\":\"%s\",\"message\":\"%s\"}\n",
                            WIRE_VERSION, outcome_name(outcome), message);
-    report(&connection->address, NULL, message);
+    report(&connection->address, LOBBY_LIMIT, NULL, message);
     send_reply(connection, line, strlen(line));
     free(line);
     finish(connection);
@@ -248,10 +254,10 @@ static void on_end(void *context, enum tls_end end, const char *cause)
                   WIRE_REQUEST_MAX);
         refuse(connection, OUTCOME_INVALID, message.text);
     } else if (end == TLS_END_REFUSED) {
-        report(&connection->address, tls_stream_peer(connection->stream), cause);
+        report(&connection->address, LOBBY_UNTRUSTED, tls_stream_peer(connection->stream), cause);
         finish(connection);
     } else if (connection->phase == PHASE_HANDSHAKE || end == TLS_END_REJECTED) {
-        report(&connection->address, NULL, cause);
+        report(&connection->address, LOBBY_NUISANCE, NULL, cause);
         finish(connection);
     } else {
         drop(connection, NULL);
@@ -277,7 +283,7 @@ static void on_turn(UNUSED evutil_socket_t fd, UNUSED short what, UNUSED void *c
     struct visitor *visitor;
     bool refused;
     while ((visitor = lobby_next(&front.lobby, clock_steady_ms(), &refused)) && refused)
-        drop((struct connection *)visitor, "too many failed handshakes from there");
+        send_away(visitor, "too many failed handshakes from there");
     if (visitor)
         step((struct connection *)visitor);
     struct timeval pause = clock_timeval(visitor ? 0 : BUDGET_RETRY_MS);
@@ -369,7 +375,7 @@ void connection_open(int fd, const struct in6_addr *address)
         lobby_enter(&front.lobby, &connection->visitor, address, clock_steady_ms());
     bool admitted = victim != &connection->visitor;
     if (victim)
-        drop((struct connection *)victim, "too many connections that have sent no request");
+        send_away(victim, "too many connections that have sent no request");
     if (admitted)
         on_first_byte(fd, EV_READ, connection);
 }
@@ -380,7 +386,7 @@ bool connections_make_room(void)
     /* One that waits for us will soon be done, and the newcomer keeps its place in the backlog. */
     if (!victim || victim->queue)
         return false;
-    drop((struct connection *)victim, "out of file descriptors");
+    send_away(victim, "out of file descriptors");
     return true;
 }
 

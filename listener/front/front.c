@@ -5,7 +5,6 @@
 #include "listener/front/front.h"
 
 #include <fcntl.h>
-#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +19,7 @@
 #include "listener/front/connection.h"
 #include "listener/front/door.h"
 #include "listener/front/filter.h"
+#include "listener/front/memory.h"
 
 /* Long enough that a stream of requests does not pay for a trim and its page faults each time. */
 #define TRIM_DELAY_MS 100
@@ -55,9 +55,7 @@ static _Noreturn void fail(const struct error *error)
 
 static void on_trim(UNUSED evutil_socket_t fd, UNUSED short what, UNUSED void *context)
 {
-#ifdef __GLIBC__
-    malloc_trim(0);
-#endif
+    memory_trim();
 }
 
 static void on_activity(bool active)
@@ -236,6 +234,7 @@ _Noreturn void front_main(const char *name)
     prctl(PR_SET_NAME, name, 0, 0, 0);
     self.setup = read_setup();
     detach();
+    memory_prepare();
     self.base = event_base_new();
     if (!self.base)
         _exit(EXIT_FAILURE);
@@ -254,7 +253,7 @@ _Noreturn void front_main(const char *name)
         tls_endpoint_new(credentials, TLS_SERVER, self.setup->session_lifetime_ms);
     connections_start(self.base, endpoint, &self.warden, on_activity);
     self.trim = evtimer_new(self.base, on_trim, NULL);
-    on_trim(-1, 0, NULL);
+    memory_trim();
     say_ready(credentials);
     event_base_dispatch(self.base);
     _exit(EXIT_FAILURE);

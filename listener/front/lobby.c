@@ -29,7 +29,7 @@ struct source {
     struct debt waste;
     int64_t at_stake_us; /* the part of it that may still be refunded */
     struct debt recent;  /* all CPU time, fading fast */
-    int64_t logged_until_ms[LOBBY_NUISANCE + 1];
+    int64_t logged_until_ms[LOBBY_LIMIT + 1];
 };
 
 enum turn {

@@ -45,6 +45,7 @@ struct lobby {
 enum lobby_topic {
     LOBBY_UNTRUSTED,
     LOBBY_NUISANCE,
+    LOBBY_LIMIT, /* apart, so that the flood which leads up to a limit does not hide it */
 };
 
 /* Returns who must now leave to make room, which may be the newcomer, or NULL. */

@@ -7,4 +7,5 @@ listener_sources += files(
   'frame.c',
   'front.c',
   'lobby.c',
+  'memory.c',
 )

@@ -1,3 +1,4 @@
 unit_subject = listener
 unit_tests = [
+  'lobby',
 ]
