@@ -1,7 +1,6 @@
 #include "listener/front/door.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -14,7 +13,7 @@
 
 static struct {
     const struct front_setup *setup;
-    struct event **sockets;
+    struct event *sockets[FRONT_SOCKETS_MAX];
     size_t socket_count;
     struct event *rest;
 } door;
@@ -75,8 +74,9 @@ void door_open(struct event_base *base, const struct front_setup *setup)
 {
     door.setup = setup;
     door.rest = evtimer_new(base, on_rested, NULL);
-    for (size_t at = 0; at < setup->socket_count; at++)
-        *ARRAY_PUSH(door.sockets, door.socket_count) =
+    door.socket_count = setup->socket_count;
+    for (size_t at = 0; at < door.socket_count; at++)
+        door.sockets[at] =
             event_new(base, FRONT_FD_SOCKETS + (int)at, EV_READ | EV_PERSIST, on_knock, NULL);
     on_rested(-1, 0, NULL);
 }
@@ -87,7 +87,5 @@ void door_close(void)
         event_free(door.sockets[at]);
         close(FRONT_FD_SOCKETS + (int)at);
     }
-    free(door.sockets);
-    door.sockets = NULL;
     door.socket_count = 0;
 }

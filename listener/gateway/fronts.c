@@ -57,8 +57,7 @@ static bool on_serving_frame(const struct frame *frame)
 
 static void on_serving_lost(const char *cause)
 {
-    static struct ration deaths = {.what = "lines about lost fronts"};
-    if (ration_take(&deaths))
+    if (ration_take(&fronts.remarks))
         log_error("the front %s; starting another", cause);
     fronts.serving = NULL;
     if (clock_steady_ms() - fronts.serving_since_ms > RESTART_MOST_MS / 2)
@@ -96,8 +95,7 @@ static void take_over(const struct frame *ready)
 /* No front can be had for now. */
 static void give_up(const char *cause)
 {
-    static struct ration failures = {.what = "lines about fronts that did not start"};
-    if (ration_take(&failures))
+    if (ration_take(&fronts.remarks))
         log_error("%s; trying again", cause);
     fronts.on_settled();
     /* It would let in whoever the new CRL revokes. */
@@ -108,7 +106,8 @@ static void give_up(const char *cause)
 
 static void fall_back(const char *cause)
 {
-    log_error("%s; the last good CA, certificate and key stay in force", cause);
+    if (ration_take(&fronts.remarks))
+        log_error("%s; the last good CA, certificate and key stay in force", cause);
     fronts.latest_is_whole = false;
     launch();
 }
@@ -188,7 +187,7 @@ bool fronts_start(struct event_base *base, const struct gateway_handler *handler
     fronts.base = base;
     fronts.on_settled = on_settled;
     fronts.relay.handler = handler;
-    fronts.remarks.what = "lines from starting fronts";
+    fronts.remarks.what = "lines about fronts";
     fronts.restart = evtimer_new(base, on_restart, NULL);
     fronts.latest = *plan;
     fronts.latest_is_whole = true;

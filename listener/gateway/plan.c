@@ -1,5 +1,6 @@
 #include "listener/gateway/plan.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -27,9 +28,13 @@ static void read_pushed_crl(struct plan *plan, const struct gateway_settings *se
     const char *directories[] = {settings->runtime_dir, settings->state_dir};
     struct sealed *pushed = &plan->files[FRONT_PUSHED_CRL];
     for (size_t at = 0; at < COUNT_OF(directories) && !pushed->name; at++) {
-        struct error absent;
+        struct error error;
         char *path = xasprintf("%s/" PUSHED_CRL_NAME, directories[at]);
-        sealed_from_file(pushed, path, TLS_CRL_FILE_MAX, &absent);
+        errno = 0;
+        /* A shortage of our own must not quietly undo a revocation. */
+        if (!sealed_from_file(pushed, path, TLS_CRL_FILE_MAX, &error) && !plan->crl_problem &&
+            (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
+            plan->crl_problem = xstrdup(error.text);
         free(path);
     }
 }
