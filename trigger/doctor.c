@@ -14,7 +14,7 @@
 #include "common/tls/credentials.h"
 #include "common/units.h"
 #include "common/wire.h"
-#include "trigger/net/sessions.h"
+#include "trigger/net/cache.h"
 #include "trigger/targets/host.h"
 
 #define EXPIRY_WARNING_MS (30 * DAY_MS)
@@ -173,13 +173,13 @@ static void check_sessions(struct visit *visit)
         note("ok", &sessions, "turned off");
         return;
     }
-    struct sessions *store = sessions_new(settings->state_dir, "", settings->session_lifetime_ms);
+    struct cache *store = cache_new(settings->state_dir, "", settings->session_lifetime_ms);
     struct error error;
-    if (sessions_check(store, &error))
+    if (cache_check(store, &error))
         note("ok", &sessions, "kept for %s", units_span(settings->session_lifetime_ms).text);
     else
         note("warn", &sessions, "not kept, so every contact is slow: %s", error.text);
-    sessions_free(store);
+    cache_free(store);
 }
 
 static void on_step(void *context UNUSED, enum call_step step, const char *detail)

@@ -8,9 +8,9 @@
 
 #include "common/text.h"
 #include "common/units.h"
+#include "trigger/net/cache.h"
 #include "trigger/net/dial.h"
 #include "trigger/net/pool.h"
-#include "trigger/net/sessions.h"
 #include "trigger/net/workers.h"
 #include "trigger/targets/host.h"
 
@@ -218,8 +218,8 @@ static void on_broken_handshake(struct call *call, const char *cause)
 static void on_end(struct call *call, enum link_end end, const char *cause)
 {
     if (end == LINK_REFUSED || end == LINK_REJECTED) {
-        if (call->net->sessions)
-            sessions_forget(call->net->sessions, call->node);
+        if (call->net->cache)
+            cache_forget(call->net->cache, call->node);
         finish(call, CALL_UNTRUSTED,
                end == LINK_REFUSED ? STEP_NODE_CERTIFICATE : STEP_OWN_CERTIFICATE, cause);
     } else if (call->state != CALL_OPEN) {
@@ -242,8 +242,8 @@ static void on_news(void *context, const struct message *news)
         on_open(call, news->number, news->bytes);
         break;
     case LINK_SESSION:
-        if (net->sessions)
-            sessions_keep(net->sessions, call->node, news->bytes, news->length, news->number);
+        if (net->cache)
+            cache_keep(net->cache, call->node, news->bytes, news->length, news->number);
         break;
     case LINK_LINE:
         TAILQ_REMOVE(&net->begun, call, siblings);
@@ -331,8 +331,8 @@ static void on_deadline(evutil_socket_t fd UNUSED, short what UNUSED, void *cont
 
 static enum lane choose_lane(struct call *call)
 {
-    if (call->net->sessions && !call->searched)
-        sessions_find(call->net->sessions, call->node, &call->session);
+    if (call->net->cache && !call->searched)
+        cache_find(call->net->cache, call->node, &call->session);
     call->searched = true;
     call->lane = gate_lane(&call->net->gate, call->session.length);
     return call->lane;

@@ -1,5 +1,6 @@
 trigger_sources += files(
   '../doctor.c',
+  'cache.c',
   'call.c',
   'dial.c',
   'gate.c',
@@ -7,7 +8,6 @@ trigger_sources += files(
   'link.c',
   'net.c',
   'resolver.c',
-  'sessions.c',
   'socks.c',
   'workers.c',
 )

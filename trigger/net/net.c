@@ -7,9 +7,9 @@
 #include <sys/resource.h>
 
 #include "common/tls/passphrase.h"
+#include "trigger/net/cache.h"
 #include "trigger/net/dial.h"
 #include "trigger/net/pool.h"
-#include "trigger/net/sessions.h"
 #include "trigger/net/workers.h"
 
 #define WORKERS_MAX 64
@@ -62,8 +62,8 @@ static bool load_credentials(struct net *net, const struct net_settings *setting
         int64_t lifetime_ms = resumes ? settings->session_lifetime_ms : 0;
         net->endpoint = tls_endpoint_new(net->credentials, TLS_CLIENT, lifetime_ms);
         if (settings->state_dir)
-            net->sessions =
-                sessions_new(settings->state_dir, tls_files_fingerprint(&files).text, lifetime_ms);
+            net->cache =
+                cache_new(settings->state_dir, tls_files_fingerprint(&files).text, lifetime_ms);
     }
     tls_files_free(&files);
     return ok;
@@ -160,9 +160,9 @@ void net_free(struct net *net)
         workers_free(net->workers);
         resolver_free(net->resolver);
     }
-    if (net->sessions) {
-        sessions_prune(net->sessions);
-        sessions_free(net->sessions);
+    if (net->cache) {
+        cache_prune(net->cache);
+        cache_free(net->cache);
     }
     if (net->endpoint)
         tls_endpoint_free(net->endpoint);

@@ -16,7 +16,7 @@ struct net {
     struct tls_endpoint *endpoint;
     struct net_identity identity;
     struct resolver *resolver;
-    struct sessions *sessions; /* or NULL */
+    struct cache *cache; /* or NULL */
     struct workers *workers;
     char *proxy;
     int64_t connect_timeout_ms;

@@ -1,4 +1,4 @@
-#include "trigger/net/sessions.h"
+#include "trigger/net/cache.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,7 +20,7 @@
 #define PRUNE_STAMP ".pruned"
 #define SUFFIX ".session"
 
-struct sessions {
+struct cache {
     char *state_dir;
     char *path;
     char *fingerprint;
@@ -37,33 +37,33 @@ static bool is_private(const struct stat *status)
     return status->st_uid == geteuid() && !(status->st_mode & (S_IRWXG | S_IRWXO));
 }
 
-static bool open_directory(struct sessions *sessions, struct error *error)
+static bool open_directory(struct cache *cache, struct error *error)
 {
-    if (sessions->fd >= 0)
+    if (cache->fd >= 0)
         return true;
-    int fd = open(sessions->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    int fd = open(cache->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
-        return error_errno(error, "%s", sessions->path);
+        return error_errno(error, "%s", cache->path);
     struct stat status;
     if (fstat(fd, &status) != 0 || !is_private(&status)) {
         close(fd);
-        return error_set(error, "%s must be yours alone, with mode 0700", sessions->path);
+        return error_set(error, "%s must be yours alone, with mode 0700", cache->path);
     }
-    sessions->fd = fd;
+    cache->fd = fd;
     return true;
 }
 
-bool sessions_check(struct sessions *sessions, struct error *error)
+bool cache_check(struct cache *cache, struct error *error)
 {
-    return sessions->fd >= 0 ||
-           (directory_make(sessions->state_dir, 0700, error) &&
-            directory_make(sessions->path, 0700, error) && open_directory(sessions, error));
+    return cache->fd >= 0 ||
+           (directory_make(cache->state_dir, 0700, error) &&
+            directory_make(cache->path, 0700, error) && open_directory(cache, error));
 }
 
 /* FNV-1a. It need only spread: the file itself says what it is bound to. */
-static struct file_name name_for(const struct sessions *sessions, const char *node)
+static struct file_name name_for(const struct cache *cache, const char *node)
 {
-    const char *const parts[] = {sessions->fingerprint, node};
+    const char *const parts[] = {cache->fingerprint, node};
     uint64_t hash = UINT64_C(14695981039346656037);
     for (size_t part = 0; part < COUNT_OF(parts); part++)
         for (const char *at = parts[part]; *at; at++)
@@ -73,9 +73,9 @@ static struct file_name name_for(const struct sessions *sessions, const char *no
     return name;
 }
 
-static json_t *read_record(const struct sessions *sessions, const char *name)
+static json_t *read_record(const struct cache *cache, const char *name)
 {
-    int fd = openat(sessions->fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    int fd = openat(cache->fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return NULL;
     struct stat status;
@@ -102,98 +102,96 @@ static bool is_younger(int64_t made_at, int64_t span_ms)
     return age_ms >= 0 && age_ms < span_ms;
 }
 
-bool sessions_find(struct sessions *sessions, const char *node, struct buffer *session)
+bool cache_find(struct cache *cache, const char *node, struct buffer *session)
 {
     struct error ignored;
-    if (!sessions->lifetime_ms || !open_directory(sessions, &ignored))
+    if (!cache->lifetime_ms || !open_directory(cache, &ignored))
         return false;
-    json_t *record = read_record(sessions, name_for(sessions, node).text);
+    json_t *record = read_record(cache, name_for(cache, node).text);
     bool found = wire_number(record, "v", 0) == FORMAT_VERSION && has_text(record, "node", node) &&
-                 has_text(record, "credentials", sessions->fingerprint) &&
-                 is_younger(wire_number(record, "made_at", 0), sessions->lifetime_ms) &&
+                 has_text(record, "credentials", cache->fingerprint) &&
+                 is_younger(wire_number(record, "made_at", 0), cache->lifetime_ms) &&
                  clock_wall_ms() < wire_number(record, "expires_at", 0) &&
                  wire_get_bytes(record, session);
     json_decref(record);
     return found;
 }
 
-void sessions_forget(struct sessions *sessions, const char *node)
+void cache_forget(struct cache *cache, const char *node)
 {
-    if (sessions->fd >= 0)
-        unlinkat(sessions->fd, name_for(sessions, node).text, 0);
+    if (cache->fd >= 0)
+        unlinkat(cache->fd, name_for(cache, node).text, 0);
 }
 
-void sessions_keep(struct sessions *sessions, const char *node, const char *session, size_t length,
-                   int64_t valid_until)
+void cache_keep(struct cache *cache, const char *node, const char *session, size_t length,
+                int64_t valid_until)
 {
     struct error ignored;
-    if (!sessions->lifetime_ms || !sessions_check(sessions, &ignored))
+    if (!cache->lifetime_ms || !cache_check(cache, &ignored))
         return;
     /* No rename, which makes ext4 write the file out: a reader passes over half a record. */
-    sessions_forget(sessions, node);
-    int fd = openat(sessions->fd, name_for(sessions, node).text,
-                    O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    cache_forget(cache, node);
+    int fd = openat(cache->fd, name_for(cache, node).text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                    0600);
     if (fd < 0)
         return;
     json_t *record = json_object();
     wire_set_number(record, "v", FORMAT_VERSION);
     wire_set_text(record, "node", node);
-    wire_set_text(record, "credentials", sessions->fingerprint);
+    wire_set_text(record, "credentials", cache->fingerprint);
     wire_set_number(record, "made_at", clock_wall_ms());
     wire_set_number(record, "expires_at", valid_until);
     wire_set_bytes(record, session, length);
     struct buffer line = {0};
     wire_format(&line, record);
     if (!file_write_all(fd, line.data, line.length))
-        sessions_forget(sessions, node);
+        cache_forget(cache, node);
     buffer_free(&line);
     json_decref(record);
     close(fd);
 }
 
-static bool file_is_younger(const struct sessions *sessions, const char *name, int64_t span_ms)
+static bool file_is_younger(const struct cache *cache, const char *name, int64_t span_ms)
 {
     struct stat status;
-    return fstatat(sessions->fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+    return fstatat(cache->fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
            is_younger(status.st_mtime * SECOND_MS, span_ms);
 }
 
-void sessions_prune(struct sessions *sessions)
+void cache_prune(struct cache *cache)
 {
-    int64_t every_ms =
-        sessions->lifetime_ms < PRUNE_EVERY_MS ? sessions->lifetime_ms : PRUNE_EVERY_MS;
+    int64_t every_ms = cache->lifetime_ms < PRUNE_EVERY_MS ? cache->lifetime_ms : PRUNE_EVERY_MS;
     struct error ignored;
-    if (!open_directory(sessions, &ignored) || file_is_younger(sessions, PRUNE_STAMP, every_ms))
+    if (!open_directory(cache, &ignored) || file_is_younger(cache, PRUNE_STAMP, every_ms))
         return;
-    int stamp =
-        openat(sessions->fd, PRUNE_STAMP, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    int stamp = openat(cache->fd, PRUNE_STAMP, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (stamp >= 0) {
         futimens(stamp, NULL);
         close(stamp);
     }
     struct strlist names = {0};
-    directory_list(sessions->path, &names, &ignored);
+    directory_list(cache->path, &names, &ignored);
     for (size_t at = 0; at < names.count; at++)
         if (text_ends(names.items[at], SUFFIX) &&
-            !file_is_younger(sessions, names.items[at], sessions->lifetime_ms))
-            unlinkat(sessions->fd, names.items[at], 0);
+            !file_is_younger(cache, names.items[at], cache->lifetime_ms))
+            unlinkat(cache->fd, names.items[at], 0);
     strlist_free(&names);
 }
 
-struct sessions *sessions_new(const char *state_dir, const char *fingerprint, int64_t lifetime_ms)
+struct cache *cache_new(const char *state_dir, const char *fingerprint, int64_t lifetime_ms)
 {
-    struct sessions *sessions = xcalloc(1, sizeof *sessions);
-    *sessions = (struct sessions){xstrdup(state_dir), xasprintf("%s/sessions", state_dir),
-                                  xstrdup(fingerprint), lifetime_ms, -1};
-    return sessions;
+    struct cache *cache = xcalloc(1, sizeof *cache);
+    *cache = (struct cache){xstrdup(state_dir), xasprintf("%s/sessions", state_dir),
+                            xstrdup(fingerprint), lifetime_ms, -1};
+    return cache;
 }
 
-void sessions_free(struct sessions *sessions)
+void cache_free(struct cache *cache)
 {
-    if (sessions->fd >= 0)
-        close(sessions->fd);
-    free(sessions->state_dir);
-    free(sessions->path);
-    free(sessions->fingerprint);
-    free(sessions);
+    if (cache->fd >= 0)
+        close(cache->fd);
+    free(cache->state_dir);
+    free(cache->path);
+    free(cache->fingerprint);
+    free(cache);
 }

@@ -12,17 +12,17 @@
 #include "common/buffer.h"
 #include "common/error.h"
 
-struct sessions;
+struct cache;
 
 /* Touches nothing yet. A lifetime of 0 finds and keeps nothing, and prunes everything. */
-struct sessions *sessions_new(const char *state_dir, const char *fingerprint, int64_t lifetime_ms);
+struct cache *cache_new(const char *state_dir, const char *fingerprint, int64_t lifetime_ms);
 /* Whether sessions can be kept. Makes the directory. */
-bool sessions_check(struct sessions *sessions, struct error *error);
+bool cache_check(struct cache *cache, struct error *error);
 /* `node` is any text that says whom a session is good for. */
-bool sessions_find(struct sessions *sessions, const char *node, struct buffer *session);
-void sessions_keep(struct sessions *sessions, const char *node, const char *session, size_t length,
-                   int64_t valid_until);
-void sessions_forget(struct sessions *sessions, const char *node);
+bool cache_find(struct cache *cache, const char *node, struct buffer *session);
+void cache_keep(struct cache *cache, const char *node, const char *session, size_t length,
+                int64_t valid_until);
+void cache_forget(struct cache *cache, const char *node);
 /* Removes those past their life, unless that was done lately. */
-void sessions_prune(struct sessions *sessions);
-void sessions_free(struct sessions *sessions);
+void cache_prune(struct cache *cache);
+void cache_free(struct cache *cache);
