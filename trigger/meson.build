@@ -1,16 +1,45 @@
-trigger_sources = []
+trigger_sources = files(
+  'cli/commands.c',
+  'cli/complete.c',
+  'cli/flags.c',
+  'cli/help.c',
+  'cli/options.c',
+  'commands/ask.c',
+  'commands/kick.c',
+  'commands/local.c',
+  'commands/revisit.c',
+  'commands/start.c',
+  'config.c',
+  'console.c',
+  'job/pace.c',
+  'job/record.c',
+  'job/reply.c',
+  'job/request.c',
+  'job/result.c',
+  'job/sweep.c',
+  'job/talk.c',
+  'job/tape.c',
+  'report/groups.c',
+  'report/lines.c',
+  'report/machine.c',
+  'report/progress.c',
+  'report/report.c',
+  'report/table.c',
+  'report/views.c',
+  'report/wording.c',
+  'signals.c',
+  'tool.c',
+)
 trigger_libraries = [common]
-foreach folder : ['targets', 'net']
-  if import('fs').exists(folder / 'meson.build')
-    subdir(folder)
-  endif
-endforeach
+subdir('net')
+subdir('targets')
 
-trigger = common
-if trigger_sources.length() > 0
-  trigger = declare_dependency(
-    link_with: static_library('trigger', trigger_sources,
-      implicit_include_directories: false, dependencies: trigger_libraries),
-    dependencies: trigger_libraries,
-  )
-endif
+trigger = declare_dependency(
+  link_with: static_library('trigger', trigger_sources,
+    implicit_include_directories: false, dependencies: trigger_libraries),
+  dependencies: trigger_libraries,
+)
+
+rouse = executable('rouse', 'main.c',
+  implicit_include_directories: false, dependencies: trigger, install: true)
+install_symlink('puppetrun', install_dir: get_option('bindir'), pointing_to: 'rouse')

@@ -1,0 +1,175 @@
+#include "trigger/cli/flags.h"
+
+#include <string.h>
+
+#include "common/clock.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "common/wire.h"
+#include "trigger/net/net.h"
+
+#define DELAY_MAX_MS (7 * DAY_MS)
+#define PASSES_MAX 100
+
+static bool check_text(const char *value, struct error *error)
+{
+    if (!*value)
+        return error_set(error, "the value is empty");
+    return text_is_plain(value) || error_set(error, "the value must be UTF-8 text on one line");
+}
+
+static bool check_path(const char *value, struct error *error)
+{
+    return *value || error_set(error, "the value is empty");
+}
+
+static bool check_reason(const char *value, struct error *error)
+{
+    if (strlen(value) > WIRE_REASON_MAX)
+        return error_set(error, "longer than %d bytes", WIRE_REASON_MAX);
+    return check_text(value, error);
+}
+
+static bool check_condition(const char *value, struct error *error)
+{
+    size_t name = strcspn(value, "!=");
+    if (!name || !(value[name] == '=' || text_starts(value + name, "!=")))
+        return error_set(error, "\"%s\" is neither fact=value nor fact!=value", value);
+    return check_text(value, error);
+}
+
+static bool check_time(const char *value, struct error *error)
+{
+    int64_t span_ms;
+    return units_duration(value, &span_ms, error);
+}
+
+static bool check_time_within(const char *value, int64_t least_ms, struct error *error)
+{
+    int64_t span_ms;
+    if (!units_duration(value, &span_ms, error))
+        return false;
+    return (span_ms >= least_ms && span_ms <= DELAY_MAX_MS) ||
+           error_set(error, "must be from %s to %s", units_span(least_ms).text,
+                     units_span(DELAY_MAX_MS).text);
+}
+
+static bool check_delay(const char *value, struct error *error)
+{
+    return check_time_within(value, 0, error);
+}
+
+static bool check_limit(const char *value, struct error *error)
+{
+    return check_time_within(value, 1, error);
+}
+
+static bool check_lease(const char *value, struct error *error)
+{
+    return check_time_within(value, SECOND_MS, error);
+}
+
+static bool check_share(const char *value, struct error *error)
+{
+    struct share share;
+    return units_share(value, &share, error);
+}
+
+static bool check_some(const char *value, struct error *error)
+{
+    struct share share;
+    return units_share(value, &share, error) &&
+           (share.amount > 0 || error_set(error, "must be more than 0"));
+}
+
+static bool check_passes(const char *value, struct error *error)
+{
+    int64_t number;
+    return units_number(value, 1, PASSES_MAX, &number, error);
+}
+
+static bool check_port(const char *value, struct error *error)
+{
+    int64_t number;
+    return units_number(value, 1, UINT16_MAX, &number, error);
+}
+
+const struct flag_row flag_table[FLAG_COUNT] = {
+    [FLAG_NOOP] = {"noop", .help = "report what Puppet would change, and change nothing",
+                   .heading = "Options"},
+    [FLAG_TAG] = {"tag", 't', "TAG", "apply only resources with this tag", check_text,
+                  .repeats = true},
+    [FLAG_SKIP_TAG] = {"skip-tag", 0, "TAG", "leave out resources with this tag", check_text,
+                       .repeats = true},
+    [FLAG_ENVIRONMENT] = {"environment", 0, "NAME", "use this Puppet environment",
+                          .check = check_text},
+    [FLAG_IGNORESCHEDULES] = {"ignoreschedules", .help = "apply resources outside their schedules"},
+    [FLAG_UNTIL_STABLE] = {"until-stable", 0, "N",
+                           "run again until nothing changes, at most N times in all",
+                           .check = check_passes},
+    [FLAG_WAIT_BACK] = {"wait-back", .help = "keep each host's slot until it has rebooted"},
+    [FLAG_FACT] = {"fact", 0, "NAME", "show this fact only, as a column", check_text,
+                   .repeats = true},
+    [FLAG_FOLLOW] = {"follow", 'f', .help = "wait for the hosts that are still running"},
+    [FLAG_FOR] = {"for", 0, "TIME", "how long the hold lasts unless renewed (default 30m)",
+                  .check = check_lease},
+    [FLAG_FORCE] = {"force", .help = "end the hold whoever took it"},
+    [FLAG_FOREGROUND] = {"foreground", 'f', .help = "wait for each run to end"},
+    [FLAG_TEST] = {"test", .help = "print the hosts and contact none"},
+    [FLAG_PING] = {"ping", 'P', .help = "no effect: a dead host always fails by itself"},
+    [FLAG_DEBUG] = {"debug", 'd', .help = "print the request on stderr"},
+    [FLAG_REASON] = {"reason", 0, "TEXT", "why, for the nodes' audit logs", .check = check_reason},
+    [FLAG_DRY_RUN] = {"dry-run", .help = "ask each node whether it would accept, and do nothing"},
+    [FLAG_YES] = {"yes", 'y', .help = "go ahead without asking"},
+
+    [FLAG_HOST] = {"host", 0, "HOST", "add this host", check_text, .repeats = true,
+                   .heading = "Targets"},
+    [FLAG_CLASS] = {"class", 'c', "GROUP", "add this group of the inventory", check_text,
+                    .repeats = true},
+    [FLAG_ALL] = {"all", 'a', .help = "add every host of the inventory"},
+    [FLAG_NO_FQDN] = {"no-fqdn", 'n', .help = "do not complete short names with the domain"},
+    [FLAG_PUPPETPORT] = {"puppetport", 0, "PORT", "the port of hosts that name none",
+                         .check = check_port},
+    [FLAG_INVENTORY] = {"inventory", 'i', "FILE", "use this inventory, not the configured one",
+                        check_path, .repeats = true},
+    [FLAG_EXCLUDE] = {"exclude", 'x', "TARGET", "leave these hosts out", check_path,
+                      .repeats = true},
+    [FLAG_WHERE] = {"where", 0, "FACT=VALUE",
+                    "only nodes with this fact; != negates, * is a wildcard", check_condition,
+                    .repeats = true},
+
+    [FLAG_PARALLEL] = {"parallel", 'p', "N|N%", "how many hosts at once", check_some,
+                       .key = "parallel", .heading = "Pacing"},
+    [FLAG_BATCH] = {"batch", 0, "N|N%", "finish this many hosts before starting more", check_some,
+                    .key = "batch"},
+    [FLAG_BATCH_WAIT] = {"batch-wait", 0, "TIME", "pause after the canary and between batches",
+                         check_time, .key = "batch_wait"},
+    [FLAG_CANARY] = {"canary", 0, "N|N%", "this many hosts must succeed before the rest start",
+                     check_share, .key = "canary"},
+    [FLAG_MAX_FAIL] = {"max-fail", 0, "N|N%", "start no more hosts once more than N have failed",
+                       check_share, .key = "max_fail"},
+    [FLAG_QUORUM] = {"quorum", 0, "N|N%", "go ahead only if this many hosts are ready", check_some,
+                     .key = "quorum"},
+
+    [FLAG_NO_WAIT] = {"no-wait", .help = "return once the nodes have accepted",
+                      .heading = "Waiting"},
+    [FLAG_IN] = {"in", 0, "TIME", "start this much later, and do not wait", .check = check_delay},
+    [FLAG_SPLAY] = {"splay", 0, "TIME", "start at random within this time, and do not wait",
+                    .check = check_delay},
+    [FLAG_TIMEOUT] = {"timeout", 0, "TIME", "how long to wait for each host; never ends a run",
+                      check_limit, .key = "timeout"},
+    [FLAG_CONNECT_TIMEOUT] = {"connect-timeout", 0, "TIME",
+                              "how long to wait for a connection (default 10s)", check_limit,
+                              .key = "connect_timeout"},
+
+    [FLAG_JSON] = {"json", .help = "print JSON Lines", .heading = "Output"},
+    [FLAG_STREAM] = {"stream", .help = "print \"host: line\" as it arrives, as pdsh does"},
+    [FLAG_OUTDIR] = {"outdir", 0, "DIR", "save HOST.stdout and HOST.stderr there",
+                     .check = check_path},
+
+    [FLAG_PROXY] = {"proxy", 0, "URL", "connect through socks5://HOST:PORT", net_check_proxy,
+                    .key = "proxy", .heading = "General"},
+    [FLAG_CONFIG] = {"config", 'c', "FILE", "read this rouse.conf", .check = check_path},
+    [FLAG_HELP] = {"help", 'h', .help = "show the help"},
+    [FLAG_VERSION] = {"version", 'V', .help = "show the version and the TLS library"},
+};

@@ -1,0 +1,78 @@
+/* Every flag of every command. Parsing, help, completion, the manual and rouse.conf read this. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/error.h"
+
+/* In the order of the help. */
+enum flag {
+    FLAG_NOOP,
+    FLAG_TAG,
+    FLAG_SKIP_TAG,
+    FLAG_ENVIRONMENT,
+    FLAG_IGNORESCHEDULES,
+    FLAG_UNTIL_STABLE,
+    FLAG_WAIT_BACK,
+    FLAG_FACT,
+    FLAG_FOLLOW,
+    FLAG_FOR,
+    FLAG_FORCE,
+    FLAG_FOREGROUND,
+    FLAG_TEST,
+    FLAG_PING,
+    FLAG_DEBUG,
+    FLAG_REASON,
+    FLAG_DRY_RUN,
+    FLAG_YES,
+
+    FLAG_HOST,
+    FLAG_CLASS,
+    FLAG_ALL,
+    FLAG_NO_FQDN,
+    FLAG_PUPPETPORT,
+    FLAG_INVENTORY,
+    FLAG_EXCLUDE,
+    FLAG_WHERE,
+
+    FLAG_PARALLEL,
+    FLAG_BATCH,
+    FLAG_BATCH_WAIT,
+    FLAG_CANARY,
+    FLAG_MAX_FAIL,
+    FLAG_QUORUM,
+
+    FLAG_NO_WAIT,
+    FLAG_IN,
+    FLAG_SPLAY,
+    FLAG_TIMEOUT,
+    FLAG_CONNECT_TIMEOUT,
+
+    FLAG_JSON,
+    FLAG_STREAM,
+    FLAG_OUTDIR,
+
+    FLAG_PROXY,
+    FLAG_CONFIG,
+    FLAG_HELP,
+    FLAG_VERSION,
+};
+#define FLAG_COUNT (FLAG_VERSION + 1)
+
+/* A set of flags is the sum of these. */
+#define FLAG(name) (UINT64_C(1) << FLAG_##name)
+#define FLAGS_HAVE(set, flag) (((set) >> (flag)) & 1)
+
+struct flag_row {
+    const char *name;
+    char letter;
+    const char *value; /* what the help calls its value; NULL for a switch */
+    const char *help;
+    bool (*check)(const char *value, struct error *error);
+    bool repeats;        /* otherwise the last one given counts */
+    const char *key;     /* its default in the [trigger] section */
+    const char *heading; /* opens a part of the help */
+};
+
+extern const struct flag_row flag_table[FLAG_COUNT];

@@ -1,0 +1,133 @@
+#include "trigger/commands/ask.h"
+
+#include <string.h>
+
+#include "common/clock.h"
+#include "common/files.h"
+#include "common/wire.h"
+#include "trigger/commands/commands.h"
+#include "trigger/job/request.h"
+#include "trigger/job/sweep.h"
+#include "trigger/report/machine.h"
+
+int ask_hosts(struct tool *tool, json_t *request, const struct view *view,
+              const struct buffer *upload)
+{
+    struct error error;
+    struct sweep sweep = sweep_new(tool, request);
+    sweep.plan.upload = upload;
+    if (request_check(request, &error) && tool_connect(tool, &error))
+        sweep.report = report_new(tool, &(struct report_plan){.view = view}, &error);
+    if (sweep.report)
+        sweep_run(&sweep);
+    json_decref(request);
+    return sweep.report ? report_finish(sweep.report) : tool_refuse(&error);
+}
+
+static int read_from_hosts(struct tool *tool, const char *operation, const struct view *view)
+{
+    struct error error;
+    if (!tool_select(tool, 0, &error))
+        return tool_refuse(&error);
+    json_t *request = request_new(operation, &tool->options);
+    request_set_list(request, "names", &tool->options.given[FLAG_FACT]);
+    return ask_hosts(tool, request, view, NULL);
+}
+
+int command_ping(struct tool *tool)
+{
+    return read_from_hosts(tool, "ping", NULL);
+}
+
+int command_status(struct tool *tool)
+{
+    return read_from_hosts(tool, "status", &view_status);
+}
+
+int command_facts(struct tool *tool)
+{
+    bool chosen = option_given(&tool->options, FLAG_FACT);
+    return read_from_hosts(tool, "facts", chosen ? &view_chosen_facts : &view_all_facts);
+}
+
+int command_actions(struct tool *tool)
+{
+    return read_from_hosts(tool, "actions", &view_actions);
+}
+
+static void print_identity(const struct net_identity *identity, const char *file)
+{
+    struct buffer text = {0};
+    buffer_printf(&text, "%s\n", identity->name);
+    if (*identity->role)
+        buffer_printf(&text, "  role         %s\n", identity->role);
+    buffer_printf(&text, "  certificate  %s\n  issued by    %s\n  serial       %s\n", file,
+                  identity->issuer, identity->serial);
+    buffer_printf(&text, "  %s      %s\n",
+                  identity->cert_expires_at < clock_wall_ms() ? "EXPIRED" : "expires",
+                  clock_date(identity->cert_expires_at).text);
+    if (identity->crl_expires_at)
+        buffer_printf(&text, "  CRL expires  %s\n", clock_date(identity->crl_expires_at).text);
+    console_flush(CHANNEL_OUT, &text);
+}
+
+int command_whoami(struct tool *tool)
+{
+    struct error error;
+    if (tool->options.words.count)
+        return read_from_hosts(tool, "ping", &view_caller);
+    if (!tool_connect(tool, &error))
+        return tool_refuse(&error);
+    const struct net_identity *identity = net_identity(tool->net);
+    if (!option_given(&tool->options, FLAG_JSON)) {
+        print_identity(identity, tool->config.tls.cert);
+        return STATUS_GOOD;
+    }
+    json_t *line = json_pack("{s:s}", "type", "identity");
+    wire_set_text(line, "name", identity->name);
+    wire_set_text(line, "role", *identity->role ? identity->role : NULL);
+    wire_set_text(line, "certificate", tool->config.tls.cert);
+    wire_set_text(line, "issuer", identity->issuer);
+    wire_set_text(line, "serial", identity->serial);
+    wire_set_number(line, "cert_expires_at", identity->cert_expires_at);
+    if (identity->crl_expires_at)
+        wire_set_number(line, "crl_expires_at", identity->crl_expires_at);
+    machine_print(line);
+    return STATUS_GOOD;
+}
+
+static bool read_crl(const char *path, struct buffer *bytes, struct error *error)
+{
+    if (!file_read(path, WIRE_CRL_MAX, bytes, error))
+        return false;
+    if (!bytes->length)
+        return error_set(error, "%s is empty", path);
+    /* The CA's key lies beside its CRL, one slip of the completion key away. */
+    static const char secret[] = "PRIVATE KEY-----";
+    return !memmem(bytes->data, bytes->length, secret, strlen(secret)) ||
+           error_set(error, "%s holds a private key, and was sent to nobody", path);
+}
+
+int command_push_crl(struct tool *tool)
+{
+    struct error error;
+    struct buffer bytes = {0};
+    if (!tool_select(tool, 1, &error) || !read_crl(tool->options.words.items[0], &bytes, &error)) {
+        buffer_free(&bytes);
+        return tool_refuse(&error);
+    }
+    struct buffer lines = {0};
+    for (size_t at = 0; at < bytes.length; at += WIRE_CHUNK_MAX) {
+        size_t left = bytes.length - at;
+        json_t *line = json_object();
+        wire_set_bytes(line, bytes.data + at, left < WIRE_CHUNK_MAX ? left : WIRE_CHUNK_MAX);
+        wire_format(&lines, line);
+        json_decref(line);
+    }
+    json_t *request = request_new("crl", &tool->options);
+    wire_set_number(request, "size", (int64_t)bytes.length);
+    buffer_free(&bytes);
+    int status = ask_hosts(tool, request, NULL, &lines);
+    buffer_free(&lines);
+    return status;
+}

@@ -1,0 +1,418 @@
+/*
+ * show, cancel and retry: a job that was started earlier, from its record and from the nodes. A
+ * node that cannot be asked leaves its host open, and an open host is never run again.
+ */
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/wire.h"
+#include "trigger/commands/commands.h"
+#include "trigger/commands/start.h"
+#include "trigger/job/request.h"
+#include "trigger/job/sweep.h"
+#include "trigger/signals.h"
+#include "trigger/targets/fold.h"
+
+#define NOT_RECORDED SIZE_MAX
+#define ALIVE_POLL_MS 200
+
+enum purpose {
+    PURPOSE_SHOW,
+    PURPOSE_CANCEL,
+    PURPOSE_RETRY,
+};
+
+struct revisit {
+    struct tool *tool;
+    enum purpose purpose;
+    struct jobid job;
+    struct past past;      /* without a header if there is no record */
+    struct record *record; /* only once the job's own process is gone */
+    /* One for each host of the tool: */
+    size_t *places; /* its number in the record */
+    bool *left_out;
+    bool *described; /* it said what the request was */
+    enum outcome *outcomes;
+
+    json_t *request; /* as the nodes describe it */
+    bool disputed;
+};
+
+static bool find_job(struct revisit *revisit, struct error *error)
+{
+    const struct tool *tool = revisit->tool;
+    const struct strlist *words = &tool->options.words;
+    if (!words->count)
+        return error_set(error, "no job; give its id, or \"last\"");
+    if (strcmp(words->items[0], "last") != 0)
+        return jobid_parse(words->items[0], &revisit->job) ||
+               error_set(error, "\"%s\" is neither a job id nor \"last\"; see \"rouse jobs\"",
+                         words->items[0]);
+    struct strlist ids = {0};
+    records_list(tool->config.state_dir, 1, &ids);
+    bool found = ids.count && jobid_parse(ids.items[0], &revisit->job);
+    strlist_free(&ids);
+    return found || error_set(error, "there is no last job: none is recorded here");
+}
+
+static bool load(struct revisit *revisit, struct error *error)
+{
+    const struct tool *tool = revisit->tool;
+    past_free(&revisit->past);
+    if (past_load(&revisit->past, tool->config.state_dir, &revisit->job, error))
+        return true;
+    bool absent = errno == ENOENT;
+    past_free(&revisit->past);
+    if (tool->options.words.count > 1)
+        return true;
+    if (absent)
+        error_set(error, "job %s is not recorded here", revisit->job.text);
+    return error_set(error, "%s; name its targets to ask the nodes", error->text);
+}
+
+/* Hosts that the roll-out has yet to reach know nothing of it, so it is followed from here. */
+static bool await_rollout(struct revisit *revisit, struct error *error)
+{
+    const struct past *past = &revisit->past;
+    bool reached_all = true;
+    for (size_t i = 0; i < past->hosts.count; i++)
+        reached_all = reached_all && (past->fates[i].sent || past->fates[i].result);
+    if (!past->alive || (reached_all && past->hosts.count == 1))
+        return true;
+    console_note("waiting for the roll-out to end");
+    while (records_alive(revisit->tool->config.state_dir, revisit->job.text))
+        poll(NULL, 0, ALIVE_POLL_MS);
+    return load(revisit, error);
+}
+
+/* A new object with a member for each host, holding its number. */
+static json_t *index_hosts(const struct hosts *hosts)
+{
+    json_t *index = json_object();
+    for (size_t i = 0; i < hosts->count; i++)
+        wire_set_number(index, hosts->items[i].name, (int64_t)i);
+    return index;
+}
+
+static bool take_recorded_hosts(struct revisit *revisit, struct error *error)
+{
+    struct tool *tool = revisit->tool;
+    struct selection selection = tool_selection(tool);
+    selection.targets = selection.excluded;
+    selection.excluded = (struct strlist){0};
+    struct hosts excluded = {0};
+    if (selection.targets.count && !select_hosts(&selection, &excluded, error))
+        return false;
+    json_t *index = index_hosts(&excluded);
+    for (size_t i = 0; i < revisit->past.hosts.count; i++)
+        if (!json_object_get(index, revisit->past.hosts.items[i].name))
+            hosts_add(&tool->hosts, &revisit->past.hosts.items[i]);
+    json_decref(index);
+    hosts_free(&excluded);
+    return tool->hosts.count || error_set(error, "-x leaves none of the job's hosts");
+}
+
+static bool choose_hosts(struct revisit *revisit, struct error *error)
+{
+    struct tool *tool = revisit->tool;
+    bool named = tool->options.words.count > 1;
+    if (!(named ? tool_select(tool, 1, error) : take_recorded_hosts(revisit, error)))
+        return false;
+    size_t count = tool->hosts.count;
+    revisit->places = xcalloc(count, sizeof *revisit->places);
+    revisit->left_out = xcalloc(count, sizeof *revisit->left_out);
+    revisit->described = xcalloc(count, sizeof *revisit->described);
+    revisit->outcomes = xcalloc(count, sizeof *revisit->outcomes);
+    json_t *index = index_hosts(&revisit->past.hosts);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        int64_t place = wire_number(index, tool->hosts.items[i].name, -1);
+        revisit->places[i] = place < 0 ? NOT_RECORDED : (size_t)place;
+        if (place < 0 && revisit->past.header && revisit->purpose == PURPOSE_RETRY)
+            ok = error_set(error, "%s was not a target of job %s", tool->hosts.items[i].name,
+                           revisit->job.text);
+    }
+    json_decref(index);
+    return ok;
+}
+
+static bool begin(struct revisit *revisit, struct error *error)
+{
+    struct tool *tool = revisit->tool;
+    if (!find_job(revisit, error) || !load(revisit, error) ||
+        (option_given(&tool->options, FLAG_FOLLOW) && !await_rollout(revisit, error)) ||
+        !choose_hosts(revisit, error) || !tool_connect(tool, error))
+        return false;
+    if (revisit->past.header && !revisit->past.alive)
+        revisit->record = record_reopen(tool->config.state_dir, &revisit->job);
+    return true;
+}
+
+static void end(struct revisit *revisit)
+{
+    record_close(revisit->record);
+    past_free(&revisit->past);
+    json_decref(revisit->request);
+    free(revisit->places);
+    free(revisit->left_out);
+    free(revisit->described);
+    free(revisit->outcomes);
+}
+
+static bool is_hold(const struct revisit *revisit)
+{
+    const char *operation = wire_text(json_object_get(revisit->past.header, "request"), "op");
+    return operation && strcmp(operation, "start") != 0;
+}
+
+/* Fills in what the record says, and returns whether the node must be asked as well. */
+static bool must_ask(const struct revisit *revisit, size_t host, struct result *recorded)
+{
+    const struct past *past = &revisit->past;
+    size_t place = revisit->places[host];
+    if (place == NOT_RECORDED)
+        return true;
+    bool final = past_result(past, place, recorded);
+    if (revisit->purpose == PURPOSE_CANCEL)
+        return !final || (is_hold(revisit) && recorded->outcome == OUTCOME_OK);
+    if (final)
+        return revisit->purpose == PURPOSE_SHOW && !past_has_output(past, place);
+    return past->fates[place].sent || !past->alive;
+}
+
+static void adjust(void *context, size_t host, struct talk_plan *plan)
+{
+    const struct revisit *revisit = context;
+    size_t place = revisit->places[host];
+    plan->was_volatile = place != NOT_RECORDED && revisit->past.fates[place].is_volatile;
+    /* Settling keeps the job from starting, which a look must not do to a roll-out under way. */
+    if (revisit->purpose == PURPOSE_SHOW)
+        plan->settle = place != NOT_RECORDED && !revisit->past.alive;
+    else
+        plan->settle = revisit->purpose == PURPOSE_RETRY;
+}
+
+static void on_accepted(void *context, size_t host, const json_t *line)
+{
+    static const char *const members[] = {"action", "params", "until_stable"};
+    struct revisit *revisit = context;
+    if (!wire_text(line, "action"))
+        return;
+    json_t *request = json_object();
+    for (size_t i = 0; i < COUNT_OF(members); i++)
+        json_object_set(request, members[i], json_object_get(line, members[i]));
+    json_t *reason =
+        json_incref(json_object_get(revisit->request ? revisit->request : line, "reason"));
+    json_object_set_new(request, "reason", reason);
+    revisit->described[host] = true;
+    revisit->disputed |= revisit->request && !json_equal(revisit->request, request);
+    json_decref(revisit->request);
+    revisit->request = request;
+}
+
+/* The node was asked, and did not say what became of the job. */
+static void fall_back(const struct revisit *revisit, size_t place, struct result *result)
+{
+    struct result recorded = {0};
+    bool final = past_result(&revisit->past, place, &recorded);
+    if (outcome_kind(recorded.outcome) == OUTCOME_KIND_OPEN ||
+        recorded.outcome == OUTCOME_STARTED || (final && is_hold(revisit))) {
+        const char *cause = result->message ? result->message : "it has no record of the job";
+        if (result->outcome == OUTCOME_UNKNOWN)
+            result_set(&recorded, OUTCOME_UNKNOWN, "%s", cause);
+        else
+            result_set(&recorded, OUTCOME_UNKNOWN, "cannot ask the node (%s): %s",
+                       outcome_name(result->outcome), cause);
+    }
+    result_free(result);
+    *result = recorded;
+}
+
+static void on_result(void *context, size_t host, struct result *result)
+{
+    struct revisit *revisit = context;
+    size_t place = revisit->places[host];
+    bool answered = result->about_job;
+    if (place != NOT_RECORDED && answered)
+        record_result(revisit->record, place, result);
+    else if (place != NOT_RECORDED)
+        fall_back(revisit, place, result);
+    revisit->outcomes[host] = answered || place != NOT_RECORDED ? result->outcome : OUTCOME_UNKNOWN;
+}
+
+/* Gives every host its outcome. `report` may be NULL. */
+static void gather(struct revisit *revisit, struct report *report)
+{
+    struct tool *tool = revisit->tool;
+    for (size_t host = 0; host < tool->hosts.count; host++) {
+        struct result recorded = {0};
+        revisit->left_out[host] = !must_ask(revisit, host, &recorded);
+        revisit->outcomes[host] = recorded.outcome;
+        if (revisit->left_out[host] && report)
+            report_result(report, host, &recorded);
+        result_free(&recorded);
+    }
+    json_t *request =
+        request_new(revisit->purpose == PURPOSE_CANCEL ? "cancel" : "show", &tool->options);
+    json_object_del(request, "where"); /* those two are for the job that a retry starts */
+    json_object_del(request, "dry_run");
+    wire_set_text(request, "job", revisit->job.text);
+    if (option_given(&tool->options, FLAG_FOLLOW))
+        json_object_set_new(request, "wait", json_true());
+    struct sweep sweep = sweep_new(tool, request);
+    if (revisit->purpose == PURPOSE_RETRY)
+        sweep.rules.window = SWEEP_WIDE;
+    sweep.plan.kind = TALK_REVISIT;
+    sweep.plan.job = &revisit->job;
+    sweep.left_out = revisit->left_out;
+    sweep.report = report;
+    sweep.adjust = adjust;
+    sweep.on_accepted = on_accepted;
+    sweep.on_result = on_result;
+    sweep.context = revisit;
+    sweep_run(&sweep);
+    json_decref(request);
+}
+
+static int show_or_cancel(struct tool *tool, enum purpose purpose)
+{
+    struct revisit revisit = {tool, .purpose = purpose};
+    struct error error;
+    struct report *report = NULL;
+    if (begin(&revisit, &error)) {
+        struct report_plan plan = {&revisit.job, .recorded = revisit.past.header != NULL,
+                                   .repeatable = !is_hold(&revisit)};
+        report = report_new(tool, &plan, &error);
+    }
+    if (report)
+        gather(&revisit, report);
+    int status = report ? report_finish(report) : tool_refuse(&error);
+    end(&revisit);
+    return status;
+}
+
+int command_show(struct tool *tool)
+{
+    return show_or_cancel(tool, PURPOSE_SHOW);
+}
+
+int command_cancel(struct tool *tool)
+{
+    return show_or_cancel(tool, PURPOSE_CANCEL);
+}
+
+static json_t *repeat_request(const struct revisit *revisit)
+{
+    static const char *const members[] = {"action", "params", "until_stable", "reason", "where"};
+    const json_t *first =
+        revisit->past.header ? json_object_get(revisit->past.header, "request") : revisit->request;
+    json_t *request = request_new("start", &revisit->tool->options);
+    /* A new --where narrows the job further, and never widens it. */
+    json_array_extend(json_object_get(request, "where"), json_object_get(first, "where"));
+    for (size_t i = 0; i < COUNT_OF(members); i++)
+        if (!json_object_get(request, members[i]))
+            json_object_set(request, members[i], json_object_get(first, members[i]));
+    return request;
+}
+
+/* Leaves the tool with the hosts to be run again. Returns how many are still open. */
+static size_t keep_unsuccessful(struct revisit *revisit, bool *all_described)
+{
+    struct hosts *hosts = &revisit->tool->hosts;
+    struct hosts again = {0};
+    const char **open = NULL;
+    size_t open_count = 0;
+    *all_described = true;
+    for (size_t host = 0; host < hosts->count; host++) {
+        enum outcome_kind kind = outcome_kind(revisit->outcomes[host]);
+        if (kind == OUTCOME_KIND_OPEN) {
+            *ARRAY_PUSH(open, open_count) = hosts->items[host].name;
+        } else if (kind != OUTCOME_KIND_GOOD) {
+            hosts_add(&again, &hosts->items[host]);
+            *all_described = *all_described && revisit->described[host];
+        }
+    }
+    if (open_count) {
+        char *names = fold_names(open, open_count);
+        console_note("not retrying %s: the job is still running or unknown there", names);
+        free(names);
+    }
+    free(open);
+    hosts_free(hosts);
+    *hosts = again;
+    return open_count;
+}
+
+/* Without a record, the request is the word of nodes, and one must not pick what others run. */
+static bool vouch_for(const struct revisit *revisit, const json_t *request, bool all_described,
+                      struct error *error)
+{
+    struct tool *tool = revisit->tool;
+    if (!wire_text(request, "action"))
+        return error_set(error, "nothing says what job %s asked for", revisit->job.text);
+    if (revisit->past.header)
+        return true;
+    if (revisit->disputed)
+        return error_set(error, "the nodes disagree on what job %s asked for", revisit->job.text);
+    if (all_described || option_given(&tool->options, FLAG_YES))
+        return true;
+    if (console_can_ask())
+        return start_confirm(tool, request, error) &&
+               options_set(&tool->options, FLAG_YES, "", error);
+    struct buffer words = {0};
+    request_describe(&words, request);
+    error_set(error,
+              "some hosts never had the job, which others say was \"%s\"; confirm with --yes",
+              words.data);
+    buffer_free(&words);
+    return false;
+}
+
+static bool may_retry(struct revisit *revisit, struct error *error)
+{
+    if (is_hold(revisit))
+        return error_set(error, "job %s is a hold; take a new one", revisit->job.text);
+    if (revisit->past.alive)
+        return error_set(error, "job %s is still being rolled out", revisit->job.text);
+    start_recall_flags(&revisit->tool->options, revisit->past.header);
+    return start_check_flags(&revisit->tool->options, error);
+}
+
+static int retry(struct revisit *revisit)
+{
+    struct tool *tool = revisit->tool;
+    struct error error;
+    if (!begin(revisit, &error) || !may_retry(revisit, &error))
+        return tool_refuse(&error);
+    gather(revisit, NULL);
+    if (signals_first())
+        return STATUS_SIGNALLED + signals_first();
+    bool all_described;
+    size_t open = keep_unsuccessful(revisit, &all_described);
+    if (!tool->hosts.count) {
+        console_note("nothing to retry%s", open ? "" : ": every host succeeded");
+        return open ? STATUS_NOT_GOOD : STATUS_NOTHING_SENT;
+    }
+    /* A count that suited the whole job cannot ask for more hosts than are left. */
+    struct share quorum;
+    if (option_share(&tool->options, FLAG_QUORUM, &quorum) &&
+        pace_at_least(quorum, tool->hosts.count) > tool->hosts.count)
+        options_set(&tool->options, FLAG_QUORUM, "100%", &error);
+    json_t *request = repeat_request(revisit);
+    if (!vouch_for(revisit, request, all_described, &error)) {
+        json_decref(request);
+        return tool_refuse(&error);
+    }
+    int status = start_job(tool, request);
+    return status == STATUS_GOOD && open ? STATUS_NOT_GOOD : status;
+}
+
+int command_retry(struct tool *tool)
+{
+    struct revisit revisit = {tool, .purpose = PURPOSE_RETRY};
+    int status = retry(&revisit);
+    end(&revisit);
+    return status;
+}

@@ -1,0 +1,27 @@
+/* Starting a job: what `run`, `do`, `retry` and `kick` share. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "common/error.h"
+#include "common/jobid.h"
+#include "trigger/job/record.h"
+#include "trigger/tool.h"
+
+/* How many convergence runs go at once by default, which a Puppet server can bear. */
+#define START_RUN_WINDOW 10
+
+/* Refuses flags that contradict each other. */
+bool start_check_flags(const struct options *options, struct error *error);
+/* Sends a `start` request to the tool's hosts. Takes over `request`, and returns the status. */
+int start_job(struct tool *tool, json_t *request);
+/* Asks a person at the terminal whether the request is to go to the tool's hosts. */
+bool start_confirm(const struct tool *tool, const json_t *request, struct error *error);
+/* Writes the record of a new job on the tool's hosts, and prunes old ones. */
+struct record *start_record(struct tool *tool, const struct jobid *job, json_t *request,
+                            struct error *error);
+/* Takes up the pacing flags in a record's header, except those given anew. */
+void start_recall_flags(struct options *options, const json_t *header);
+/* Sets `given` to whether ROUSE_HOLD names a hold. */
+bool start_inherited_hold(struct jobid *hold, bool *given, struct error *error);

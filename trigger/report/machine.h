@@ -1,0 +1,19 @@
+/* Results for programs: JSON Lines on stdout (docs/results.md), and files under --outdir. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "common/error.h"
+#include "common/jobid.h"
+#include "trigger/job/result.h"
+
+/* One line in ASCII, so that it cannot drive a terminal. Takes over `line`. */
+void machine_print(json_t *line);
+/* `job` may be NULL. */
+void machine_print_result(const struct jobid *job, const char *host, const struct result *result);
+void machine_print_summary(const struct jobid *job, const size_t counts[OUTCOME_COUNT]);
+/* A new object with the counts that are not 0. */
+json_t *machine_counts(const size_t counts[OUTCOME_COUNT]);
+bool machine_save_output(const char *directory, const char *host, const struct result *result,
+                         struct error *error);

@@ -1,0 +1,110 @@
+#include "trigger/tool.h"
+
+#include "common/words.h"
+#include "trigger/console.h"
+#include "trigger/job/tape.h"
+#include "trigger/signals.h"
+
+#define PACING                                                                                     \
+    (FLAG(PARALLEL) | FLAG(BATCH) | FLAG(BATCH_WAIT) | FLAG(CANARY) | FLAG(MAX_FAIL) | FLAG(QUORUM))
+
+bool tool_configure(struct tool *tool, struct error *error)
+{
+    struct options *options = &tool->options;
+    if (!config_load(&tool->config, option_text(options, FLAG_CONFIG), error))
+        return false;
+    for (int flag = 0; flag < FLAG_COUNT; flag++)
+        if (!FLAGS_HAVE(PACING, flag) || (options->command && options->command->paced))
+            options->defaults[flag] = tool->config.defaults[flag];
+    tape_spool_in(tool->config.state_dir);
+    return true;
+}
+
+struct selection tool_selection(const struct tool *tool)
+{
+    const struct options *options = &tool->options;
+    return (struct selection){
+        .excluded = options->given[FLAG_EXCLUDE],
+        .sources = option_given(options, FLAG_INVENTORY) ? options->given[FLAG_INVENTORY]
+                                                         : tool->config.inventory,
+        .domain = option_given(options, FLAG_NO_FQDN) ? NULL : tool->config.domain,
+        .port = (int)option_number(options, FLAG_PUPPETPORT, tool->config.port),
+        .timeout_ms = tool->config.inventory_timeout_ms,
+    };
+}
+
+bool tool_select(struct tool *tool, size_t first, struct error *error)
+{
+    const struct strlist *words = &tool->options.words;
+    const struct command *command = tool->options.command;
+    if (words->count <= first)
+        return error_set(error, "no targets; usage: rouse %s %s", command->name, command->usage);
+    struct selection selection = tool_selection(tool);
+    selection.targets = (struct strlist){words->items + first, words->count - first};
+    return select_hosts(&selection, &tool->hosts, error);
+}
+
+bool tool_net_settings(struct tool *tool, struct net_settings *settings, struct error *error)
+{
+    if (!config_complete_tls(&tool->config, error))
+        return false;
+    *settings = (struct net_settings){
+        .tls = tool->config.tls,
+        .state_dir = tool->config.state_dir,
+        .proxy = option_text(&tool->options, FLAG_PROXY),
+        .connect_timeout_ms =
+            option_span_ms(&tool->options, FLAG_CONNECT_TIMEOUT, NET_CONNECT_TIMEOUT_MS),
+        .session_lifetime_ms = tool->config.session_lifetime_ms,
+        .workers = tool->config.workers,
+    };
+    return true;
+}
+
+bool tool_connect(struct tool *tool, struct error *error)
+{
+    for (size_t i = 0; i < tool->hosts.count; i++) {
+        const struct host *host = &tool->hosts.items[i];
+        if (host->proxy && !net_check_proxy(host->proxy, error))
+            return error_set(error, "the proxy of %s: %s", host->name, error->text);
+    }
+    if (tool->net)
+        return true;
+    struct net_settings settings;
+    if (!tool_net_settings(tool, &settings, error))
+        return false;
+    if (!tool->base && !(tool->base = event_base_new()))
+        return error_errno(error, "cannot start the event loop");
+    tool->net = net_new(tool->base, &settings, error);
+    return tool->net != NULL;
+}
+
+int tool_refuse(const struct error *error)
+{
+    console_note("%s", error->text);
+    return STATUS_NOTHING_SENT;
+}
+
+char *tool_command_line(const struct tool *tool)
+{
+    static const enum flag lasting[] = {FLAG_CONFIG, FLAG_PROXY};
+    struct buffer line = {0};
+    buffer_add_text(&line, "rouse");
+    for (size_t i = 0; i < COUNT_OF(lasting); i++) {
+        if (!option_given(&tool->options, lasting[i]))
+            continue;
+        buffer_add_text(&line, lasting[i] == FLAG_CONFIG ? " -c " : " --proxy ");
+        words_quote(&line, option_text(&tool->options, lasting[i]));
+    }
+    return buffer_take(&line);
+}
+
+void tool_free(struct tool *tool)
+{
+    net_free(tool->net);
+    signals_free();
+    if (tool->base)
+        event_base_free(tool->base);
+    hosts_free(&tool->hosts);
+    config_free(&tool->config);
+    options_free(&tool->options);
+}
