@@ -119,7 +119,7 @@ uint32_t channel_keep_session(void *context, const unsigned char *handle,
     if (!session_is_valid(&session, session.made_at))
         return 0;
     session.secret = *secret;
-    sessions_keep(&endpoint->sessions, handle, &session);
+    tls_sessions_keep(&endpoint->sessions, handle, &session);
     return (uint32_t)((session.valid_until - session.made_at + SECOND_MS - 1) / SECOND_MS);
 }
 
@@ -132,7 +132,7 @@ const struct buffer *channel_find_session(void *context, const unsigned char *ha
         return NULL;
     channel->looked_up = true;
     memcpy(channel->handle, handle, MBED_HANDLE_SIZE);
-    const struct session *found = sessions_find(&endpoint->sessions, handle);
+    const struct session *found = tls_sessions_find(&endpoint->sessions, handle);
     channel->may_resume = found && found->tls13 == mbed_is_tls13(&channel->ssl);
     if (!found || !channel->may_resume)
         return NULL;

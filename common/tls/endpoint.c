@@ -38,7 +38,7 @@ void tls_endpoint_free(struct tls_endpoint *endpoint)
 {
     if (!endpoint)
         return;
-    sessions_free(&endpoint->sessions);
+    tls_sessions_free(&endpoint->sessions);
     mbedtls_ssl_config_free(&endpoint->config);
     free(endpoint);
 }

@@ -33,8 +33,8 @@ static void forget(struct kept_session **link)
     free(kept);
 }
 
-void sessions_keep(struct sessions *table, const unsigned char handle[MBED_HANDLE_SIZE],
-                   const struct session *session)
+void tls_sessions_keep(struct sessions *table, const unsigned char handle[MBED_HANDLE_SIZE],
+                       const struct session *session)
 {
     size_t all = 1, same = 1;
     int64_t now = clock_wall_ms();
@@ -58,8 +58,8 @@ void sessions_keep(struct sessions *table, const unsigned char handle[MBED_HANDL
     table->first = kept;
 }
 
-const struct session *sessions_find(struct sessions *table,
-                                    const unsigned char handle[MBED_HANDLE_SIZE])
+const struct session *tls_sessions_find(struct sessions *table,
+                                        const unsigned char handle[MBED_HANDLE_SIZE])
 {
     /* A handle is no secret: it crosses the network in the clear. */
     struct kept_session **link = &table->first;
@@ -78,7 +78,7 @@ const struct session *sessions_find(struct sessions *table,
     return &kept->session;
 }
 
-void sessions_free(struct sessions *table)
+void tls_sessions_free(struct sessions *table)
 {
     while (table->first)
         forget(&table->first);

@@ -30,12 +30,12 @@ struct sessions {
 bool session_is_valid(const struct session *session, int64_t now);
 
 /* Copies the session, making room if need be. */
-void sessions_keep(struct sessions *table, const unsigned char handle[MBED_HANDLE_SIZE],
-                   const struct session *session);
+void tls_sessions_keep(struct sessions *table, const unsigned char handle[MBED_HANDLE_SIZE],
+                       const struct session *session);
 /* A valid session, until the next call, or NULL. */
-const struct session *sessions_find(struct sessions *table,
-                                    const unsigned char handle[MBED_HANDLE_SIZE]);
-void sessions_free(struct sessions *table);
+const struct session *tls_sessions_find(struct sessions *table,
+                                        const unsigned char handle[MBED_HANDLE_SIZE]);
+void tls_sessions_free(struct sessions *table);
 
 /* A client's stored form, which is good only for that host and this version of the library. */
 void session_export(const struct session *session, const char *host, struct buffer *out);
