@@ -18,7 +18,7 @@ has_systemd() {
 
 # unit_property PROPERTY SERVICE
 unit_property() {
-    shown=$(systemctl show --property="$1" -- "$2.service") || fail "systemd does not answer"
+    shown=$(systemctl show --property="$1" -- "$2.service") || fail "could not ask systemd about $2"
     printf '%s\n' "${shown#*=}"
 }
 

@@ -12,6 +12,7 @@
 # @param manage_package Whether to install the package.
 # @param package_ensure Its version, "installed" or "latest".
 # @param manage_service Whether to keep roused running. Turn it off for socket activation.
+# @param audit_log By default where the package's logrotate rule expects it.
 # @param confdir Where roused.conf is.
 # @param program Where roused is.
 class rouse (
@@ -24,6 +25,7 @@ class rouse (
   Boolean                                        $manage_package = true,
   String[1]                                      $package_ensure = 'installed',
   Boolean                                        $manage_service = true,
+  String[1]                                      $audit_log      = '/var/log/rouse/audit.log',
   Pattern[/\A\/[\w.\/-]+\z/]                     $confdir        = '/etc/rouse',
   Pattern[/\A\/[\w.\/-]+\z/]                     $program        = '/usr/sbin/roused',
 ) {
@@ -31,7 +33,8 @@ class rouse (
   $owned = { 'owner' => 0, 'group' => 0, 'mode' => '0644' }
 
   $lists = { 'groups' => $groups, 'stock_actions' => $stock_actions }.filter |$_key, $list| { !$list.empty }
-  $sections = $settings + { 'listener' => $lists + $settings.get('listener', {}) }
+  $listener = $lists + { 'audit_log' => $audit_log } + $settings.get('listener', {})
+  $sections = $settings + { 'listener' => $listener }
   $main_text = $sections.map |$heading, $keys| { rouse::section($heading, $keys) }.join
   $acl_text = $acl ? {
     String  => $acl,
