@@ -51,7 +51,6 @@ struct call {
     bool counted; /* by the gate */
     size_t retries;
     struct event *deadline;
-    int64_t paused_ms;   /* how much of the pool's pauses the deadline has allowed for */
     struct event *timer; /* for the gate's patience, or the rest before a retry */
 
     struct dial *dial;
@@ -65,15 +64,10 @@ static void set_timer(struct event *timer, int64_t span_ms)
     evtimer_add(timer, &span);
 }
 
-void calls_wake(struct net *net)
+static void admit_soon(struct net *net)
 {
     if (!TAILQ_EMPTY(&net->waiting) && !evtimer_pending(net->admit, NULL))
         set_timer(net->admit, 0);
-}
-
-static int64_t paused_so_far_ms(const struct net *net)
-{
-    return net->paused_ms + (net->paused ? clock_steady_ms() - net->paused_at_ms : 0);
 }
 
 static void enter_gate(struct call *call, int64_t patience_ms)
@@ -90,7 +84,7 @@ static void leave_gate(struct call *call)
     call->counted = false;
     call->net->gate.inside[call->lane]--;
     evtimer_del(call->timer);
-    calls_wake(call->net);
+    admit_soon(call->net);
 }
 
 static void drop_session(struct call *call)
@@ -118,7 +112,7 @@ static void call_free(struct call *call)
     hang_up(call);
     TAILQ_REMOVE(call->state == CALL_WAITING ? &call->net->waiting : &call->net->begun, call,
                  siblings);
-    calls_wake(call->net);
+    admit_soon(call->net);
     event_free(call->deadline);
     event_free(call->timer);
     drop_session(call);
@@ -195,8 +189,6 @@ static void on_open(struct call *call, bool resumed, const char *description)
     call->state = CALL_OPEN;
     transmit(call, call->request.data, call->request.length);
     buffer_free(&call->request);
-    if (call->link && net->paused)
-        link_pause(call->link, true);
 }
 
 static void on_broken_handshake(struct call *call, const char *cause)
@@ -246,8 +238,6 @@ static void on_news(void *context, const struct message *news)
             cache_keep(net->cache, call->node, news->bytes, news->length, news->number);
         break;
     case LINK_LINE:
-        TAILQ_REMOVE(&net->begun, call, siblings);
-        TAILQ_INSERT_TAIL(&net->begun, call, siblings);
         call->handler->on_line(call->context, news->bytes, news->length);
         break;
     case LINK_DRAINED:
@@ -271,7 +261,6 @@ static void on_dialled(void *context, int fd, const char *cause)
     dial_free(call->dial);
     call->dial = NULL;
     call->state = CALL_SHAKING;
-    call->paused_ms = paused_so_far_ms(net);
     enter_gate(call, GATE_HANDSHAKE_PATIENCE_MS);
     struct link_setup setup = {
         fd, call->certname, call->session.data, call->session.length, on_news, call};
@@ -312,13 +301,6 @@ static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *context
 static void on_deadline(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
     struct call *call = context;
-    /* A worker is not heard during a pause, which is not the node's fault. */
-    int64_t owed_ms = paused_so_far_ms(call->net) - call->paused_ms;
-    if (call->remote && owed_ms > 0) {
-        call->paused_ms += owed_ms;
-        set_timer(call->deadline, owed_ms);
-        return;
-    }
     struct error text;
     if (call->dial)
         dial_describe(call->dial, &text);
@@ -355,22 +337,14 @@ void calls_admit(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
     struct net *net = context;
     for (size_t turn = 0; turn < ADMIT_AT_ONCE; turn++) {
         struct call *call = TAILQ_FIRST(&net->waiting);
-        if (!call || net->paused)
+        if (!call)
             return;
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE */
         if (!gate_has_room(&net->gate, choose_lane(call)))
             return;
         begin(call);
     }
-    calls_wake(net);
-}
-
-void calls_pause(struct net *net)
-{
-    struct call *call;
-    TAILQ_FOREACH (call, &net->begun, siblings)
-        if (call->link && call->state == CALL_OPEN)
-            link_pause(call->link, net->paused);
+    admit_soon(net);
 }
 
 static void choose_proxy(struct call *call, const char *url)
@@ -396,6 +370,6 @@ struct call *call_open(struct net *net, const struct host *host, const char *req
     call->deadline = evtimer_new(net->base, on_deadline, call);
     call->timer = evtimer_new(net->base, on_timer, call);
     TAILQ_INSERT_TAIL(&net->waiting, call, siblings);
-    calls_wake(net);
+    admit_soon(net);
     return call;
 }

@@ -39,7 +39,6 @@ struct helper {
     struct buffer in;
     struct buffer out;
     struct buffer fds; /* of int: still to send in the tool, still to take in the helper */
-    bool paused;
     bool delivering;
     bool freed;
 };
@@ -155,7 +154,7 @@ static void deliver(struct helper *helper)
     size_t at = 0;
     struct frame frame;
     helper->delivering = true;
-    while (!helper->paused && !helper->freed && helper->in.length - at > sizeof frame) {
+    while (!helper->freed && helper->in.length - at > sizeof frame) {
         memcpy(&frame, helper->in.data + at, sizeof frame);
         if (helper->in.length - at - sizeof frame <= frame.length)
             break;
@@ -173,28 +172,15 @@ static void deliver(struct helper *helper)
         helper_free(helper);
 }
 
-static void on_readable(evutil_socket_t fd UNUSED, short what, void *context)
+static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
     struct helper *helper = context;
-    /* After a pause, what was held back comes first: reading as well would let it pile up. */
-    if ((what & EV_TIMEOUT) || receive(helper))
+    if (receive(helper))
         deliver(helper);
     else if (helper->pid)
         helper->role->on_died(helper->context);
     else
         _exit(0);
-}
-
-void helper_pause(struct helper *helper, bool paused)
-{
-    helper->paused = paused;
-    if (paused) {
-        event_del(helper->readable);
-        return;
-    }
-    event_add(helper->readable, NULL);
-    if (helper->in.length)
-        event_active(helper->readable, EV_TIMEOUT, 0);
 }
 
 static struct helper *helper_new(struct event_base *base, const struct helper_role *role, int fd)

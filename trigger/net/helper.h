@@ -39,7 +39,6 @@ struct helper *helper_start(struct event_base *base, const struct helper_role *r
                             struct error *error);
 /* Takes over `fd`, and passes it on with the order, unless it is -1. */
 void helper_order(struct helper *helper, const struct message *order, int fd);
-void helper_pause(struct helper *helper, bool paused);
 /* Kills and reaps it. */
 void helper_free(struct helper *helper);
 

@@ -102,11 +102,6 @@ void link_send(struct link *link, const char *bytes, size_t length)
     tls_stream_send(link->stream, bytes, length);
 }
 
-void link_pause(struct link *link, bool paused)
-{
-    tls_stream_pause(link->stream, paused);
-}
-
 void link_free(struct link *link)
 {
     tls_stream_free(link->stream);

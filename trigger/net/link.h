@@ -40,5 +40,4 @@ struct link_setup {
 struct link *link_open(struct event_base *base, struct tls_endpoint *endpoint,
                        const struct link_setup *setup);
 void link_send(struct link *link, const char *bytes, size_t length);
-void link_pause(struct link *link, bool paused);
 void link_free(struct link *link);

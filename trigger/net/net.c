@@ -1,4 +1,4 @@
-/* The pool itself: credentials, limits and pauses. The calls are in call.c. */
+/* The pool itself: credentials and limits. The calls are in call.c. */
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -119,32 +119,6 @@ struct tls_credentials *net_credentials(struct net *net)
 size_t net_capacity(const struct net *net)
 {
     return net->capacity;
-}
-
-void net_pause(struct net *net)
-{
-    if (net->paused)
-        return;
-    net->paused = true;
-    net->paused_at_ms = clock_steady_ms();
-    workers_pause(net->workers, true);
-    calls_pause(net);
-}
-
-void net_resume(struct net *net)
-{
-    if (!net->paused)
-        return;
-    net->paused = false;
-    net->paused_ms += clock_steady_ms() - net->paused_at_ms;
-    /* Whoever is heard first may cause the next pause, so they take turns at being first. */
-    net->workers_first = !net->workers_first;
-    if (net->workers_first)
-        workers_pause(net->workers, false);
-    calls_pause(net);
-    if (!net->workers_first)
-        workers_pause(net->workers, false);
-    calls_wake(net);
 }
 
 void net_free(struct net *net)

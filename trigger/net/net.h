@@ -4,7 +4,8 @@
  * the proxy and the node alike.
  *
  * No callback is made from within a function of this header, and a callback may call any of them
- * except net_free(). The pool may fork workers, which it reaps itself by pid.
+ * except net_free(). Replies never pile up: while a callback blocks, TCP holds the nodes back.
+ * The pool may fork helpers, which it reaps itself by pid.
  */
 #pragma once
 
@@ -104,9 +105,6 @@ const struct net_identity *net_identity(struct net *net);
 struct tls_credentials *net_credentials(struct net *net);
 /* How many calls can be open at once, after raising the descriptor limit as far as it goes. */
 size_t net_capacity(const struct net *net);
-/* While paused, no reply is read or delivered, and TCP holds the nodes back. */
-void net_pause(struct net *net);
-void net_resume(struct net *net);
 /* Prunes the sessions, ends the workers and closes the open calls, without callbacks. NULL is fine.
  */
 void net_free(struct net *net);

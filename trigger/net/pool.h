@@ -25,17 +25,8 @@ struct net {
     struct gate gate;
     struct event *admit;
     struct calls waiting; /* for the gate */
-    struct calls begun;   /* whoever was heard last comes last */
-
-    bool paused;
-    int64_t paused_at_ms;
-    int64_t paused_ms; /* in all, not counting the pause under way */
-    bool workers_first;
+    struct calls begun;
 };
 
 /* The callback of `admit`: begins as many waiting calls as the gate lets through. */
 void calls_admit(evutil_socket_t fd, short what, void *context);
-/* Has that happen on the next turn of the event loop. */
-void calls_wake(struct net *net);
-/* Applies `paused` to the links in this process. */
-void calls_pause(struct net *net);

@@ -39,7 +39,6 @@ struct workers {
     size_t count;
     size_t most;
     uint64_t last_id;
-    bool paused;
 };
 
 static int compare_ids(const void *a, const void *b)
@@ -167,7 +166,6 @@ static struct worker *worker_start(struct workers *workers)
         free(worker);
         return NULL;
     }
-    helper_pause(worker->helper, workers->paused);
     TAILQ_INSERT_TAIL(&workers->all, worker, siblings);
     workers->count++;
     return worker;
@@ -231,19 +229,6 @@ struct workers *workers_new(struct event_base *base, struct tls_endpoint *endpoi
     *workers = (struct workers){.base = base, .endpoint = endpoint, .most = most};
     TAILQ_INIT(&workers->all);
     return workers;
-}
-
-void workers_pause(struct workers *workers, bool paused)
-{
-    workers->paused = paused;
-    /* Whoever is heard first may cause the next pause, so they take turns at being first. */
-    struct worker *worker = TAILQ_FIRST(&workers->all);
-    if (worker && !paused) {
-        TAILQ_REMOVE(&workers->all, worker, siblings);
-        TAILQ_INSERT_TAIL(&workers->all, worker, siblings);
-    }
-    TAILQ_FOREACH (worker, &workers->all, siblings)
-        helper_pause(worker->helper, paused);
 }
 
 void workers_free(struct workers *workers)

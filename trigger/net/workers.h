@@ -12,7 +12,6 @@ struct remote;
 
 /* Starts none yet. */
 struct workers *workers_new(struct event_base *base, struct tls_endpoint *endpoint, size_t most);
-void workers_pause(struct workers *workers, bool paused);
 /* Free every remote first. */
 void workers_free(struct workers *workers);
 

@@ -14,7 +14,6 @@ struct test {
     struct event_base *base;
     struct helper *helper;
     uint64_t answers;
-    bool pausing;
     bool died;
 };
 
@@ -43,7 +42,6 @@ static void on_answer(void *context, const struct message *answer)
     assert_int_equal(answer->number, answer->id);
     assert_int_equal(answer->length, size_of(answer->id));
     assert_int_equal(strspn(answer->bytes, "x"), answer->length);
-    helper_pause(test->helper, test->pausing);
 }
 
 static void on_died(void *context)
@@ -78,26 +76,10 @@ TEST(a_backlog_keeps_each_descriptor_with_its_order_and_a_death_comes_last)
     event_base_free(test.base);
 }
 
-TEST(a_pause_holds_back_even_what_was_read)
-{
-    struct test test = {.pausing = true};
-    start(&test);
-    for (uint64_t expected = 1; expected <= ORDERS; expected++) {
-        while (test.answers < expected)
-            event_base_loop(test.base, EVLOOP_ONCE);
-        event_base_loop(test.base, EVLOOP_NONBLOCK);
-        assert_int_equal(test.answers, expected);
-        helper_pause(test.helper, false);
-    }
-    helper_free(test.helper);
-    event_base_free(test.base);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_backlog_keeps_each_descriptor_with_its_order_and_a_death_comes_last),
-        cmocka_unit_test(a_pause_holds_back_even_what_was_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
