@@ -5,6 +5,8 @@ fuzz_targets = {
   'inventory': trigger,
   'puppet_conf': common,
   'ranges': trigger,
+  'replies': trigger,
+  'tool_files': trigger,
 }
 
 foreach name, subject : fuzz_targets
