@@ -46,8 +46,9 @@ static bool parse(struct crl *crl, struct der der, struct error *error)
         return error_set(error, "it has a critical issuingDistributionPoint extension, which "
                                 "mbedTLS cannot read; have the CA make a complete CRL without one");
     if (code)
-        return error_set(error, "it is damaged, or has an unknown critical extension (%s)",
-                         mbed_explain(code).text);
+        return error_set(
+            error, "it is damaged, or has an unknown kind of signature or critical extension (%s)",
+            mbed_explain(code).text);
     struct der value;
     if (der_find_extension(DER_OF(parsed->crl_ext), OID_CRL_NUMBER, &value) == 1)
         der_take(&value, DER_INTEGER, &crl->number);
