@@ -5,12 +5,16 @@ trigger_sources = files(
   'cli/help.c',
   'cli/options.c',
   'commands/ask.c',
+  'commands/hold.c',
   'commands/kick.c',
   'commands/local.c',
   'commands/revisit.c',
   'commands/start.c',
   'config.c',
   'console.c',
+  'hold/child.c',
+  'hold/guard.c',
+  'hold/lease.c',
   'job/pace.c',
   'job/record.c',
   'job/reply.c',
@@ -43,3 +47,8 @@ trigger = declare_dependency(
 rouse = executable('rouse', 'main.c',
   implicit_include_directories: false, dependencies: trigger, install: true)
 install_symlink('puppetrun', install_dir: get_option('bindir'), pointing_to: 'rouse')
+
+bash_completions = get_option('datadir') / 'bash-completion/completions'
+install_data('completion/rouse.bash', rename: 'rouse', install_dir: bash_completions)
+install_symlink('puppetrun', install_dir: bash_completions, pointing_to: 'rouse')
+install_data('completion/_rouse', install_dir: get_option('datadir') / 'zsh/site-functions')

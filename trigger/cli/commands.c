@@ -136,6 +136,29 @@ const struct command command_table[] = {
         .perform = command_retry,
     },
     {
+        "hold",
+        "TARGET... --reason TEXT [-- COMMAND...]",
+        "keep convergence runs off hosts",
+        "Stops new runs and waits for those under way. It takes every target, or --quorum of "
+        "them, or none. A COMMAND runs here, with ROUSE_HOLD set, while the hold is renewed; the "
+        "hold ends with it. With --timeout it waits that long for another hold to end.",
+        {"rouse hold db1 --reason 'schema change' --for 2h",
+         "rouse hold @all --quorum 95% --reason deploy -- r10k deploy environment"},
+        CHANGING | FLAG(FOR) | FLAG(QUORUM) | FLAG(NO_WAIT),
+        .runs_program = true,
+        .perform = command_hold,
+    },
+    {
+        "release",
+        "TARGET...",
+        "end a hold",
+        "Ends the hold in ROUSE_HOLD, or else any that you took from here and whose command is not "
+        "still running.",
+        {"rouse release db1", "rouse release @web --force --reason 'bob has left'"},
+        CHANGING | FLAG(FORCE),
+        .perform = command_release,
+    },
+    {
         "push-crl",
         "FILE TARGET...",
         "send hosts a newer revocation list",

@@ -92,6 +92,8 @@ struct record *start_record(struct tool *tool, const struct jobid *job, json_t *
                           option_text(&tool->options, pacing_flags[i]));
     json_t *header = json_pack("{s:s,s:O,s:o}", "command", tool->options.command->name, "request",
                                request, "flags", flags);
+    if (tool->options.program.count)
+        json_object_set_new(header, "with_command", json_true());
     char *targets = folded_targets(tool, RECORDED_TARGETS_MAX);
     wire_set_text(header, "targets", targets);
     free(targets);

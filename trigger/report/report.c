@@ -75,12 +75,12 @@ struct report *report_new(struct tool *tool, const struct report_plan *plan, str
         .form = form_for(tool, plan),
         .channel = plan->off_stdout ? CHANNEL_ERR : CHANNEL_OUT,
         .outdir = outdir,
-        .began_at_ms = clock_steady_ms(),
+        .began_at_ms = plan->began_at_ms ? plan->began_at_ms : clock_steady_ms(),
         .live = xcalloc(tool->hosts.count, sizeof(struct live *)),
     };
     if (plan->view && plan->view->cells && report->form == FORM_FOLDED)
         report->rows = xcalloc(tool->hosts.count, sizeof *report->rows);
-    if (tool->hosts.count > 1 && tool->base)
+    if (tool->hosts.count > 1 && !plan->began_at_ms)
         report->progress = progress_new(tool->base, &tool->hosts);
     return report;
 }

@@ -17,6 +17,7 @@ struct report_plan {
     bool recorded;           /* so `retry` and `show` need no targets */
     bool repeatable;         /* it is one that `retry` takes */
     bool off_stdout;         /* which belongs to a command of the admin's */
+    int64_t began_at_ms;     /* for a report that is made afterwards, and so shows no progress */
     const struct view *view; /* for a result's `info`; may be NULL */
 };
 

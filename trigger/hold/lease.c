@@ -1,0 +1,249 @@
+#include "trigger/hold/lease.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/clock.h"
+#include "common/wire.h"
+#include "trigger/job/sweep.h"
+
+/* Also how soon a forced release is noticed. */
+#define RENEW_AT_LEAST_EVERY_MS (10 * SECOND_MS)
+#define RENEWALS_PER_TERM 5
+#define RETRY_MS INT64_C(200)
+/* A renewal may take this long, however short the hold. */
+#define ANSWER_AT_LEAST_MS (5 * SECOND_MS)
+
+static int64_t interval_ms(const struct lease *lease)
+{
+    int64_t part_ms = lease->for_ms / RENEWALS_PER_TERM;
+    return part_ms < RENEW_AT_LEAST_EVERY_MS ? part_ms : RENEW_AT_LEAST_EVERY_MS;
+}
+
+static size_t number_of(const struct lease_host *host)
+{
+    return (size_t)(host - host->lease->hosts);
+}
+
+static void set_grip(struct lease_host *host, enum grip grip)
+{
+    host->lease->counts[host->grip]--;
+    host->lease->counts[grip]++;
+    host->grip = grip;
+}
+
+static void keep_result(struct lease_host *host, struct result *result)
+{
+    result_free(&host->result);
+    host->result = *result;
+    *result = (struct result){0};
+}
+
+static void ask_in(struct lease_host *host, int64_t span_ms)
+{
+    struct timeval span = clock_timeval(span_ms);
+    if (!host->lease->stopped)
+        evtimer_add(host->due, &span);
+}
+
+static void confirm(struct lease_host *host)
+{
+    host->may_hold = host->confirmed = true;
+    host->good_until_ms = host->asked_at_ms + host->lease->for_ms;
+    set_grip(host, host->grip == GRIP_QUIET ? GRIP_QUIET : GRIP_TAKEN);
+}
+
+static bool may_send(void *context)
+{
+    struct lease_host *host = context;
+    struct error error;
+    if (!host->may_hold && !record_sent(host->lease->record, number_of(host), &error)) {
+        console_note("%s", error.text);
+        return false;
+    }
+    host->sent_now = true;
+    host->asked_at_ms = clock_steady_ms();
+    return true;
+}
+
+static void on_state(void *context, const struct reply *reply)
+{
+    struct lease_host *host = context;
+    if (reply->type != REPLY_ACCEPTED)
+        return;
+    confirm(host);
+    /* The wait for quiet is broken off for each renewal. */
+    ask_in(host, interval_ms(host->lease));
+}
+
+static void note_rival(struct lease_host *host, const char *rival)
+{
+    struct lease *lease = host->lease;
+    lease->must_yield |= !rival || strcmp(rival, lease->job.text) < 0;
+    set_grip(host, GRIP_RIVAL);
+    ask_in(host, RETRY_MS);
+}
+
+static void take_refusal(struct lease_host *host, struct result *result)
+{
+    bool ended = result->about_job || result->outcome == OUTCOME_FAILED || result->hold;
+    if (host->confirmed && !ended) {
+        /* A node that cannot be asked still holds until the time it last agreed to. */
+        ask_in(host, interval_ms(host->lease) / 2);
+        return;
+    }
+    if (host->sent_now &&
+        (outcome_kind(result->outcome) == OUTCOME_KIND_OPEN || result->outcome == OUTCOME_BUSY))
+        host->may_hold = true;
+    host->lease->unmatched += result->outcome == OUTCOME_UNMATCHED;
+    keep_result(host, result);
+    if (host->result.hold && !host->confirmed)
+        note_rival(host, wire_text(host->result.hold, "job"));
+    else
+        set_grip(host, GRIP_NONE);
+}
+
+static void pump(struct lease *lease);
+
+static void on_result(void *context, struct result *result)
+{
+    struct lease_host *host = context;
+    struct lease *lease = host->lease;
+    host->talk = NULL;
+    lease->open--;
+    if (result->outcome == OUTCOME_OK || result->outcome == OUTCOME_STARTED) {
+        confirm(host);
+        if (host->grip != GRIP_QUIET)
+            keep_result(host, result);
+        set_grip(host, GRIP_QUIET);
+        ask_in(host, interval_ms(lease));
+    } else if (result->outcome == OUTCOME_RUNNING) {
+        ask_in(host, 0);
+    } else if (lease->stopped) {
+        host->may_hold |= host->sent_now;
+    } else {
+        take_refusal(host, result);
+    }
+    pump(lease);
+}
+
+static void pump(struct lease *lease)
+{
+    static const struct talk_handler handler = {may_send, on_state, .on_result = on_result};
+    struct tool *tool = lease->tool;
+    while (!lease->stopped && lease->queue_head && lease->open < lease->window) {
+        struct lease_host *host = lease->queue_head;
+        lease->queue_head = host->next_queued;
+        host->queued = host->sent_now = false;
+        struct talk_plan plan = {
+            TALK_ASK,
+            host->grip == GRIP_QUIET ? lease->renewal : lease->request,
+            &lease->job,
+            .timeout_ms = host->confirmed ? interval_ms(lease) + ANSWER_AT_LEAST_MS : 0,
+        };
+        lease->open++;
+        host->talk = talk_open(tool->base, tool->net, &tool->hosts.items[number_of(host)], &plan,
+                               &handler, host);
+    }
+}
+
+static void enqueue(struct lease_host *host)
+{
+    struct lease *lease = host->lease;
+    if (host->queued || host->talk)
+        return;
+    host->queued = true;
+    host->next_queued = NULL;
+    if (lease->queue_head)
+        lease->queue_tail->next_queued = host;
+    else
+        lease->queue_head = host;
+    lease->queue_tail = host;
+}
+
+static void on_due(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+{
+    struct lease_host *host = context;
+    if (host->talk && host->grip == GRIP_TAKEN)
+        talk_abandon(host->talk);
+    else if (host->grip != GRIP_NONE)
+        enqueue(host);
+    pump(host->lease);
+}
+
+void lease_start(struct lease *lease, struct tool *tool, const struct jobid *job, json_t *request,
+                 struct record *record)
+{
+    size_t window = sweep_new(tool, request).rules.window;
+    *lease = (struct lease){
+        .job = *job,
+        .for_ms = wire_number(request, "for_ms", 0),
+        .hosts = xcalloc(tool->hosts.count, sizeof *lease->hosts),
+        .counts = {[GRIP_ASKING] = tool->hosts.count},
+        .tool = tool,
+        .record = record,
+        .request = request,
+        .renewal = json_copy(request),
+        .window = window < net_capacity(tool->net) ? window : net_capacity(tool->net),
+    };
+    json_object_set_new(lease->renewal, "renew", json_true());
+    json_object_del(lease->renewal, "where"); /* a fact may change while the hold stands */
+    for (size_t i = 0; i < tool->hosts.count; i++) {
+        struct lease_host *host = &lease->hosts[i];
+        host->lease = lease;
+        host->due = evtimer_new(tool->base, on_due, host);
+        enqueue(host);
+    }
+    pump(lease);
+}
+
+void lease_renew_all(struct lease *lease)
+{
+    for (size_t i = 0; i < lease->tool->hosts.count; i++)
+        if (lease->hosts[i].grip == GRIP_QUIET)
+            enqueue(&lease->hosts[i]);
+    pump(lease);
+}
+
+static int latest_first(const void *a, const void *b)
+{
+    int64_t left = *(const int64_t *)a;
+    int64_t right = *(const int64_t *)b;
+    return (left < right) - (left > right);
+}
+
+int64_t lease_good_until_ms(const struct lease *lease, size_t needed)
+{
+    if (!needed || lease->counts[GRIP_QUIET] < needed)
+        return 0;
+    int64_t *ends = xcalloc(lease->counts[GRIP_QUIET], sizeof *ends);
+    size_t count = 0;
+    for (size_t i = 0; i < lease->tool->hosts.count; i++)
+        if (lease->hosts[i].grip == GRIP_QUIET)
+            ends[count++] = lease->hosts[i].good_until_ms;
+    qsort(ends, count, sizeof *ends, latest_first);
+    int64_t until_ms = ends[needed - 1];
+    free(ends);
+    return until_ms;
+}
+
+void lease_stop(struct lease *lease)
+{
+    lease->stopped = true;
+    for (size_t i = 0; i < lease->tool->hosts.count; i++) {
+        evtimer_del(lease->hosts[i].due);
+        if (lease->hosts[i].talk)
+            talk_abandon(lease->hosts[i].talk);
+    }
+}
+
+void lease_free(struct lease *lease)
+{
+    lease_stop(lease);
+    for (size_t i = 0; i < lease->tool->hosts.count; i++) {
+        event_free(lease->hosts[i].due);
+        result_free(&lease->hosts[i].result);
+    }
+    json_decref(lease->renewal);
+    free(lease->hosts);
+}
