@@ -8,7 +8,8 @@
 
 #include "listener/front/bounds.h"
 
-#define READ_SIZE ((size_t)32 << 10)
+#define FIRST_READ_SIZE ((size_t)4 << 10)
+#define LATER_READ_SIZE ((size_t)64 << 10)
 
 bool conduit_is_backed_up(const struct conduit *conduit)
 {
@@ -50,8 +51,9 @@ static void on_readable(UNUSED evutil_socket_t fd, UNUSED short what, void *cont
 {
     struct conduit *conduit = context;
     /* Not on the stack, whose pages are never given back. */
-    char *chunk = xrealloc(NULL, READ_SIZE);
-    ssize_t got = recv(conduit->fd, chunk, READ_SIZE, MSG_DONTWAIT);
+    size_t size = conduit->in.length ? LATER_READ_SIZE : FIRST_READ_SIZE;
+    char *chunk = xrealloc(NULL, size);
+    ssize_t got = recv(conduit->fd, chunk, size, MSG_DONTWAIT);
     bool ended = got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR);
     if (got > 0)
         buffer_add(&conduit->in, chunk, (size_t)got);

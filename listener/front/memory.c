@@ -14,6 +14,8 @@
 #include "common/alloc.h"
 #include "listener/front/bounds.h"
 
+#define SPARE_HEAP_MAX (1 << 20)
+
 static struct slot {
     uint64_t words[2];
 } slots[FRONT_DESCRIPTORS_MAX];
@@ -45,6 +47,10 @@ static void release(void *memory)
 void memory_prepare(void)
 {
     event_set_mem_functions(allocate, resize, release);
+#ifdef __GLIBC__
+    /* By default the heap would grow and shrink again with every connection. */
+    mallopt(M_TRIM_THRESHOLD, SPARE_HEAP_MAX);
+#endif
 }
 
 void memory_trim(void)
