@@ -15,6 +15,8 @@
     pki.py        CA and Identity
     sandbox.py    Sandbox: full disks, another boot id, a scratch root
     wires.py      Tap, Socks and black_hole: what lies between the tool and a node
+    fake.py       FakeNode: a scripted node that misbehaves
+    terminal.py   Terminal: an interactive shell in tmux
     puppet.py     Site and Agent: a real puppetserver, for tests/real/
     intruder.py   a front that has been taken over, and a stranger on the port
     isolate.py    the namespaces that each pytest process lives in

@@ -24,7 +24,7 @@
 #define ASK_ATTEMPTS 4
 
 #define OUTPUT_KEPT_MAX ((size_t)16 << 20)
-#define RECEIVED_MAX ((size_t)128 << 20)
+#define RECEIVED_MAX ((size_t)64 << 20)
 /* Added to the length of each line, so that a flood of tiny ones ends as soon. */
 #define LINE_COST 256
 #define BOOT_ID_SIZE 64

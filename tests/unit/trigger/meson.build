@@ -6,4 +6,6 @@ unit_tests = [
   'gate',
   'helper',
   'socks',
+  'pace',
+  'job',
 ]

@@ -1,0 +1,189 @@
+"""The tool against nodes that misbehave or lose the connection: one host's outcome at most."""
+
+import base64
+import itertools
+import os
+
+import pytest
+
+from harness import job_id
+from harness.fake import FakeNode, reply
+
+
+def accepted(request, **members):
+    return reply("accepted", request, state="running", **members)
+
+
+def output(request, data, after, stream="stdout"):
+    return reply("output", request, stream=stream, next=after,
+                 base64=base64.b64encode(data).decode())
+
+
+def succeed(request):
+    return [accepted(request), reply("result", request, outcome="ok", exit_code=0)]
+
+
+def drop(_):
+    return []
+
+
+def fleet(lab, **scripts):
+    nodes = {name: FakeNode(lab, name, each) for name, each in scripts.items()}
+    return lab.admin(inventory="".join(node.line for node in nodes.values())), nodes
+
+
+def endless(request):
+    line = (f'{{"v":1,"type":"output","job":"{request["job"]}","stream":"stdout","next":1,'
+            f'"data":"{"x" * 200_000}"}}\n').encode()
+    return itertools.chain([accepted(request)], itertools.repeat(line, 1000))
+
+
+@pytest.mark.parametrize("script, cause", [
+    (lambda _: [b"HTTP/1.1 400 Bad Request\r\n"], "malformed"),
+    (lambda _: [b"x" * 300_000, None], "line"),
+    (lambda _: [reply("result", job=job_id(), outcome="ok")], "another job"),
+    (lambda request: [reply("result", request, outcome="splendid")], "splendid"),
+    (lambda request: [reply("result", request, outcome="ok", v=2)], "version"),
+    (lambda request: [accepted(request), reply("result", outcome="ok")], "may have run"),
+    (lambda _: [reply("pace", parallel="0")], "not asked for"),
+    (endless, "MiB"),
+])
+def test_a_bad_reply_costs_one_host(lab, script, cause):
+    admin, _ = fleet(lab, good=[succeed], bad=[script])
+    done = admin.json("run", "bad", "good").check(1)
+    assert done.outcomes == {"good": "ok", "bad": "unknown"}
+    assert cause in done.results["bad"]["message"]
+    assert len(done.results["bad"]["stdout"]) <= 16 << 20
+
+
+def test_silence_and_endless_hanging_up_end_at_the_timeout(lab):
+    admin, _ = fleet(lab, mute=[lambda _: [None]], rude=[drop],
+                     slow=[lambda request: [accepted(request), b'{"v":1,', None]])
+    done = admin.json("run", "@all", "--timeout", "2").check(1)
+    assert done.outcomes == {"mute": "unknown", "rude": "unknown", "slow": "running"}
+
+
+def test_what_a_newer_node_adds_is_ignored(lab):
+    admin, _ = fleet(lab, new=[lambda request: [reply("novelty", x=[1]), *succeed(request)]])
+    assert admin.json("run", "new").check().result["outcome"] == "ok"
+
+
+def test_it_resends_before_accepted_and_resumes_after(lab):
+    admin, nodes = fleet(lab, flaky=[
+        drop,
+        lambda request: [accepted(request), output(request, b"one\n", 40), b'{"v":1,"ty'],
+        lambda _: [reply("result", outcome="busy", message="restarting")],
+        lambda request: [accepted(request), output(request, b"two\n", 80),
+                         reply("result", request, outcome="changed")]])
+    result = admin.json("run", "flaky").check().result
+    assert (result["outcome"], result["stdout"]) == ("changed", "one\ntwo\n")
+    first, second, *rest = nodes["flaky"].requests
+    assert second.pop("resent_after_ms") >= 0 and second == first
+    assert rest == [{"v": 1, "op": "show", "job": first["job"], "wait": True, "from": 40}] * 2
+
+
+def test_after_a_resend_only_a_word_about_the_job_says_that_it_did_not_run(lab):
+    def refuse(_):
+        return [reply("result", outcome="denied")]
+
+    admin, _ = fleet(lab, plain=[refuse], vague=[drop, refuse],
+                     sure=[drop, lambda request: [reply("result", request, outcome="held")]])
+    assert admin.json("run", "@all").outcomes == {
+        "plain": "denied", "vague": "unknown", "sure": "held"}
+
+
+def test_a_lost_record_is_interrupted_only_if_it_was_volatile(lab):
+    def lost(_):
+        return [reply("result", outcome="unknown", missing=True)]
+
+    admin, _ = fleet(lab, memory=[lambda request: [accepted(request, volatile=True)], lost],
+                     disk=[lambda request: [accepted(request)], lost],
+                     later=[lambda request: [accepted(request, volatile=True),
+                                             reply("result", request, outcome="started")], lost])
+    assert admin.json("run", "@all").outcomes == {
+        "memory": "interrupted", "disk": "unknown", "later": "started"}
+    assert admin.json("show", "last").outcomes == {
+        "memory": "interrupted", "disk": "unknown", "later": "interrupted"}
+
+
+def test_a_read_is_tried_a_few_times(lab):
+    admin, nodes = fleet(lab, flaky=[drop, lambda _: [reply("result", outcome="ok")]], rude=[drop])
+    assert admin.json("ping", "@all").outcomes == {"flaky": "ok", "rude": "unknown"}
+    assert len(nodes["rude"].requests) == 4
+
+
+def test_wait_back_needs_another_boot(lab):
+    def going(request):
+        return [accepted(request, boot_id="a"),
+                reply("result", request, outcome="started", boot_id="a")]
+
+    def says(outcome, boot):
+        return lambda request: [reply("result", request, outcome=outcome, boot_id=boot)]
+
+    admin, _ = fleet(lab, back=[going, says("running", "a"), drop, says("ok", "b")],
+                     refused=[going, says("failed", "a")], stuck=[going, says("ok", "a")])
+    assert admin.json("do", "reboot", "back", "refused", "--wait-back").outcomes == {
+        "back": "ok", "refused": "failed"}
+    assert admin.json("do", "reboot", "stuck", "--wait-back", "--timeout", "2").outcomes == {
+        "stuck": "timeout"}
+
+
+NASTY = "\x1b]0;owned\x07\x9b2J\r\x7f\u202e"
+
+
+def nasty(request):
+    if "job" not in request:
+        thing = {"name": NASTY, "description": NASTY, "caller": NASTY, "reason": NASTY,
+                 "outcome": NASTY, "pattern": NASTY, "params": [{"name": NASTY}, 7]}
+        return [reply("result", outcome="ok", message=NASTY, info={
+            "state": NASTY, "version": NASTY, "groups": [NASTY, 1], "hold": thing, "caller": NASTY,
+            "last_run": thing, "facts": {NASTY: NASTY, "os": NASTY}, "actions": [thing, None]})]
+    return [reply("accepted", request, state="waiting", message=NASTY),
+            output(request, NASTY.encode() + b"\0\xff\xe2\x82", 1, "stderr"),
+            output(request, b"\xac", 2, "stderr"),
+            reply("result", request, outcome="failed", message=NASTY)]
+
+
+@pytest.mark.parametrize("words", [
+    "run a", "run a b", "run a b --stream", "run a b --json", "status a b", "facts a b",
+    "facts a --fact os", "actions a", "whoami a", "status a --json"])
+def test_control_characters_are_shown_and_never_obeyed(lab, words):
+    admin, _ = fleet(lab, a=[nasty], b=[nasty])
+    done = admin.run(*words.split())
+    shown = (done.stdout_path.read_bytes() + done.stderr_path.read_bytes()).decode()
+    assert "owned" in shown and shown.replace("\n", "").isprintable()
+
+
+def test_json_and_outdir_carry_any_bytes(lab):
+    admin, _ = fleet(lab, a=[nasty])
+    done = admin.json("run", "a", "--outdir", "out")
+    assert done.result["stderr"] == NASTY + "\0\ufffd€"
+    assert (admin.home / "out/a.stderr").read_bytes() == NASTY.encode() + b"\0\xff\xe2\x82\xac"
+
+
+def test_puppet_runs_fold_despite_their_routine_lines(lab):
+    def puppet(name):
+        text = (f"Info: Caching catalog for {name}\nNotice: /File[motd]: changed\n"
+                f"Notice: Applied catalog in 0.{name} seconds\n").encode()
+        return [lambda request: [accepted(request), output(request, text, 1), reply(
+            "result", request, outcome="changed", resources={"changed": 1, "failed": 0})]]
+
+    admin, _ = fleet(lab, web1=puppet("web1"), web2=puppet("web2"))
+    assert admin.run("run", "@all").check().stdout == (
+        "web[1-2]: changed: 1 resource changed\n    Notice: /File[motd]: changed\n")
+    assert "web2: Info: Caching catalog for web2\n" in admin.run("run", "@all", "--stream").stdout
+
+
+def test_output_beyond_the_memory_budget_arrives_whole(lab):
+    texts = []
+
+    def talk(request):
+        text = os.urandom(300_000).hex().encode()
+        texts.append(text)
+        pieces = [output(request, text[at:at + 30_000], at + 1) for at in range(0, 600_000, 30_000)]
+        return [accepted(request), *pieces, reply("result", request, outcome="ok")]
+
+    node = FakeNode(lab, "many", [talk])
+    admin = lab.admin(inventory=node.line.replace("many", "n[1:24] certname=many"))
+    blocks = admin.run("run", "@all", "--parallel", "40").check().stdout.splitlines()
+    assert sorted(line.strip().encode() for line in blocks[1::2]) == sorted(texts)
