@@ -63,7 +63,8 @@ def test_classes_are_groups_and_a_dead_server_is_passed_over(admin):
 
 def test_the_server_is_verified(lab, admin):
     env = {"PUPPETDB_CACERT": str(lab.other_ca().issue("x").ca)}
-    assert "CERTIFICATE_VERIFY_FAILED" in admin.run("list", *SOURCE, "@all", env=env).check(2).stderr
+    refused = admin.run("list", *SOURCE, "@all", env=env).check(2)
+    assert "CERTIFICATE_VERIFY_FAILED" in refused.stderr
 
 
 @pytest.mark.parametrize("token, status", [("right", 0), ("wrong", 2)])
