@@ -74,6 +74,7 @@ bool tool_connect(struct tool *tool, struct error *error)
         return false;
     if (!tool->base && !(tool->base = event_base_new()))
         return error_errno(error, "cannot start the event loop");
+    getrlimit(RLIMIT_NOFILE, &tool->descriptors);
     tool->net = net_new(tool->base, &settings, error);
     return tool->net != NULL;
 }

@@ -3,6 +3,7 @@
 
 #include <event2/event.h>
 #include <stdbool.h>
+#include <sys/resource.h>
 
 #include "common/error.h"
 #include "trigger/cli/options.h"
@@ -25,6 +26,7 @@ struct tool {
     struct hosts hosts;
     struct event_base *base;
     struct net *net;
+    struct rlimit descriptors; /* the limit from before `net` raised it */
 };
 
 bool tool_configure(struct tool *tool, struct error *error);

@@ -66,8 +66,8 @@ enum flag {
 
 struct flag_row {
     const char *name;
-    char letter;
-    const char *value; /* what the help calls its value; NULL for a switch */
+    const char *letter; /* its short form, or NULL */
+    const char *value;  /* what the help calls its value; NULL for a switch */
     const char *help;
     bool (*check)(const char *value, struct error *error);
     bool repeats;        /* otherwise the last one given counts */

@@ -79,9 +79,13 @@ static void add_entries(struct buffer *out, const char *heading, int width,
 
 static char *spell_flag(const struct flag_row *row)
 {
-    char letter[] = {'-', row->letter, ',', ' ', '\0'};
-    return xasprintf("%s--%s%s%s", row->letter ? letter : "", row->name, row->value ? " " : "",
-                     row->value ? row->value : "");
+    struct buffer spelt = {0};
+    if (row->letter)
+        buffer_printf(&spelt, "-%s, ", row->letter);
+    buffer_printf(&spelt, "--%s", row->name);
+    if (row->value)
+        buffer_printf(&spelt, " %s", row->value);
+    return buffer_take(&spelt);
 }
 
 static void add_flags(struct buffer *out, uint64_t flags)

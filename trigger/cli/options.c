@@ -8,7 +8,7 @@
 static bool names(const struct flag_row *row, const char *word)
 {
     if (word[1] != '-')
-        return row->letter && word[1] == row->letter;
+        return row->letter && word[1] == *row->letter;
     size_t length = strcspn(word + 2, "=");
     return strlen(row->name) == length && strncmp(word + 2, row->name, length) == 0;
 }

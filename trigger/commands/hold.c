@@ -214,7 +214,7 @@ static int conclude(struct attempt *attempt, enum verdict verdict)
         console_note("the command was not run");
         return signals_first() ? STATUS_SIGNALLED + signals_first() : STATUS_HOLD_FAILED;
     }
-    status = guard_run(&attempt->lease, hosts_needed(attempt), program);
+    status = guard_run(&attempt->lease, hosts_needed(attempt));
     release_all(attempt);
     return status;
 }

@@ -146,7 +146,8 @@ static struct sweep plan_sweep(struct tool *tool, json_t *request, const struct 
     sweep.plan.job = job;
     sweep.plan.ask_pace = total > 1 && (sweep.adopt_window || sweep.adopt_max_fail);
     sweep.plan.wait_back = option_given(options, FLAG_WAIT_BACK);
-    sweep.plan.nested = getenv("ROUSE_JOB") && *getenv("ROUSE_JOB");
+    const char *outer_job = getenv("ROUSE_JOB");
+    sweep.plan.nested = outer_job && *outer_job;
     return sweep;
 }
 

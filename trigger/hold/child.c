@@ -9,8 +9,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "trigger/tool.h"
-
 static bool has_terminal(const struct child *child, pid_t group)
 {
     return child->terminal >= 0 && tcgetpgrp(child->terminal) == group;
@@ -23,7 +21,8 @@ static bool wants_terminal(const struct child *child)
 }
 
 /* Returns only after a failure, with errno set. */
-static void become(const struct child *child, char *const *argv, const char *hold, pid_t parent)
+static void become(const struct child *child, const struct tool *tool, const char *hold,
+                   pid_t parent)
 {
     bool foreground = wants_terminal(child);
     setpgid(0, 0);
@@ -32,24 +31,28 @@ static void become(const struct child *child, char *const *argv, const char *hol
     static const int changed[] = {SIGINT, SIGTERM, SIGQUIT, SIGPIPE, SIGTSTP, SIGTTOU};
     for (size_t i = 0; i < COUNT_OF(changed); i++)
         signal(changed[i], SIG_DFL);
+    setrlimit(RLIMIT_NOFILE, &tool->descriptors);
+    char *const *argv = tool->options.program.items;
     /* If the tool is killed, nothing renews the hold. */
     if (prctl(PR_SET_PDEATHSIG, SIGTERM) == 0 && getppid() == parent &&
         setenv("ROUSE_HOLD", hold, true) == 0)
         execvp(argv[0], argv);
 }
 
-bool child_start(struct child *child, char *const *argv, const char *hold, struct error *error)
+bool child_start(struct child *child, const struct tool *tool, const char *hold,
+                 struct error *error)
 {
+    const char *program = tool->options.program.items[0];
     int verdict[2];
     *child = (struct child){.terminal = open("/dev/tty", O_RDWR | O_CLOEXEC)};
     /* The tool must go on renewing, and writing, while the command has the terminal. */
     signal(SIGTTOU, SIG_IGN);
     if (pipe2(verdict, O_CLOEXEC) != 0)
-        return error_errno(error, "cannot run %s", argv[0]);
+        return error_errno(error, "cannot run %s", program);
     pid_t parent = getpid();
     child->pid = fork();
     if (child->pid == 0) {
-        become(child, argv, hold, parent);
+        become(child, tool, hold, parent);
         int cause = errno;
         UNUSED ssize_t written = write(verdict[1], &cause, sizeof cause);
         _exit(STATUS_HOLD_FAILED);
@@ -62,7 +65,7 @@ bool child_start(struct child *child, char *const *argv, const char *hold, struc
         return true;
     if (child->pid > 0)
         TEMP_FAILURE_RETRY(waitpid(child->pid, NULL, 0));
-    return error_set(error, "cannot run %s: %s", argv[0], strerror(cause));
+    return error_set(error, "cannot run %s: %s", program, strerror(cause));
 }
 
 static void take_terminal(const struct child *child)

@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "common/error.h"
+#include "trigger/tool.h"
 
 struct child {
     pid_t pid; /* also its process group */
@@ -16,8 +17,9 @@ struct child {
     int status; /* as a shell gives it */
 };
 
-/* Fails if the program cannot be executed. */
-bool child_start(struct child *child, char *const *argv, const char *hold, struct error *error);
+/* Runs what follows "--" on the command line. Fails if that cannot be executed. */
+bool child_start(struct child *child, const struct tool *tool, const char *hold,
+                 struct error *error);
 /*
  * Call after SIGCHLD. If the command was suspended, this suspends the tool too, and returns true
  * once that is resumed: then either child_resume() or end it.

@@ -125,7 +125,7 @@ static int supervise(struct guard *guard)
     return stood ? guard->child.status : STATUS_HOLD_FAILED;
 }
 
-int guard_run(struct lease *lease, size_t needed, char *const *argv)
+int guard_run(struct lease *lease, size_t needed)
 {
     struct guard guard = {lease, needed, .margin_ms = lease->for_ms / MARGIN_PART};
     if (guard.margin_ms > MARGIN_MAX_MS)
@@ -138,7 +138,7 @@ int guard_run(struct lease *lease, size_t needed, char *const *argv)
     signals_catch_also(SIGQUIT);
     signals_catch_also(SIGTSTP);
     struct error error;
-    if (child_start(&guard.child, argv, lease->job.text, &error))
+    if (child_start(&guard.child, lease->tool, lease->job.text, &error))
         return supervise(&guard);
     child_close(&guard.child);
     console_note("%s", error.text);

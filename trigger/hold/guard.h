@@ -1,4 +1,4 @@
-/* Runs a command for as long as a hold is sure to stand, and no longer. */
+/* Runs the command after "--" for as long as a hold is sure to stand, and no longer. */
 #pragma once
 
 #include <stddef.h>
@@ -9,4 +9,4 @@
  * `needed` hosts of the lease are quiet, and must stay so. Returns the command's status, or
  * STATUS_HOLD_FAILED, having said why.
  */
-int guard_run(struct lease *lease, size_t needed, char *const *argv);
+int guard_run(struct lease *lease, size_t needed);

@@ -10,6 +10,8 @@
 /* Also how soon a forced release is noticed. */
 #define RENEW_AT_LEAST_EVERY_MS (10 * SECOND_MS)
 #define RENEWALS_PER_TERM 5
+/* How long a host that has yet to be quiet may be out of reach. */
+#define OUTAGE_MS MINUTE_MS
 #define RETRY_MS INT64_C(200)
 /* A renewal may take this long, however short the hold. */
 #define ANSWER_AT_LEAST_MS (5 * SECOND_MS)
@@ -84,11 +86,17 @@ static void note_rival(struct lease_host *host, const char *rival)
     ask_in(host, RETRY_MS);
 }
 
+/* A node that cannot be asked still holds until the time it last agreed to. */
+static bool is_worth_asking(const struct lease_host *host)
+{
+    int64_t left_ms = host->good_until_ms - clock_steady_ms();
+    return left_ms > 0 && (host->grip == GRIP_QUIET || host->lease->for_ms - left_ms < OUTAGE_MS);
+}
+
 static void take_refusal(struct lease_host *host, struct result *result)
 {
     bool ended = result->about_job || result->outcome == OUTCOME_FAILED || result->hold;
-    if (host->confirmed && !ended) {
-        /* A node that cannot be asked still holds until the time it last agreed to. */
+    if (host->confirmed && !ended && is_worth_asking(host)) {
         ask_in(host, interval_ms(host->lease) / 2);
         return;
     }

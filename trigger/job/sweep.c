@@ -23,6 +23,7 @@ struct sweeping {
     const char *halted_by;
     bool told_stop;
     bool told_pace;
+    bool told_unpaced;
 };
 
 static size_t host_of(const struct slot *slot)
@@ -140,6 +141,12 @@ static void on_result(void *context, struct result *result)
     struct sweeping *sweeping = slot->sweeping;
     slot->talk = NULL;
     deliver(slot, result);
+    if (result->outcome == OUTCOME_STARTED && sweeping->told_pace && !sweeping->told_unpaced) {
+        sweeping->told_unpaced = true;
+        console_note("warning: hosts are not waited for, so that paces only their start%s",
+                     json_object_get(sweeping->sweep->plan.request, "wait") ? ""
+                                                                            : " (see --wait-back)");
+    }
     pace_finish(&sweeping->pace, host_of(slot), result->outcome, clock_steady_ms());
     if (sweeping->pace.stop && !sweeping->halted_by && sweeping->pace.active &&
         sweeping->pace.waiting && !sweeping->told_stop) {

@@ -46,25 +46,25 @@ struct talk {
     struct call *call;
 
     enum phase phase;
+    int failures;        /* connections lost or refused in this outage */
     int64_t began_at_ms; /* these are on the clock of now_ms() */
     int64_t give_up_at_ms;
     int64_t phase_ends_at_ms;
     int64_t connected_at_ms;
     int64_t outage_from_ms;
     int64_t stalled_ms; /* console_stalled_ms() when this connection was opened */
-    int failures;       /* connections lost or refused in this outage */
     char *last_failure;
 
     int sent; /* copies of the request that may have arrived */
-    int64_t first_sent_ms;
     bool accepted;
     bool uploading;
-    size_t uploaded;
     bool rebooting; /* the job has done its part, and the node is to come back */
+    bool output_cut;
+    int64_t first_sent_ms;
+    size_t uploaded;
     char boot_id[BOOT_ID_SIZE];
     int64_t from;
     size_t received;
-    bool output_cut;
     struct result result;
 };
 
@@ -169,6 +169,14 @@ static void give_up(struct talk *talk)
     finish(talk);
 }
 
+static bool is_patient(const struct talk *talk)
+{
+    if (talk->plan.kind != TALK_START && !talk->accepted)
+        return talk->failures < ASK_ATTEMPTS;
+    /* With a limit of its own, the wait ends there. */
+    return talk->rebooting || talk->plan.timeout_ms || now_ms() - talk->outage_from_ms < OUTAGE_MS;
+}
+
 /* The request may have arrived, and this connection has ended without a result. */
 static void lose_contact(struct talk *talk, const char *cause)
 {
@@ -181,14 +189,10 @@ static void lose_contact(struct talk *talk, const char *cause)
     if (!talk->failures++)
         talk->outage_from_ms = now_ms();
 
-    bool is_job = talk->plan.kind == TALK_START || talk->accepted;
     if (talk->plan.kind == TALK_START && talk->accepted && !caller_waits(talk)) {
         talk->result.about_job = true;
         finish_as(talk, OUTCOME_STARTED, "");
-    } else if (talk->rebooting || (is_job && talk->plan.timeout_ms)) {
-        pause_before_redial(talk); /* until the time is up */
-    } else if (is_job ? now_ms() - talk->outage_from_ms < OUTAGE_MS
-                      : talk->failures < ASK_ATTEMPTS) {
+    } else if (is_patient(talk)) {
         pause_before_redial(talk);
     } else {
         give_up(talk);
