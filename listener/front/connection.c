@@ -206,6 +206,10 @@ static void on_line(void *context, const char *line, size_t length)
     struct connection *connection = context;
     struct frame frame = {.type = FRAME_LINE, .bytes = line, .length = length};
     if (connection->phase == PHASE_REQUEST) {
+        if (clock_wall_ms() > tls_stream_trusted_until(connection->stream)) {
+            drop(connection, "its certificate, or the CRL, expired before its request came");
+            return;
+        }
         if (front.served_count >= SERVED_MAX || conduit_is_backed_up(front.warden)) {
             refuse(connection, OUTCOME_BUSY, "the listener is answering too many requests at once");
             return;
