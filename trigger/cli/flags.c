@@ -105,8 +105,7 @@ const struct flag_row flag_table[FLAG_COUNT] = {
                           .check = check_text},
     [FLAG_IGNORESCHEDULES] = {"ignoreschedules", .help = "apply resources outside their schedules"},
     [FLAG_UNTIL_STABLE] = {"until-stable", NULL, "N",
-                           "run again until nothing changes, at most N times in all",
-                           .check = check_passes},
+                           "repeat until nothing changes, N runs at most", .check = check_passes},
     [FLAG_WAIT_BACK] = {"wait-back", .help = "keep each host's slot until it has rebooted"},
     [FLAG_FACT] = {"fact", NULL, "NAME", "show this fact only, as a column", check_text,
                    .repeats = true},
@@ -136,7 +135,7 @@ const struct flag_row flag_table[FLAG_COUNT] = {
     [FLAG_EXCLUDE] = {"exclude", "x", "TARGET", "leave these hosts out", check_path,
                       .repeats = true},
     [FLAG_WHERE] = {"where", NULL, "FACT=VALUE",
-                    "only nodes with this fact; != negates, * is a wildcard", check_condition,
+                    "only nodes with this fact (or !=); * matches anything", check_condition,
                     .repeats = true},
 
     [FLAG_PARALLEL] = {"parallel", "p", "N|N%", "how many hosts at once", check_some,

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "trigger/cli/flags.h"
+#include "trigger/cli/options.h"
 
 #define PAGE_WIDTH 79
 #define TERM_WIDTH 26
@@ -77,10 +77,10 @@ static void add_entries(struct buffer *out, const char *heading, int width,
         add_entry(out, width, entries->term, entries->meaning);
 }
 
-static char *spell_flag(const struct flag_row *row)
+static char *spell_flag(const struct flag_row *row, bool with_letter)
 {
     struct buffer spelt = {0};
-    if (row->letter)
+    if (with_letter)
         buffer_printf(&spelt, "-%s, ", row->letter);
     buffer_printf(&spelt, "--%s", row->name);
     if (row->value)
@@ -88,18 +88,25 @@ static char *spell_flag(const struct flag_row *row)
     return buffer_take(&spelt);
 }
 
-static void add_flags(struct buffer *out, uint64_t flags)
+/* For kick, -c is --class, and so not --config. */
+static bool has_letter(const struct command *command, int flag)
+{
+    const char *letter = flag_table[flag].letter;
+    return letter && options_find_flag(command, (char[]){'-', *letter, '\0'}) == flag;
+}
+
+static void add_flags(struct buffer *out, const struct command *command)
 {
     const char *heading = NULL;
     for (int flag = 0; flag < FLAG_COUNT; flag++) {
         const struct flag_row *row = &flag_table[flag];
         heading = row->heading ? row->heading : heading;
-        if (!FLAGS_HAVE(flags, flag))
+        if (!FLAGS_HAVE(command->flags, flag))
             continue;
         if (heading)
             buffer_printf(out, "\n%s:\n", heading);
         heading = NULL;
-        char *spelt = spell_flag(row);
+        char *spelt = spell_flag(row, has_letter(command, flag));
         add_entry(out, TERM_WIDTH, spelt, row->help);
         free(spelt);
     }
@@ -114,7 +121,7 @@ static void add_command(struct buffer *out, const struct command *command)
         buffer_add_char(out, '\n');
         add_wrapped(out, 0, command->details);
     }
-    add_flags(out, command->flags);
+    add_flags(out, command);
     buffer_add_text(out, "\nExamples:\n");
     for (size_t i = 0; i < COMMAND_EXAMPLES_MAX && command->examples[i]; i++)
         buffer_printf(out, "  %s\n", command->examples[i]);
@@ -183,7 +190,7 @@ static void add_manual_flag(struct buffer *out, int flag)
     const struct flag_row *row = &flag_table[flag];
     if (row->heading && flag)
         buffer_printf(out, "## %s\n\n", row->heading);
-    char *spelt = spell_flag(row);
+    char *spelt = spell_flag(row, row->letter != NULL);
     add_literal(out, "*", spelt, "*\n");
     free(spelt);
     buffer_printf(out, "\t%c", row->help[0] - 'a' + 'A');
