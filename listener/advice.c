@@ -1,0 +1,120 @@
+/* Finds what is legal in a configuration, but probably not what its author meant. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/text.h"
+#include "listener/accounts.h"
+#include "listener/check.h"
+#include "listener/command.h"
+#include "listener/names.h"
+
+static void check_program(const struct config *config, const struct action *action, uid_t runs_as,
+                          struct strlist *faults, struct strlist *warnings)
+{
+    struct error error = {"Puppet is not installed; name it as \"program\" under [puppet]"};
+    const char *program = action->engine ? config->puppet.program : action->command.items[0];
+    char *path = program ? command_locate(program, &error) : NULL;
+    if (!path)
+        strlist_take(warnings, xasprintf("%s: %s", action->origin, error.text));
+    else if (!command_is_trusted(path, &action->command, runs_as, &error))
+        strlist_take(faults, xasprintf("%s: %s", action->origin, error.text));
+    free(path);
+}
+
+void check_actions(const struct config *config, struct strlist *faults, struct strlist *warnings)
+{
+    for (size_t i = 0; i < config->action_count; i++) {
+        const struct action *action = &config->actions[i];
+        struct account account = {0};
+        struct error error;
+        if (action->user && !account_find(&account, action->user, &error))
+            strlist_take(faults, xasprintf("%s: %s", action->origin, error.text));
+        check_program(config, action, account.uid, faults, warnings);
+        account_free(&account);
+        if (command_feeds_shell(action) && !action->explicit)
+            strlist_take(warnings, xasprintf("%s: a parameter becomes part of a shell script; pass "
+                                             "it after the script, and use \"$1\"",
+                                             action->origin));
+    }
+}
+
+/* Every agent's certificate is a valid client certificate, and its neighbours' look like ours. */
+static bool admits_nodes(const char *who, const struct identity *identity)
+{
+    struct caller node = {0};
+    memcpy(node.name, identity->name, sizeof node.name);
+    memcpy(node.role, identity->role, sizeof node.role);
+    if (text_made_of(who, "*."))
+        return true;
+    return node.name[0] && strpbrk(who, "*=") && acl_pattern_matches(who, &node);
+}
+
+static void warn_of_nodes(const struct acl *acl, int line, const char *who,
+                          struct strlist *warnings)
+{
+    strlist_take(warnings, xasprintf("%s:%d: \"%s\" also matches ordinary nodes, so any one of "
+                                     "them can trigger the others",
+                                     acl->file, line, who));
+}
+
+static bool some_action_has(const struct config *config, const struct acl_rule *rule,
+                            const char *param)
+{
+    bool any = !rule->actions.count || strlist_has(&rule->actions, "*");
+    for (size_t i = 0; i < config->action_count; i++)
+        if ((any || strlist_has(&rule->actions, config->actions[i].name)) &&
+            action_param(&config->actions[i], param))
+            return true;
+    return false;
+}
+
+static void check_references(const struct policy *policy, const struct acl_rule *rule,
+                             struct strlist *warnings)
+{
+    const struct config *config = policy->config;
+    for (size_t i = 0; i < rule->actions.count; i++) {
+        const char *name = rule->actions.items[i];
+        if (strcmp(name, "*") == 0 || name_is_built_in(name) || config_action(config, name))
+            continue;
+        struct suggestion suggestion = {.word = name};
+        for (size_t j = 0; j < config->action_count; j++)
+            text_suggest(&suggestion, config->actions[j].name);
+        strlist_take(warnings, xasprintf("%s:%d: this node has no action \"%s\"%s",
+                                         policy->acl->file, rule->line, name, suggestion.text));
+    }
+    for (size_t i = 0; i < rule->narrowing_count; i++) {
+        const struct acl_narrowing *narrowing = &rule->narrowings[i];
+        if (!some_action_has(config, rule, narrowing->param))
+            strlist_take(warnings,
+                         xasprintf("%s:%d: no action of this rule has a parameter \"%s\" on this "
+                                   "node",
+                                   policy->acl->file, narrowing->line, narrowing->param));
+    }
+}
+
+void check_rules(const struct policy *policy, const struct identity *identity,
+                 struct strlist *warnings)
+{
+    const struct acl *acl = policy->acl;
+    bool allows_anyone = false;
+    for (size_t i = 0; i < acl->rule_count; i++) {
+        const struct acl_rule *rule = &acl->rules[i];
+        allows_anyone = allows_anyone || rule->allows;
+        for (size_t j = 0; rule->allows && j < rule->who.count; j++)
+            if (admits_nodes(rule->who.items[j], identity))
+                warn_of_nodes(acl, rule->line, rule->who.items[j], warnings);
+        if (policy->config && acl_rule_covers_node(rule, &policy->config->groups))
+            check_references(policy, rule, warnings);
+    }
+    for (size_t i = 0; i < acl->classic_count; i++) {
+        const struct acl_classic_entry *entry = &acl->classic[i];
+        allows_anyone = allows_anyone || entry->allows;
+        bool is_range = entry->is_network && entry->network.bits < 128;
+        if (entry->allows && (is_range || admits_nodes(entry->pattern, identity)))
+            warn_of_nodes(acl, entry->line, entry->pattern, warnings);
+    }
+    if (!allows_anyone)
+        strlist_take(warnings, xasprintf("%s: nobody is allowed anything yet; add an [allow NAME] "
+                                         "with who, groups and actions",
+                                         acl->file));
+}

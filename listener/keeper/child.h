@@ -1,0 +1,25 @@
+/* One execution of a program under a keeper: its output, its deadline and its end. */
+#pragma once
+
+#include "common/outcome.h"
+#include "listener/keeper/capture.h"
+#include "listener/keeper/keeper.h"
+#include "listener/keeper/spawn.h"
+
+struct child {
+    struct keeper_post *post;
+    const struct action *action;
+    struct capture *capture;
+    int signals;
+
+    /* What became of it. */
+    int status;            /* as from waitpid() */
+    enum outcome ended_by; /* timeout, cancelled or interrupted if we ended it; else unknown */
+    bool had_puppet_lock;
+    bool saw_rival;
+};
+
+/* Returns when the program has exited or, if we ended it, when all that it started has. */
+bool child_run(struct child *child, const struct launch *launch, struct error *error);
+/* What a signal to the keeper means for its run. */
+enum outcome child_outcome_of_signal(int signal_number);

@@ -1,0 +1,55 @@
+/* What all keepers share, and the one that clears up after another. */
+#include "listener/keeper/keeper.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "common/files.h"
+#include "common/wire.h"
+#include "listener/keeper/family.h"
+
+#define BURY_STEP_MS 20
+
+bool keeper_record_process(struct keeper_post *post, const char *type, pid_t pid)
+{
+    struct process process;
+    process_read(pid, &process);
+    return record_append(&post->record, json_pack("{ss si sI}", "type", type, "pid", pid, "started",
+                                                  (json_int_t)process.started));
+}
+
+void keeper_ring(const struct keeper_post *post)
+{
+    file_write_all(post->bell, "",
+                   1); /* a full pipe has rung already, a broken one has no warden */
+}
+
+void keeper_conclude(struct keeper_post *post, json_t *result)
+{
+    if (result && post->record.place == PLACE_VOLATILE)
+        json_object_set_new(result, "volatile", json_true());
+    if (result)
+        record_append(&post->record, result);
+    flock(post->record.lock_fd, LOCK_UN);
+    close(post->bell);
+}
+
+void keeper_bury(const struct runid *run, const json_t *summary)
+{
+    const json_t *child = json_object_get(summary, "child");
+    struct family family = {.run_id = run->text};
+    family_add(&family, &(struct process){.pid = (pid_t)wire_number(child, "pid", 0),
+                                          .started = wire_number(child, "started", 0)});
+    /* A child caught in the middle of exec() does not show its mark yet. */
+    poll(NULL, 0, BURY_STEP_MS);
+    int64_t kill_at_ms =
+        clock_steady_ms() + wire_number(json_object_get(summary, "run"), "kill_after_ms", 0);
+    for (int alive = family_signal(&family, SIGTERM); alive > 0;) {
+        int64_t late_ms = clock_steady_ms() - kill_at_ms;
+        poll(NULL, 0, late_ms > SECOND_MS ? SECOND_MS : BURY_STEP_MS);
+        alive = family_signal(&family, late_ms >= 0 ? SIGKILL : 0);
+    }
+    _exit(0);
+}

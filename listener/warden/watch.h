@@ -1,0 +1,9 @@
+/* Notices changes to the configuration without waking up in between. */
+#pragma once
+
+#include "common/strlist.h"
+
+void watch_start(void (*on_change)(void));
+/* Replaces the set of files and directories, which need not exist, and takes over the list. */
+void watch_files(struct strlist *paths);
+void watch_stop(void);
