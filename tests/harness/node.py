@@ -184,7 +184,8 @@ class Node:
                 return False
 
         return [found.pid for found in self.lab.processes()
-                if found.name.startswith("roused-keep") and is_ours(found.pid)]
+                if found.name in ("rouse-keeper", "rouse-puppet", "rouse-hold")
+                and is_ours(found.pid)]
 
     def client(self, identity: Identity | str = "alice") -> Client:
         if isinstance(identity, str):
