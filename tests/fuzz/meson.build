@@ -1,6 +1,8 @@
 # Each target, with the library that it exercises, has its inputs in corpus/.
 fuzz_targets = {
+  'acl': listener,
   'certificate': common,
+  'config': listener,
   'frames': listener,
   'inventory': trigger,
   'puppet_conf': common,
