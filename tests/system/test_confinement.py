@@ -1,0 +1,214 @@
+"""The front's confinement, shown from outside, and the warden's distrust of it."""
+
+import base64
+import errno
+import json
+import os
+import platform
+import pwd
+import shutil
+import signal
+import struct
+from pathlib import Path
+
+import pytest
+
+from harness import ROUSED, Lab, alive, intruder, kill, wait_until
+from harness.intruder import CREDIT, LINE, NUISANCE, READY, REPLY, REQUEST, frame, inject, status
+
+pytestmark = pytest.mark.isolated
+NO_CAPABILITIES = "0000000000000000"
+# A crl request stays open, waiting for its lines.
+UPLOAD = b'{"v":1,"op":"crl","size":100}'
+on_x86_64 = pytest.mark.skipif(platform.machine() != "x86_64", reason="injects x86_64 calls")
+
+
+@pytest.fixture(scope="module")
+def node():
+    with Lab() as lab:
+        yield lab.node(listener={"user": "daemon"})
+
+
+def serves(node):
+    return node.client().request("ping")["outcome"] == "ok"
+
+
+def test_the_front_has_its_own_user_and_no_privileges(node):
+    front, user = status(node.front), pwd.getpwnam("daemon")
+    assert front["Uid"].split() == [str(user.pw_uid)] * 4
+    assert front["Gid"].split() == [str(user.pw_gid)] * 4
+    assert front["Groups"] == ""
+    for kind in ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"):
+        assert front[kind] == NO_CAPABILITIES
+    assert (front["NoNewPrivs"], front["Seccomp"]) == ("1", "2")
+    assert status(node.warden)["CapEff"] != NO_CAPABILITIES
+
+
+def test_the_front_cannot_be_dumped_or_traced_by_its_own_user(node):
+    assert "Max core file size 0 0" in " ".join(
+        Path(f"/proc/{node.front}/limits").read_text().split())
+    spy = node.lab.run(["cat", f"/proc/{node.front}/maps"], user="daemon", group="daemon")
+    assert "Permission denied" in spy.stderr
+
+
+def test_the_front_lives_in_an_empty_directory_that_cannot_be_filled(node):
+    root = Path(f"/proc/{node.front}/root")
+    assert os.listdir(root) == []
+    assert root.samefile(f"/proc/{node.front}/cwd")
+    with pytest.raises(FileNotFoundError):
+        (root / "planted").touch()
+
+
+def test_the_front_has_nothing_of_the_wardens(lab):
+    with lab.write("left-open", "").open() as stray:
+        node = lab.node(start=False, env={"SECRET": "of the warden"})
+        node.start(pass_fds=[os.dup2(stray.fileno(), 200)])
+        os.close(200)
+    assert b"SECRET" not in Path(f"/proc/{node.front}/environ").read_bytes()
+    held = intruder.descriptors(node.front)
+    if intruder.is_sanitized(node.front):
+        del held[2]
+    assert all(name.startswith(("socket:", "pipe:", "anon_inode:", "/dev/null"))
+               for name in held.values()), held
+
+
+def test_the_key_is_in_the_front_alone(node):
+    lines = node.identity.key.read_bytes().splitlines()[1:-1]
+    scalar = base64.b64decode(b"".join(lines))[7:39]
+    assert serves(node)
+    assert intruder.memory_holds(node.front, scalar, scalar[::-1])  # mbedTLS has used both orders
+    assert not intruder.memory_holds(node.front, lines[0])
+    assert not intruder.memory_holds(node.warden, lines[0], scalar, scalar[::-1])
+
+
+SOMEWHERE = struct.pack("=H", 2) + struct.pack("!H4B8x", 9, 127, 0, 0, 1)
+FORBIDDEN = {
+    "open": (2, b"/"), "openat": (257, -100, b"/"), "stat": (4, b"/", b""),
+    "execve": (59, b"/bin/true"), "execveat": (322, -100, b"/bin/true"),
+    "fork": (57,), "clone": (56,), "clone3": (435,), "unshare": (272, 0), "ptrace": (101, 2),
+    "socket": (41, 2, 1), "connect": (42, intruder.FD_FIRST_SOCKET, SOMEWHERE, 16),
+    "sendto an address": (44, intruder.FD_FIRST_SOCKET, b"x", 1, 0, SOMEWHERE, 16),
+    "sendmsg": (46, intruder.FD_CONDUIT), "stop listening": (48, intruder.FD_FIRST_SOCKET, 0),
+    "setsockopt": (54, intruder.FD_FIRST_SOCKET, 1, 15, b"", 4),
+    "mmap code": (9, 0, 4096, 7, 0x22, -1), "mprotect code": (10, 0, 0, 4),
+    "kill": (62, 0, 0), "ioctl": (16, 0), "io_uring_setup": (425,), "bpf": (321,),
+    "x32 getpid": (0x40000000 + 39,),
+}
+
+
+@on_x86_64
+def test_the_filter_refuses_files_programs_and_connections(node):
+    front = node.front
+    assert inject(front, 39) == front  # getpid
+    assert inject(front, 9, 0, 4096, 3, 0x22, -1) > 0  # mmap, for data
+    results = {name: inject(front, *call) for name, call in FORBIDDEN.items()}
+    assert results == dict.fromkeys(FORBIDDEN, -errno.EPERM)
+    assert serves(node) and node.front == front
+
+
+def test_without_root_the_filter_still_holds(lab):
+    node = lab.node(as_user="nobody")
+    front = status(node.front)
+    assert (front["NoNewPrivs"], front["Seccomp"], front["CapEff"]) == ("1", "2", NO_CAPABILITIES)
+    assert serves(node)
+
+
+def test_an_unknown_user_stops_the_start(lab):
+    node = lab.node(start=False, listener={"user": "nosuchuser"})
+    node.launch()
+    assert node.process.wait().status != 0
+    assert "nosuchuser" in node.log() and "listening on" not in node.log()
+
+
+def test_the_root_is_empty_on_a_full_disk_too(lab, sandbox):
+    node = lab.node(start=False)
+    sandbox.fill(sandbox.tmpfs(node.state_dir))
+    sandbox.read_only(Path("/dev/shm"))
+    node.start()
+    assert os.listdir(f"/proc/{node.front}/root") == []
+    assert serves(node)
+
+
+def test_a_front_starts_without_proc(lab):
+    node = lab.node(wrapper=["unshare", "--mount", "sh", "-c",
+                             'mount -t tmpfs none /proc && exec "$@"', "sh"], start=False)
+    if b"__asan_init" in ROUSED.read_bytes():
+        node.wrapper = []  # the sanitizer itself needs /proc
+    node.start()
+    kill(node.front)
+    assert serves(node)
+
+
+def test_a_front_starts_after_the_binary_was_replaced(lab):
+    node = lab.node(start=False)
+    node.program = shutil.copy(ROUSED, lab.dir / "roused")
+    node.start()
+    lab.script("roused", "exit 1")
+    kill(first := node.front)
+    assert serves(node) and node.front != first
+    assert "the front has ended" in node.log()
+
+
+def test_the_front_ends_with_the_warden(lab):
+    node = lab.node()
+    front = node.front
+    os.kill(front, signal.SIGSTOP)
+    kill(node.warden)
+    wait_until(lambda: not alive(front), "the front to end")
+    assert serves(node.restart())
+
+
+MISDEEDS = {
+    "noise": bytes(range(256)),
+    "a frame of the warden's": frame(REPLY, 1, b"x"),
+    "a second start": frame(READY, caller=b"web01"),
+    "a huge length": struct.pack("=IIQqq", REQUEST, 1, 1 << 40, 0, 0),
+    "two lines as one": frame(REQUEST, 1, b"{}\n{}", caller=b"alice"),
+    "an escape in a name": frame(REQUEST, 1, b"{}", caller=b"alice\x1b[2J"),
+    "a long name": frame(REQUEST, 1, b"{}", caller=b"a" * 256),
+    "no address": frame(REQUEST, 1, b"{}", caller=b"alice", address=b"here"),
+    "an id twice": frame(REQUEST, 1, UPLOAD, caller=b"alice") * 2,
+    "credit for nothing": frame(REQUEST, 1, UPLOAD, caller=b"alice") + frame(CREDIT, 1, b"", 9999),
+}
+
+
+@pytest.mark.parametrize("misdeed", MISDEEDS)
+def test_a_front_that_breaks_the_rules_is_replaced(lab, misdeed):
+    node = lab.node()
+    with intruder.conduit_of(front := node.front) as conduit:
+        conduit.sendall(MISDEEDS[misdeed])
+        wait_until(lambda: not alive(front), "the front to be killed")
+    assert "the front broke the rules" in node.log()
+    assert serves(node)
+
+
+def ask_as(conduit, caller, request):
+    conduit.sendall(frame(REQUEST, 1, json.dumps({"v": 1, **request}).encode(), caller=caller))
+    with conduit.makefile("rb") as reader:
+        text = b""
+        while (header := struct.unpack("=IIQqq", reader.read(32)))[0] != intruder.END:
+            text += reader.read(header[2])[:-1]
+        reader.read(header[2])
+    return json.loads(text.splitlines()[-1])
+
+
+def test_a_front_can_pose_as_a_caller_but_gains_nothing_that_nobody_has(lab):
+    node = lab.node(actions={"wipe": {"command": "/bin/true", "explicit": True}})
+    os.kill(node.front, signal.SIGSTOP)
+    with intruder.conduit_of(node.front) as conduit:
+        assert ask_as(conduit, b"alice", {"op": "start", "action": "run"})["outcome"] == "ok"
+        assert ask_as(conduit, b"alice", {"op": "start", "action": "wipe"})["outcome"] == "denied"
+        assert ask_as(conduit, b"local", {"op": "start", "action": "run"})["outcome"] == "denied"
+        conduit.sendall(frame(LINE, 77, b"for nobody"))
+        assert ask_as(conduit, b"alice", {"op": "ping"})["outcome"] == "ok"
+    assert len(node.runs()) == 1
+
+
+def test_a_front_cannot_flood_or_forge_the_log(lab):
+    node = lab.node()
+    os.kill(node.front, signal.SIGSTOP)
+    with intruder.conduit_of(node.front) as conduit:
+        conduit.sendall(frame(NUISANCE, body=b"x\nroused: forged \x1b[2J", caller=b"") * 5000)
+        assert ask_as(conduit, b"alice", {"op": "ping"})["outcome"] == "ok"
+    assert 0 < node.log().count("forged") < 120
+    assert "\nroused: forged" not in node.log() and "\x1b" not in node.log()

@@ -1,0 +1,176 @@
+"""New TLS files and pushed CRLs replace the front; broken ones never open the door."""
+
+import base64
+import contextlib
+import os
+import ssl
+
+import pytest
+
+from harness import alive, kill, wait_until, write
+
+REPLACED = "a new front is in service"
+
+
+def admitted(node, who="alice"):
+    try:
+        return node.client(who).request("ping")["outcome"] == "ok"
+    except OSError:
+        return False
+
+
+def push(node, crl):
+    connection = node.client().send("crl", size=len(crl))
+    assert connection.read()["type"] == "continue"
+    for at in range(0, len(crl), 32768):
+        connection.send({"base64": base64.b64encode(crl[at:at + 32768]).decode()})
+    return connection.finish()
+
+
+@pytest.fixture
+def node(lab):
+    return lab.node(acl="[allow both]\nwho = alice, bob\ngroups = all\nactions = *\n")
+
+
+def test_revoking_a_caller_ends_its_connections_and_sessions(lab, node):
+    bob = node.client("bob")
+    bob.context.maximum_version = ssl.TLSVersion.TLSv1_2
+    with bob.connect() as first, bob.connect(first.tls.session) as waiting:
+        assert waiting.tls.session_reused
+        old = node.front
+        lab.ca.revoke(lab.identity("bob"))
+        node.wait_log(REPLACED)
+        with pytest.raises(OSError):
+            waiting.send({"op": "start", "action": "run"}).finish()
+        with pytest.raises(ssl.SSLError, match="REVOKED"):
+            bob.connect(first.tls.session)
+    wait_until(lambda: not alive(old), "the old front to end")
+    assert admitted(node) and node.runs() == []
+
+
+def test_a_follower_is_cut_off_and_its_run_is_not(lab):
+    gate = lab.gate()
+    node = lab.node(actions={"wait": gate.command})
+    with node.client().send("start", action="wait") as follower:
+        job = follower.read_until("accepted")["job"]
+        gate.wait()
+        lab.ca.write_crl()
+        with pytest.raises(OSError):
+            follower.finish()
+    gate.open()
+    assert node.client().request("show", job=job, wait=True)["outcome"] == "ok"
+
+
+def test_rewriting_the_same_files_replaces_nothing(lab, node):
+    front = node.front
+    for path in node.identity.tls().values():
+        write(path, path.read_bytes(), path.stat().st_mode)
+    node.set_acl("[allow carol]\nwho = carol\ngroups = all\nactions = *\n")
+    wait_until(lambda: admitted(node, "carol"), "the reload")
+    assert node.fronts() == [front] and REPLACED not in node.log()
+
+
+@pytest.mark.parametrize("damage", ["removed", "emptied", "garbled", "a fifo"])
+def test_without_a_crl_everyone_is_refused_until_it_is_mended(lab, node, damage):
+    if damage in ("removed", "a fifo"):
+        lab.ca.crl.unlink()
+    else:
+        write(lab.ca.crl, b"" if damage == "emptied" else lab.ca.crl.read_bytes()[:-60])
+    if damage == "a fifo":
+        os.mkfifo(lab.ca.crl)
+    node.wait_log(REPLACED)
+    assert not admitted(node)
+    assert any("ERROR" in line and str(lab.ca.crl) in line for line in node.log().splitlines())
+    assert node.roused("--check").status == 2
+    assert not admitted(node.restart())
+    lab.ca.write_crl()
+    wait_until(lambda: admitted(node), "the mended CRL")
+    assert node.roused("--check").status == 0
+
+
+@pytest.mark.parametrize("damage", ["ca", "cert", "key", "another key", "no key"])
+def test_broken_files_leave_the_last_good_ones_under_the_new_crl(lab, node, damage):
+    alice = node.client()
+    bob = node.client("bob")
+    if damage == "no key":
+        node.identity.key.unlink()
+    elif damage == "another key":
+        write(node.identity.key, lab.identity("alice").key.read_bytes(), 0o600)
+    else:
+        write(getattr(node.identity, damage), "nonsense\n", 0o600)
+    node.wait_log("the last good CA, certificate and key stay in force")
+    assert bob.request("ping")["outcome"] == "ok"
+    lab.ca.revoke(lab.identity("bob"))
+    node.wait_log(REPLACED)
+    with pytest.raises(ssl.SSLError):
+        bob.request("ping")
+    kill(node.front)
+    assert alice.request("ping")["outcome"] == "ok"
+
+
+def test_a_renewed_certificate_is_taken_up_and_no_connection_is_refused(lab, node):
+    renewed = lab.ca.issue("web01", "node")
+
+    def serial():
+        with contextlib.suppress(ssl.SSLError, ConnectionResetError, BrokenPipeError):
+            with node.client().connect() as connection:
+                return int(connection.tls.getpeercert()["serialNumber"], 16)
+
+    assert serial() == node.identity.serial
+    write(node.identity.cert, renewed.cert.read_bytes())
+    write(node.identity.key, renewed.key.read_bytes(), 0o600)
+    wait_until(lambda: serial() == renewed.serial, "the new certificate")
+
+
+def test_a_pushed_crl_is_in_force_at_once_and_outlasts_an_older_one(lab, node):
+    older = lab.ca.crl.read_bytes()
+    newer = lab.ca.revoke(lab.identity("bob"), path=lab.dir / "newer.pem").read_bytes()
+    assert admitted(node, "bob")
+    assert push(node, newer)["outcome"] == "changed"
+    assert not admitted(node, "bob")
+    assert push(node, newer)["outcome"] == "ok"
+    assert push(node, older)["outcome"] == "invalid"
+
+    write(lab.ca.crl, b"\n" + older)  # as Puppet would
+    node.wait_log(REPLACED, 2)
+    assert admitted(node) and not admitted(node, "bob")
+    node.restart()
+    assert admitted(node) and not admitted(node, "bob")
+
+    lab.ca.revoked.clear()
+    lab.ca.write_crl()
+    wait_until(lambda: admitted(node, "bob"), "the newest CRL to win")
+
+
+def test_a_long_crl_arrives_whole(lab, node):
+    lab.ca.revoked.update(range(1, 20000))
+    crl = lab.ca.revoke(lab.identity("bob"), path=lab.dir / "long.pem").read_bytes()
+    assert push(node, crl)["outcome"] == "changed"
+    assert admitted(node) and not admitted(node, "bob")
+
+
+def test_a_forged_crl_is_neither_taken_nor_believed_from_the_disk(lab, node):
+    forger = lab.other_ca(lab.ca.name)
+    for _ in range(3):
+        forged = forger.revoke(lab.identity("alice")).read_bytes()
+    for crl in (forged, b"nonsense"):
+        assert push(node, crl)["outcome"] == "invalid"
+    assert not (node.state_dir / "pushed-crl.pem").exists()
+    write(node.state_dir / "pushed-crl.pem", forged)
+    assert admitted(node.restart())
+
+
+def test_with_the_disk_full_a_pushed_crl_is_kept_in_memory(lab, sandbox):
+    node = lab.node(start=False)
+    disk = sandbox.tmpfs(node.state_dir)
+    node.start()
+    ballast = sandbox.fill(disk)
+    bob = lab.identity("bob")
+    reply = push(node, lab.ca.revoke(bob, path=lab.dir / "1.pem").read_bytes())
+    assert reply["outcome"] == "changed" and "until a reboot" in reply["message"]
+    with pytest.raises(ssl.SSLError):
+        node.client(bob).request("ping")
+    ballast.unlink()
+    reply = push(node, lab.ca.write_crl(lab.dir / "2.pem").read_bytes())
+    assert reply["outcome"] == "changed" and "until a reboot" not in reply["message"]
+    assert not (node.runtime_dir / "pushed-crl.pem").exists()
