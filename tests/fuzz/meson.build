@@ -5,9 +5,11 @@ fuzz_targets = {
   'config': listener,
   'frames': listener,
   'inventory': trigger,
+  'node_files': listener,
   'puppet_conf': common,
   'ranges': trigger,
   'replies': trigger,
+  'requests': listener,
   'tool_files': trigger,
 }
 
