@@ -1,0 +1,98 @@
+"""rouse doctor names the first step that fails, and how to mend it."""
+
+import re
+import socket
+from pathlib import Path
+
+import pytest
+
+from harness import ADDRESS, free_port, write
+from harness.wires import Tap
+
+LINE = re.compile(r"^(ok|warn|FAIL) +(.{17}) (.*)$", re.MULTILINE)
+
+
+def steps(process):
+    return [(verdict, label.strip(), text) for verdict, label, text in LINE.findall(process.stdout)]
+
+
+def expect_failure(admin, label, cause, *arguments):
+    process = admin.run("doctor", *(arguments or ["web01"])).check(1)
+    *before, last = steps(process)
+    assert last[:2] == ("FAIL", label) and cause in last[2], process
+    assert "FAIL" not in [verdict for verdict, _, _ in before]
+    assert "To mend it: " in process.stdout
+
+
+def test_a_healthy_node_passes_every_step_and_runs_nothing(lab):
+    node = lab.node(actions={"flush": "true"})
+    found = steps(lab.admin().run("doctor", "web01").check())
+    assert {verdict for verdict, _, _ in found} == {"ok"}
+    assert list(dict.fromkeys(label for _, label, _ in found)) == [
+        "configuration", "key", "CRL", "your certificate", "sessions", "name lookup", "connection",
+        "node certificate", "node trusts you", "clock", "node's state", "ACL"]
+    assert "flush" in found[-1][2]
+    assert node.runs() == []
+
+
+def test_it_warns_of_what_will_soon_hurt(lab):
+    lab.node(identity=lab.ca.issue("web01", "node", days=(-1, 3)))
+    admin = lab.admin(identity=lab.ca.issue("alice", days=(-1, 3)), tls={"crl": "none"})
+    admin.identity.key.chmod(0o644)
+    (admin.state_dir / "sessions").mkdir(parents=True, mode=0o755)
+    found = steps(admin.run("doctor", "web01").check())
+    assert [label for verdict, label, _ in found if verdict == "warn"] == [
+        "key", "CRL", "your certificate", "sessions", "node's state"]
+
+
+def identity_of(identity):
+    return {"cert": identity.cert, "key": identity.key}
+
+
+@pytest.mark.parametrize("tls, label, cause", [
+    (lambda lab: {"colour": "red"}, "configuration", 'unknown key "colour"'),
+    (lambda lab: {"ca": lab.dir / "gone"}, "CA", "No such file"),
+    (lambda lab: {"key": lab.dir / "gone"}, "key", "No such file"),
+    (lambda lab: {"key": lab.identity("bob").key}, "key", "certificate"),
+    (lambda lab: {"crl": lab.write("bad", "rubbish")}, "CRL", "cannot read"),
+    (lambda lab: {"crl": lab.ca.write_crl(lab.dir / "old", (-9, -1))}, "CRL", "expired"),
+    (lambda lab: {"cert": lab.write("bad", "rubbish")}, "your certificate", "bad"),
+    (lambda lab: identity_of(lab.ca.issue("alice", days=(-9, -1))), "your certificate", "expired"),
+    (lambda lab: identity_of(lab.ca.issue("alice", "node")), "your certificate", "usage"),
+])
+def test_faults_on_the_admin_host(lab, tls, label, cause):
+    admin = lab.admin(tls=tls(lab), inventory=f"web01 address={ADDRESS} port={free_port()}\n")
+    expect_failure(admin, label, cause)
+
+
+def test_an_unknown_name(lab, sandbox):
+    write(Path("/etc/nsswitch.conf"), "hosts: files\n")
+    expect_failure(lab.admin(), "name lookup", "cannot look up", "nowhere.test")
+
+
+def test_faults_on_the_way(lab):
+    node = lab.node(start=False)
+    admin = lab.admin()
+    expect_failure(admin, "connection", "Connection refused")
+    with socket.create_server((node.address, node.port)):
+        expect_failure(admin, "handshake", "timed out", "--connect-timeout", "1s", "web01")
+    rude = Tap(lab, (node.address, node.port), drop=1)
+    expect_failure(admin, "proxy", "connection", "--proxy",
+                   f"socks5://{rude.address}:{rude.port}", "web01")
+
+
+def test_a_node_with_another_name(lab):
+    lab.node(identity=lab.ca.issue("web02", "node"))
+    expect_failure(lab.admin(), "node certificate", "web02")
+
+
+def test_a_node_that_has_revoked_the_admin(lab):
+    old = lab.ca.write_crl(lab.dir / "old.pem")
+    lab.ca.revoke(lab.identity("alice"))
+    lab.node()
+    expect_failure(lab.admin(tls={"crl": old}), "node trusts you", "revoked")
+
+
+def test_an_admin_whom_the_acl_does_not_name(lab):
+    lab.node()
+    expect_failure(lab.admin("bob"), "ACL", "denied")
