@@ -10,8 +10,8 @@ from harness import BUILD, ROUSE, Lab, free_port, write
 from .measure import Command, cores
 
 FAN_OUT = 32
-# The command that does nothing, but for leaving proof that it ran and the line that NRPE needs.
-MARKER = "/usr/bin/ln -sv ran"
+# A copy of mark.c's program, where every contender's user can reach it.
+MARKER = "/run/marks/mark"
 # The second byte of a loopback address: where daemons listen, and where the relay does.
 DIRECT, DELAYED = 1, 2
 
@@ -29,6 +29,7 @@ class Fleet:
         self.marks = Path("/run/marks", lab.dir.name, self.dir.name)
         self.marks.mkdir(parents=True)
         self.marks.chmod(0o777)
+        write(Path(MARKER), (BUILD / "tests/bench/mark").read_bytes(), 0o755)
 
     def mark(self, number: int) -> Path:
         return self.marks / str(number)
@@ -100,6 +101,6 @@ class Rouse(Fleet):
         node, admin = self.nodes[0].identity, self.admin.identity
         command = self.command([
             BUILD / "tests/bench/floor", contact, hosts, min(hosts, cores()), admin.ca, admin.crl,
-            admin.cert, admin.key, node.cert, node.key, node.name, self.marks, *MARKER.split()])
+            admin.cert, admin.key, node.cert, node.key, node.name, self.marks, MARKER])
         self.time(command, hosts)
         return float(command.log.read_text().split()[-1])

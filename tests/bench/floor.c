@@ -14,7 +14,6 @@
 #include <unistd.h>
 
 #include "common/clock.h"
-#include "common/strlist.h"
 #include "common/tls/stream.h"
 #include "common/units.h"
 #include "common/wire.h"
@@ -39,7 +38,7 @@ static struct event_base *base;
 static struct tls_endpoint *endpoints[2];
 static struct tls_stream *streams[2];
 static struct buffer session;
-static struct strlist command;
+static char *mark; /* NULL while warming up */
 
 static struct tls_endpoint *load(enum tls_side side, enum argument cert, enum argument key)
 {
@@ -63,12 +62,13 @@ static void reap(void)
 
 static void on_request(void *context UNUSED, const char *line UNUSED, size_t length UNUSED)
 {
-    if (command.count) {
+    if (mark) {
+        char *command[] = {arguments[COMMAND], mark, NULL};
         posix_spawn_file_actions_t files;
         posix_spawn_file_actions_init(&files);
         posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
-        if (posix_spawn(NULL, command.items[0], &files, NULL, command.items, environ) != 0)
-            errx(1, "cannot start %s", command.items[0]);
+        if (posix_spawn(NULL, command[0], &files, NULL, command, environ) != 0)
+            errx(1, "cannot start %s", command[0]);
         posix_spawn_file_actions_destroy(&files);
         reap();
     }
@@ -139,11 +139,9 @@ static _Noreturn void work(int64_t first, int64_t step, int64_t hosts, int ready
     if (read(go, &(char){0}, 1) != 0)
         err(1, "read");
     for (int64_t host = first; host < hosts; host += step) {
-        for (char **word = arguments + COMMAND; *word; word++)
-            strlist_add(&command, *word);
-        strlist_take(&command, xasprintf("%s/%d", arguments[MARKS], (int)host));
+        mark = xasprintf("%s/%d", arguments[MARKS], (int)host);
         contact(listener, &address);
-        strlist_free(&command);
+        free(mark);
     }
     _exit(0);
 }
@@ -160,10 +158,10 @@ int main(int argc, char **argv)
     int64_t hosts;
     int64_t processes;
     struct error error;
-    if (argc <= COMMAND || !units_number(argv[HOSTS], 1, INT32_MAX, &hosts, &error) ||
+    if (argc != COMMAND + 1 || !units_number(argv[HOSTS], 1, INT32_MAX, &hosts, &error) ||
         !units_number(argv[PROCESSES], 1, hosts, &processes, &error))
         errx(2, "usage: floor first|repeat HOSTS PROCESSES CA CRL ADMIN_CERT ADMIN_KEY NODE_CERT "
-                "NODE_KEY NODE_NAME MARKS COMMAND...");
+                "NODE_KEY NODE_NAME MARKS COMMAND");
     arguments = argv;
     int ready[2];
     int go[2];

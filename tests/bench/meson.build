@@ -1,1 +1,2 @@
 executable('floor', 'floor.c', dependencies: common, implicit_include_directories: false)
+executable('mark', 'mark.c', implicit_include_directories: false)

@@ -148,7 +148,7 @@ class Cfengine(Peer):
                 cfruncommand => "{MARKER} {self.mark(number)}";
             }}
             bundle server rules {{
-                access: "{MARKER.split()[0]}" admit_ips => {{ "127.0.0.0/8" }};
+                access: "{MARKER}" admit_ips => {{ "127.0.0.0/8" }};
             }}
             bundle agent main {{ }}
         """
