@@ -74,6 +74,18 @@ void signals_catch_also(int signal_number)
     install(signal_number, pass_on, SA_RESTART);
 }
 
+void signals_drain(void)
+{
+    char bytes[64];
+    while (read(wake[0], bytes, sizeof bytes) > 0)
+        continue;
+}
+
+bool signals_is_stop(int signal_number)
+{
+    return signal_number == SIGINT || signal_number == SIGTERM || signal_number == SIGHUP;
+}
+
 void signals_listen(signals_handler *handler, void *context)
 {
     listener = handler;

@@ -13,6 +13,10 @@ typedef void signals_handler(void *context, int signal_number);
 void signals_catch(struct event_base *base);
 /* Delivers another signal as well, which is no request to stop. */
 void signals_catch_also(int signal_number);
+/* Forgets the signals that have yet to be delivered. */
+void signals_drain(void);
+/* Whether it is a request to stop. */
+bool signals_is_stop(int signal_number);
 /* One listener at a time, or NULL. */
 void signals_listen(signals_handler *handler, void *context);
 /* The first request to stop, or 0. */

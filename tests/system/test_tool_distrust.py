@@ -128,6 +128,18 @@ def test_wait_back_needs_another_boot(lab):
         "stuck": "timeout"}
 
 
+def test_a_reboot_that_may_still_come_is_not_retried(lab):
+    def going(request):
+        return [accepted(request, boot_id="a"), reply("result", request, outcome="started")]
+
+    admin, nodes = fleet(lab, slow=[going], gone=[going, drop])
+    admin.run("do", "reboot", "@all", "--wait-back", "--timeout", "2").check(1)
+    assert "not retrying gone,slow" in admin.run("retry", "last").check(1).stderr
+    assert admin.json("show", "last").outcomes == {"slow": "running", "gone": "timeout"}
+    for node in nodes.values():
+        assert [request["op"] for request in node.requests].count("start") == 1
+
+
 NASTY = "\x1b]0;owned\x07\x9b2J\r\x7f\u202e"
 
 

@@ -148,8 +148,7 @@ static void release_all(struct attempt *attempt)
     const char *job = attempt->lease.job.text;
     lease_stop(&attempt->lease);
     /* A signal that has been acted on must not also break off the release. */
-    for (int i = 0; signals_first() && i < 2; i++)
-        event_base_loop(attempt->tool->base, EVLOOP_NONBLOCK | EVLOOP_ONCE);
+    signals_drain();
     attempt->refusals = 0;
     release_where(attempt,
                   json_pack("{s:i,s:s,s:[s]}", "v", WIRE_VERSION, "op", "release", "holds", job),

@@ -235,11 +235,15 @@ static void on_result(void *context, size_t host, struct result *result)
     struct revisit *revisit = context;
     size_t place = revisit->places[host];
     bool answered = result->about_job;
+    /* A reboot that has been announced, and has yet to be seen. */
+    if (result->outcome == OUTCOME_STARTED)
+        result->outcome = OUTCOME_RUNNING;
     if (place != NOT_RECORDED && answered)
         record_result(revisit->record, place, result);
     else if (place != NOT_RECORDED)
         fall_back(revisit, place, result);
-    revisit->outcomes[host] = answered || place != NOT_RECORDED ? result->outcome : OUTCOME_UNKNOWN;
+    /* It was asked because it was open, and only the node can close it. */
+    revisit->outcomes[host] = answered ? result->outcome : OUTCOME_UNKNOWN;
 }
 
 /* Gives every host its outcome. `report` may be NULL. */

@@ -90,7 +90,7 @@ static bool is_over(const struct guard *guard)
 
 static void on_late_signal(void *context, int signal_number)
 {
-    if (signal_number != SIGCHLD)
+    if (signals_is_stop(signal_number))
         lease_stop(context);
 }
 

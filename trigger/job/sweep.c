@@ -143,9 +143,9 @@ static void on_result(void *context, struct result *result)
     deliver(slot, result);
     if (result->outcome == OUTCOME_STARTED && sweeping->told_pace && !sweeping->told_unpaced) {
         sweeping->told_unpaced = true;
-        console_note("warning: hosts are not waited for, so that paces only their start%s",
-                     json_object_get(sweeping->sweep->plan.request, "wait") ? ""
-                                                                            : " (see --wait-back)");
+        bool waits = !json_object_get(sweeping->sweep->plan.request, "wait");
+        console_note("warning: hosts are started in turn, but not waited for%s",
+                     waits ? "; see --wait-back" : "");
     }
     pace_finish(&sweeping->pace, host_of(slot), result->outcome, clock_steady_ms());
     if (sweeping->pace.stop && !sweeping->halted_by && sweeping->pace.active &&
@@ -188,8 +188,10 @@ static void on_pause_over(UNUSED evutil_socket_t fd, UNUSED short what, void *co
     launch(context);
 }
 
-static void on_signal(void *context, UNUSED int signal_number)
+static void on_signal(void *context, int signal_number)
 {
+    if (!signals_is_stop(signal_number))
+        return;
     struct sweeping *sweeping = context;
     const struct sweep *sweep = sweeping->sweep;
     bool keep_waiting = sweep->plan.kind == TALK_START && !signals_urgent();

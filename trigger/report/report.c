@@ -38,6 +38,7 @@ struct report {
     enum channel channel;
     const char *outdir;
     bool failed_to_save;
+    bool printed; /* something that the summary should stand apart from */
     int64_t began_at_ms;
     size_t counts[OUTCOME_COUNT];
     char *waiting_for;
@@ -262,8 +263,10 @@ static void print_blocks(struct report *report)
         bool in_summary = outcome_kind(group->outcome) != OUTCOME_KIND_GOOD && !is_brief(report);
         if (report->rows && !i)
             console_write(report->channel, "\n", 1);
-        if (!(silent && in_summary && on_one_screen(report)))
-            print_block(report, group);
+        if (silent && in_summary && on_one_screen(report))
+            continue;
+        print_block(report, group);
+        report->printed = true;
     }
 }
 
@@ -309,9 +312,9 @@ static void print_summary(struct report *report)
     size_t total = report->tool->hosts.count;
     struct buffer out = {0};
     if (!is_brief(report)) {
-        buffer_printf(&out, "%s%zu host%s in %s: ", on_one_screen(report) ? "\n" : "", total,
-                      wording_plural(total),
-                      units_span(clock_steady_ms() - report->began_at_ms).text);
+        buffer_printf(
+            &out, "%s%zu host%s in %s: ", report->printed && on_one_screen(report) ? "\n" : "",
+            total, wording_plural(total), units_span(clock_steady_ms() - report->began_at_ms).text);
         wording_add_counts(&out, CHANNEL_ERR, report->counts);
         buffer_add_char(&out, '\n');
     }
@@ -347,6 +350,7 @@ int report_finish(struct report *report)
     if (report->form == FORM_JSON) {
         machine_print_summary(report->plan.job, report->counts);
     } else {
+        report->printed = report->rows || report->form == FORM_STREAM;
         if (report->rows)
             print_table(report);
         print_blocks(report);
