@@ -185,7 +185,20 @@ int mbed_generate_key(mbedtls_pk_context *key, int rsa_bits)
 
 int mbed_check_pair(mbedtls_pk_context *public_key, mbedtls_pk_context *private_key)
 {
+#if LINE < 4
     return mbedtls_pk_check_pair(public_key, private_key AND_RANDOM);
+#else
+    /* 4.1.0's own check fails good RSA keys. */
+    unsigned char hash[MBED_SHA256_SIZE];
+    struct buffer proof = {0};
+    mbed_sha256("pair", 4, hash);
+    int code = mbed_sign(private_key, "pair", 4, &proof);
+    if (!code)
+        code = mbedtls_pk_verify(public_key, MBEDTLS_MD_SHA256, hash, sizeof hash,
+                                 der_of(&proof).bytes, proof.length);
+    buffer_free(&proof);
+    return code;
+#endif
 }
 
 bool mbed_key_is_rsa(const mbedtls_pk_context *key)

@@ -196,7 +196,8 @@ def gnutls_client(world, identity):
 
 
 def received_alert(client):
-    return int(re.search(r"(alert number |Received alert \[)(\d+)", client.stdout + client.stderr)[2])
+    said = client.stdout + client.stderr
+    return int(re.search(r"(alert number |Received alert \[)(\d+)", said)[2])
 
 
 @pytest.mark.parametrize("client", [openssl_client, gnutls_client])
