@@ -17,8 +17,7 @@ relocate() {
 
 relocate "$root$unitdir/roused.service" "$root$datadir"/service/* "$root$datadir"/engines/*.conf
 
-mkdir -p "$root$confdir/actions.d" "$root$confdir/facts.d"
-[ -d "$root$logdir" ] || install -d -m 750 "$root$logdir"
+mkdir -p "$root$confdir/actions.d" "$root$confdir/facts.d" "$root$logdir"
 for name in roused.conf acl.conf; do
     target=$root$confdir/$name
     if [ -e "$target" ] || [ -L "$target" ]; then
