@@ -7,6 +7,7 @@
 
 #include "common/tls/files.h"
 #include "listener/accounts.h"
+#include "listener/ownership.h"
 
 static bool read_user(struct plan *plan, const char *user, struct error *error)
 {
@@ -20,6 +21,21 @@ static bool read_user(struct plan *plan, const char *user, struct error *error)
     plan->gid = account.gid;
     account_free(&account);
     return true;
+}
+
+/* Whoever can change the CA is every admin. Puppet's own account often owns these files. */
+static bool read_file(struct plan *plan, enum front_file which, const char *path,
+                      struct error *error)
+{
+    struct account puppet;
+    uid_t also = 0;
+    if (account_find(&puppet, "puppet", error) || account_find(&puppet, "pe-puppet", error)) {
+        also = puppet.uid;
+        account_free(&puppet);
+    }
+    size_t limit = which == FRONT_CRL ? TLS_CRL_FILE_MAX : TLS_FILE_MAX;
+    return ownership_check_for(path, also, error) &&
+           sealed_from_file(&plan->files[which], path, limit, error);
 }
 
 /* The one in runtime_dir is there only while state_dir could not take it, so it is the newer. */
@@ -44,7 +60,7 @@ static void read_crls(struct plan *plan, const struct gateway_settings *settings
     struct error error;
     if (strcmp(settings->tls.crl, SETTING_NONE) == 0)
         return;
-    if (!sealed_from_file(&plan->files[FRONT_CRL], settings->tls.crl, TLS_CRL_FILE_MAX, &error))
+    if (!read_file(plan, FRONT_CRL, settings->tls.crl, &error))
         plan->crl_problem = xstrdup(error.text);
     read_pushed_crl(plan, settings);
 }
@@ -61,9 +77,9 @@ bool plan_read(struct plan *plan, const struct gateway_settings *settings, struc
             return false;
         }
     return read_user(plan, settings->user, error) &&
-           sealed_from_file(&plan->files[FRONT_CA], settings->tls.ca, TLS_FILE_MAX, error) &&
-           sealed_from_file(&plan->files[FRONT_CERT], settings->tls.cert, TLS_FILE_MAX, error) &&
-           sealed_from_file(&plan->files[FRONT_KEY], settings->tls.key, TLS_FILE_MAX, error);
+           read_file(plan, FRONT_CA, settings->tls.ca, error) &&
+           read_file(plan, FRONT_CERT, settings->tls.cert, error) &&
+           read_file(plan, FRONT_KEY, settings->tls.key, error);
 }
 
 static bool copy_files(struct plan *to, const struct plan *from, enum front_file first,

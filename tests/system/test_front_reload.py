@@ -4,6 +4,7 @@ import base64
 import contextlib
 import os
 import ssl
+from pathlib import Path
 
 import pytest
 
@@ -106,6 +107,28 @@ def test_broken_files_leave_the_last_good_ones_under_the_new_crl(lab, node, dama
         bob.request("ping")
     kill(node.front)
     assert alice.request("ping")["outcome"] == "ok"
+
+
+@pytest.mark.parametrize("name", ["ca", "cert", "key", "crl"])
+def test_a_file_that_anyone_could_change_counts_as_broken(lab, name):
+    node = lab.node(start=False)
+    node.roused("--check").check(0)
+    path = getattr(node.identity, name)
+    path.chmod(0o666)
+    assert f"anyone can write {path}" in node.roused("--check").check(2).stderr
+    if name == "crl":
+        assert not admitted(node.start())
+
+
+def test_the_files_may_belong_to_puppet_and_to_no_other_user(lab, sandbox):
+    accounts = Path("/etc/passwd")
+    others = [line for line in accounts.read_text().splitlines() if not line.startswith("puppet:")]
+    write(accounts, "\n".join([*others, "puppet:x:4242:4242::/:/bin/false\n"]))
+    node = lab.node(start=False)
+    os.chown(lab.ca.cert, 4242, 4242)
+    node.roused("--check").check(0)
+    os.chown(lab.ca.cert, 4243, 4243)
+    assert "belongs to user 4243" in node.roused("--check").check(2).stderr
 
 
 def test_a_renewed_certificate_is_taken_up_and_no_connection_is_refused(lab, node):
