@@ -1,4 +1,5 @@
 unit_subject = listener
 unit_tests = [
+  'engine',
   'lobby',
 ]
