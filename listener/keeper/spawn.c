@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -94,6 +95,17 @@ static bool prepare(struct prepared *prepared, struct error *error)
     return true;
 }
 
+/* Not through signal(), which refuses the two that glibc keeps for itself. Zeros mean SIG_DFL. */
+static void reset_signals(void)
+{
+    static const unsigned long by_default[8];
+    for (int number = 1; number < NSIG; number++)
+        syscall(SYS_rt_sigaction, number, by_default, NULL, NSIG / 8);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
 /* In the child. Returns the step that failed. */
 static const char *become_program(const struct prepared *prepared)
 {
@@ -112,11 +124,7 @@ static const char *become_program(const struct prepared *prepared)
         return "become the user of";
     if (chdir(launch->directory ? launch->directory : "/") != 0)
         return "enter the directory of";
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    reset_signals();
     execve(prepared->path, launch->words->items, prepared->environment.items);
     return "run";
 }
