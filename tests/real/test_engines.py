@@ -1,0 +1,91 @@
+"""conf/engines/ with Debian's CFEngine and Ansible."""
+
+from pathlib import Path
+
+from harness import write
+from harness.engines import engine_node
+
+INPUTS = Path("/var/lib/cfengine3/inputs")
+POLICY = """\
+body common control {{ bundlesequence => {{ "main" }}; }}
+bundle agent main {{
+  files:
+    "{dir}/motd" create => "true", content => "{text}";
+  commands:
+    broken::
+      "/bin/false";
+}}
+"""
+UPDATE = """\
+body common control {{ bundlesequence => {{ "update" }}; }}
+body copy_from hub {{ source => "{dir}/hub.cf"; compare => "digest"; }}
+bundle agent update {{
+  files:
+    "$(sys.inputdir)/promises.cf" copy_from => hub;
+}}
+"""
+PLAYBOOK = """\
+- hosts: {hosts}
+  gather_facts: false
+  tasks:
+    - copy: {{dest: {dir}/motd, content: {text}}}
+      tags: motd
+    - fail:
+      tags: [never, broken]
+"""
+
+
+def outcome(node, **params):
+    return node.client().start(params=params)["outcome"]
+
+
+def test_cfengine(lab, sandbox):
+    motd = lab.dir / "motd"
+    write(INPUTS / "update.cf", UPDATE.format(dir=lab.dir))
+    hub = lab.write("hub.cf", POLICY.format(dir=lab.dir, text="one"))
+    node = engine_node(lab, "cfengine")
+    first = node.client().start()
+    assert (first["outcome"], motd.read_text()) == ("changed", "one")
+    assert "Created file" in first.stdout and "verbose" not in first.stdout
+    assert outcome(node) == "ok"
+
+    motd.write_text("drifted")
+    assert (outcome(node, noop="true"), motd.read_text()) == ("ok", "drifted")
+    assert (outcome(node), motd.read_text()) == ("changed", "one")
+    assert outcome(node, tag="broken") == "failed"
+    assert outcome(node, environment="x") == "invalid"
+
+    hub.write_text("no policy")
+    assert outcome(node) == "failed"
+    hub.unlink()
+    write(INPUTS / "promises.cf", POLICY.format(dir=lab.dir, text="stale"))
+    assert (outcome(node), motd.read_text()) == ("failed", "one")
+
+
+def test_ansible_playbook(lab, sandbox):
+    motd, playbook = lab.dir / "motd", Path("/etc/ansible/local.yml")
+    write(playbook, PLAYBOOK.format(hosts="all", dir=lab.dir, text="one"))
+    node = engine_node(lab, "ansible")
+    assert (outcome(node, noop="true"), motd.exists()) == ("ok", False)
+    assert (outcome(node), motd.read_text()) == ("changed", "one")
+    assert outcome(node, tag="motd,broken", skip_tag="broken") == "ok"
+    assert outcome(node, tag="broken") == "failed"
+    write(playbook, PLAYBOOK.format(hosts="elsewhere", dir=lab.dir, text="one"))
+    assert "ran no task" in node.client().start().stderr
+
+
+def test_ansible_pull(lab, sandbox):
+    motd, repository = lab.dir / "motd", lab.directory("repository")
+    git = ["git", "-C", repository, "-c", "user.name=x", "-c", "user.email=x@example.com"]
+    lab.run([*git, "init", "-b", "next"]).check()
+    for branch in ("next", "main"):
+        write(repository / "local.yml", PLAYBOOK.format(hosts="all", dir=lab.dir, text=branch))
+        for words in (["checkout", "-B", branch], ["add", "."], ["commit", "-m", branch]):
+            lab.run([*git, *words]).check()
+    node = engine_node(lab, "ansible-pull",
+                       {"https://git.example.com/site.git": f"file://{repository}"})
+    assert (outcome(node, environment="next"), motd.read_text()) == ("changed", "next")
+    # The checkout goes back to main, which is no change to the node.
+    motd.write_text("main")
+    assert (outcome(node), motd.read_text()) == ("ok", "main")
+    assert outcome(node, environment="missing") == "failed"
