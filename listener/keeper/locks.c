@@ -10,18 +10,26 @@
 #include "common/files.h"
 #include "listener/keeper/agent.h"
 
+bool locks_hold_has_file(const struct config *config, const struct action *action)
+{
+    const struct action *run = config_action(config, ACTION_RUN);
+    return run && run->lock_file && action->lock_file &&
+           strcmp(action->lock_file, run->lock_file) == 0;
+}
+
 struct locks locks_for(const struct config *config, const struct action *action, bool under_hold)
 {
     struct locks locks = {.puppet = action->exclusive ? config_engine(config) : NULL,
                           .program_locks_puppet = action->engine != NULL};
     const struct action *run = action->exclusive ? config_action(config, ACTION_RUN) : NULL;
     const char *shared = run ? run->lock_file : NULL;
-    bool own_is_shared = shared && action->lock_file && strcmp(action->lock_file, shared) == 0;
+    bool own_is_shared = locks_hold_has_file(config, action);
     if (action->lock_file && !(under_hold && own_is_shared))
         locks.files[locks.file_count++] =
             (struct lock_file){action->lock_file, .program_locks = action->locks_itself, .fd = -1};
-    if (shared && !own_is_shared && !under_hold)
-        locks.files[locks.file_count++] = (struct lock_file){shared, .dispensable = true, .fd = -1};
+    if (shared && (under_hold || !own_is_shared))
+        locks.files[locks.file_count++] =
+            (struct lock_file){shared, .dispensable = true, .held = under_hold, .fd = -1};
     return locks;
 }
 
@@ -30,7 +38,8 @@ struct locks locks_for_hold(const struct config *config)
     struct locks locks = {.puppet = config_engine(config), .program_locks_puppet = true};
     const struct action *run = config_action(config, ACTION_RUN);
     if (run && run->lock_file)
-        locks.files[locks.file_count++] = (struct lock_file){run->lock_file, .fd = -1};
+        locks.files[locks.file_count++] =
+            (struct lock_file){run->lock_file, .held = true, .fd = -1};
     return locks;
 }
 
@@ -57,7 +66,7 @@ static enum lock_state try_file(struct lock_file *file, bool keep, struct error 
     if (fd < 0)
         return file->dispensable || (!keep && errno == ENOENT) ? LOCKS_FREE : LOCKS_BROKEN;
     enum lock_state state = LOCKS_FREE;
-    if (flock(fd, LOCK_EX | LOCK_NB) != 0) {
+    if (flock(fd, (file->held ? LOCK_SH : LOCK_EX) | LOCK_NB) != 0) {
         state = errno == EWOULDBLOCK ? LOCKS_BUSY : LOCKS_BROKEN;
         error_set(why, "the lock %s", file->path);
     }

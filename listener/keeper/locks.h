@@ -12,13 +12,19 @@ struct locks {
         const char *path;
         bool program_locks; /* likewise */
         bool dispensable;   /* going on without it is fine if it cannot be made */
+        bool held;          /* by a hold, together with the jobs that pass it */
         int fd;
     } files[LOCK_FILES_MAX];
     size_t file_count;
 };
 
-/* `under_hold`: the hold's keeper has the convergence run's lock file, and lends it. */
+/*
+ * `under_hold`: the job shares the convergence run's lock file with the hold's keeper, so that
+ * cron stays out for as long as either lasts.
+ */
 struct locks locks_for(const struct config *config, const struct action *action, bool under_hold);
+/* Whether the action's lock file is the one that a hold takes. */
+bool locks_hold_has_file(const struct config *config, const struct action *action);
 /* What a hold keeps for itself. */
 struct locks locks_for_hold(const struct config *config);
 

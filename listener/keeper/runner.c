@@ -69,9 +69,11 @@ static bool build_command(struct runner *runner, struct error *error)
 {
     const struct action *action = runner->action;
     const struct keeper_post *post = runner->post;
-    char *spare = runner->under_hold ? store_path(post->record.place, SHELF_TOP,
-                                                  action->engine ? "never-disabled" : "spare.lock")
-                                     : NULL;
+    bool needs_spare =
+        runner->under_hold && (action->engine || locks_hold_has_file(post->config, action));
+    char *spare = needs_spare ? store_path(post->record.place, SHELF_TOP,
+                                           action->engine ? "never-disabled" : "spare.lock")
+                              : NULL;
     bool ok = action->engine
                   ? engine_command(post->config, post->job->values, spare, &runner->words, error)
                   : command_build(action, post->job->values, spare ? spare : action->lock_file,
