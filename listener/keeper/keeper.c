@@ -36,7 +36,7 @@ void keeper_conclude(struct keeper_post *post, json_t *result)
     close(post->bell);
 }
 
-void keeper_bury(const struct runid *run, const json_t *summary)
+void keeper_bury(const struct runid *run, const json_t *summary, int bell)
 {
     const json_t *child = json_object_get(summary, "child");
     struct family family = {.run_id = run->text};
@@ -51,5 +51,6 @@ void keeper_bury(const struct runid *run, const json_t *summary)
         poll(NULL, 0, late_ms > SECOND_MS ? SECOND_MS : BURY_STEP_MS);
         alive = family_signal(&family, late_ms >= 0 ? SIGKILL : 0);
     }
+    keeper_ring(&(struct keeper_post){.bell = bell});
     _exit(0);
 }

@@ -19,8 +19,9 @@ __attribute__((noreturn)) void keeper_run(struct keeper_post *post, const struct
                                           bool under_hold);
 /* Keeps runs that others start out, until the hold's job expires or is cancelled. */
 __attribute__((noreturn)) void keeper_hold(struct keeper_post *post);
-/* Ends what a dead keeper left running. It records nothing. */
-__attribute__((noreturn)) void keeper_bury(const struct runid *run, const json_t *summary);
+/* Ends what a dead keeper left running. It records nothing, and rings once all has ended. */
+__attribute__((noreturn)) void keeper_bury(const struct runid *run, const json_t *summary,
+                                           int bell);
 
 /* The rest is for the keepers themselves. `type` is "keeper" or "child". */
 bool keeper_record_process(struct keeper_post *post, const char *type, pid_t pid);

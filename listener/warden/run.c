@@ -136,7 +136,7 @@ static void bury(struct run *run, const json_t *summary)
     int bell;
     pid_t pid = record_take(&run->record, &run->id) ? fork_keeper(run, NAME_KEEPER, &bell) : -1;
     if (pid == 0)
-        keeper_bury(&run->id, summary);
+        keeper_bury(&run->id, summary, bell);
     if (pid > 0) {
         log_warning("the keeper of run %s died; ending what it started", run->id.text);
         run->burying = true;
@@ -164,7 +164,7 @@ static void conclude(struct run *run)
     json_t *summary = record_summary(&run->id);
     json_t *result = json_incref(json_object_get(summary, "result"));
     bool had_children = strcmp(run->action, JOB_HOLD_ACTION) != 0 && is_of_this_boot(summary);
-    if (!result && had_children && !run->burying) {
+    if (!result && had_children && !run->buried) {
         bury(run, summary);
     } else {
         charge_for(run);
@@ -182,6 +182,8 @@ static void on_bell(evutil_socket_t fd, short what UNUSED, void *context)
     char rings[256];
     if (read(fd, rings, sizeof rings) == 0)
         conclude(run);
+    else if (run->burying)
+        run->buried = true;
     else
         run->handler->on_growth(run);
 }

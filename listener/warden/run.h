@@ -25,6 +25,7 @@ struct run {
     pid_t keeper;         /* 0 when not known */
     bool cancelling;
     bool burying;
+    bool buried; /* only when told so: whoever buries may be killed too */
 };
 TAILQ_HEAD(run_list, run);
 
