@@ -13,6 +13,7 @@ struct call {
     enum op op;
     struct jobid job;       /* the request's, or else a new one */
     struct verdict verdict; /* the ACL's latest */
+    bool overrules_bar;     /* its id was barred by someone with no say over this request */
     json_t *facts;          /* once gathered */
     struct survey *survey;  /* while they are being gathered */
 };

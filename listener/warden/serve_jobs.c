@@ -44,7 +44,8 @@ static void bar_id(struct call *call, json_t *result)
 
 static void turn_away(struct call *call, json_t *result)
 {
-    if (json_object_get(call->request, "resent_after_ms") && !wire_flag(call->request, "dry_run"))
+    if (json_object_get(call->request, "resent_after_ms") && !wire_flag(call->request, "dry_run") &&
+        !call->overrules_bar)
         bar_id(call, result);
     else
         call_answer(call, result);
@@ -89,7 +90,8 @@ static bool asks_the_same(const struct call *call, const struct job *job)
 static void rejoin(struct call *call, const struct job *job)
 {
     struct verdict foreign = {.why = {"that job id belongs to another caller"}};
-    if (!call_permit(call, job_is_from(job, call->caller) ? may_read(call, job) : foreign))
+    bool own = !*job->action || job_is_from(job, call->caller);
+    if (!call_permit(call, own ? may_read(call, job) : foreign))
         return;
     if (!asks_the_same(call, job)) {
         call_answer(call, result_saying(OUTCOME_INVALID, "that job id belongs to another request"));
@@ -101,15 +103,25 @@ static void rejoin(struct call *call, const struct job *job)
     follow_begin(call, job, mode_of_start(call));
 }
 
+/* Only someone who could cancel a job can spoil it by barring its id first. */
+static bool is_binding(const struct job *bar, const struct call *call)
+{
+    if (job_is_from(bar, call->caller))
+        return true;
+    struct admission admission =
+        policy_admit(warden_policy(), &bar->caller, wire_text(call->request, "action"),
+                     json_object_get(call->request, "params"));
+    json_decref(admission.values);
+    return admission.outcome == OUTCOME_OK;
+}
+
 /* Whether the id is new. Otherwise the call has been dealt with. */
 static bool is_new(struct call *call)
 {
     struct lookup known = lookup_job(&call->job);
-    /* Nobody can spoil another's job by barring its id first. */
-    if (known.job && !*known.job->action && !job_is_from(known.job, call->caller)) {
-        job_erase(known.job);
+    call->overrules_bar = known.job && !*known.job->action && !is_binding(known.job, call);
+    if (call->overrules_bar)
         known.found = JOB_MISSING;
-    }
     if (known.job && known.found == JOB_FOUND)
         rejoin(call, known.job);
     else if (known.found != JOB_MISSING)
@@ -166,6 +178,9 @@ static void accept_job(struct call *call, struct job *job)
                                   store_directory(PLACE_DURABLE), store_directory(PLACE_VOLATILE)));
         return;
     }
+    /* Not before now: the bar must stand until the id is taken in another way. */
+    for (int place = 0; call->overrules_bar && place < PLACE_COUNT; place++)
+        store_remove(place, SHELF_DONE, job->id.text);
     /* A job that starts at once needs only the one sync that goes with its start. */
     queue_add(job);
     queue_advance();
