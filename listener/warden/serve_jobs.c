@@ -5,6 +5,7 @@
 #include "listener/result.h"
 #include "listener/store/lines.h"
 #include "listener/warden/audit.h"
+#include "listener/warden/chores.h"
 #include "listener/warden/follow.h"
 #include "listener/warden/hold.h"
 #include "listener/warden/lookup.h"
@@ -31,6 +32,7 @@ static void bar_id(struct call *call, json_t *result)
     bool created = job_create(job);
     if (created && job_note(job, json_incref(result), true)) {
         job_shelve(job);
+        chores_charge(1);
         wire_set_text(result, "job", job->id.text);
         call_answer(call, json_incref(result));
     } else {
