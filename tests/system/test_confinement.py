@@ -178,7 +178,7 @@ def test_a_front_that_breaks_the_rules_is_replaced(lab, misdeed):
     with intruder.conduit_of(front := node.front) as conduit:
         conduit.sendall(MISDEEDS[misdeed])
         wait_until(lambda: not alive(front), "the front to be killed")
-    assert "the front broke the rules" in node.log()
+    node.wait_log("the front broke the rules")
     assert serves(node)
 
 

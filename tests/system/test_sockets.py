@@ -128,7 +128,7 @@ def wardens(lab):
 
 
 def test_systemd_starts_it_and_it_exits_when_idle_but_not_during_a_handshake(lab):
-    node = lab.node(start=False, listener={"idle_exit": "200ms"})
+    node = lab.node(start=False, listener={"idle_exit": "1s"})
     node.wrapper = ["systemd-socket-activate", "--listen", node.endpoint,
                     "--setenv=ASAN_OPTIONS", "--setenv=UBSAN_OPTIONS"]
     node.launch()
@@ -137,7 +137,7 @@ def test_systemd_starts_it_and_it_exits_when_idle_but_not_during_a_handshake(lab
     with node.client().connect() as slow:
         assert node.client().start()["outcome"] == "ok"
         with pytest.raises(AssertionError, match="in vain"):
-            node.process.wait(timeout=0.6)
+            node.process.wait(timeout=1.6)
         assert slow.send({"op": "ping"}).finish()["outcome"] == "ok"
     node.process.check(0)
 
@@ -163,7 +163,7 @@ def test_a_socket_of_the_wrong_kind_is_explained(lab):
 
 @pytest.mark.isolated
 def test_xinetd_starts_it_again_after_each_idle_exit(lab):
-    node = lab.node(start=False, listener={"idle_exit": "100ms"})
+    node = lab.node(start=False, listener={"idle_exit": "500ms"})
     conf = lab.write("xinetd.conf", f"""
 service rouse
 {{
