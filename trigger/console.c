@@ -21,6 +21,8 @@
 /* How long a reader gets once the tool was told to leave. */
 #define URGENT_PATIENCE_MS 500
 
+const char *const channel_names[CHANNEL_COUNT] = {"stdout", "stderr"};
+
 static bool closed[CHANNEL_COUNT];
 static bool lost_output;
 static int64_t stalled_ms;

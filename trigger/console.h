@@ -15,6 +15,7 @@ enum channel {
     CHANNEL_ERR,
 };
 #define CHANNEL_COUNT 2
+extern const char *const channel_names[CHANNEL_COUNT];
 
 enum colour {
     COLOUR_NONE,

@@ -3,7 +3,7 @@
 
 #include "common/text.h"
 #include "trigger/config.h"
-#include "trigger/job/record.h"
+#include "trigger/job/past.h"
 
 static void read_record(const char *bytes, size_t length)
 {

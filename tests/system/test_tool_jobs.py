@@ -1,6 +1,7 @@
 """The job record, and show, cancel, retry and push-crl, against real listeners."""
 
 import os
+import shutil
 import time
 
 from harness import ALLOW_ALICE, job_id, wait_until
@@ -53,6 +54,18 @@ def test_a_request_that_never_arrived_is_settled_and_then_cannot_start(lab):
     assert admin.json("show", lost).result["outcome"] == "skipped"
     assert node.client().start("run", job=lost)["outcome"] == "skipped"
     assert node.runs() == [real]
+
+
+def test_a_job_that_the_node_accepted_and_lost_is_never_called_skipped(lab):
+    (node,), admin = fleet(lab, 1, "true"), lab.admin()
+    admin.run("run", "web1", "--no-wait").check()
+    wait_until(lambda: node.runs() and not node.keepers())
+    node.stop()
+    shutil.rmtree(node.state_dir)
+    node.start()
+    assert admin.json("show", "last").result["outcome"] == "unknown"
+    admin.run("retry", "last").check(1)
+    assert len(node.runs()) == 1
 
 
 def test_a_job_outlives_a_restart_of_the_listener(lab):

@@ -6,7 +6,8 @@
 #include "common/clock.h"
 #include "common/text.h"
 #include "common/wire.h"
-#include "trigger/job/record.h"
+#include "trigger/console.h"
+#include "trigger/job/records.h"
 
 #define JOBS_OFFERED 20
 #define JOBS_SEARCHED 200

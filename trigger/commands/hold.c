@@ -11,6 +11,7 @@
 #include "trigger/commands/commands.h"
 #include "trigger/commands/start.h"
 #include "trigger/hold/guard.h"
+#include "trigger/job/records.h"
 #include "trigger/job/request.h"
 #include "trigger/job/sweep.h"
 #include "trigger/report/wording.h"

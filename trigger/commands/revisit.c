@@ -10,6 +10,8 @@
 #include "common/wire.h"
 #include "trigger/commands/commands.h"
 #include "trigger/commands/start.h"
+#include "trigger/job/past.h"
+#include "trigger/job/records.h"
 #include "trigger/job/request.h"
 #include "trigger/job/sweep.h"
 #include "trigger/signals.h"
@@ -186,12 +188,13 @@ static void adjust(void *context, size_t host, struct talk_plan *plan)
 {
     const struct revisit *revisit = context;
     size_t place = revisit->places[host];
-    plan->was_volatile = place != NOT_RECORDED && revisit->past.fates[place].is_volatile;
+    const struct past_host *fate = place == NOT_RECORDED ? NULL : &revisit->past.fates[place];
+    plan->was_volatile = fate && fate->is_volatile;
+    /* A node that has lost a job which it accepted would say that it never ran. */
+    if (revisit->purpose == PURPOSE_CANCEL || (fate && fate->accepted))
+        return;
     /* Settling keeps the job from starting, which a look must not do to a roll-out under way. */
-    if (revisit->purpose == PURPOSE_SHOW)
-        plan->settle = place != NOT_RECORDED && !revisit->past.alive;
-    else
-        plan->settle = revisit->purpose == PURPOSE_RETRY;
+    plan->settle = revisit->purpose == PURPOSE_RETRY || (fate && !revisit->past.alive);
 }
 
 static void on_accepted(void *context, size_t host, const json_t *line)

@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "common/wire.h"
 #include "trigger/commands/commands.h"
+#include "trigger/job/records.h"
 #include "trigger/job/request.h"
 #include "trigger/job/sweep.h"
 #include "trigger/report/lines.h"

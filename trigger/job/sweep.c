@@ -10,9 +10,9 @@ struct slot {
     struct sweeping *sweeping;
     struct talk *talk;
     bool marked;    /* as sent, in the record */
+    bool accepted;  /* likewise */
     bool gave_pace; /* and is not asked again */
     bool in_doubt;  /* an earlier request went unanswered */
-    bool was_volatile;
 };
 
 struct sweeping {
@@ -82,10 +82,9 @@ static void on_state(void *context, const struct reply *reply)
 {
     struct slot *slot = context;
     const struct sweep *sweep = slot->sweeping->sweep;
-    if (wire_flag(reply->line, "volatile") && !slot->was_volatile) {
-        slot->was_volatile = true;
-        record_volatile(sweep->record, host_of(slot));
-    }
+    if (!slot->accepted)
+        record_accepted(sweep->record, host_of(slot), wire_flag(reply->line, "volatile"));
+    slot->accepted = true;
     if (reply->type == REPLY_ACCEPTED && sweep->on_accepted)
         sweep->on_accepted(sweep->context, host_of(slot), reply->line);
     if (reply->waiting && sweep->report)

@@ -11,8 +11,6 @@
 
 #define FLUSH_AT ((size_t)64 << 10)
 
-static const char *const stream_names[CHANNEL_COUNT] = {"stdout", "stderr"};
-
 /* Takes over `value`, and adds it without its first and last characters. */
 static void add_inside(struct buffer *out, json_t *value)
 {
@@ -70,7 +68,7 @@ void machine_print_result(const struct jobid *job, const char *host, const struc
     buffer_add_char(&out, '{');
     add_inside(&out, line);
     for (int channel = 0; channel < CHANNEL_COUNT; channel++) {
-        buffer_printf(&out, ",\"%s\":\"", stream_names[channel]);
+        buffer_printf(&out, ",\"%s\":\"", channel_names[channel]);
         add_output(&out, &result->output[channel]);
         buffer_add_char(&out, '"');
     }
@@ -112,7 +110,7 @@ bool machine_save_output(const char *directory, const char *host, const struct r
 {
     bool ok = true;
     for (int channel = 0; ok && channel < CHANNEL_COUNT; channel++) {
-        char *path = xasprintf("%s/%s.%s", directory, host, stream_names[channel]);
+        char *path = xasprintf("%s/%s.%s", directory, host, channel_names[channel]);
         ok = save(path, &result->output[channel], error);
         free(path);
     }

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "trigger/job/record.h"
+#include "trigger/job/past.h"
 #include "trigger/job/reply.h"
 
 #define JOB "20260301-140509-9f3a6c1d2e4b"

@@ -1,0 +1,41 @@
+/* A job's record (record.h) as read back. It may be torn or damaged, and then errs towards doubt.
+ */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "common/error.h"
+#include "common/jobid.h"
+#include "trigger/job/result.h"
+#include "trigger/targets/host.h"
+
+struct past_host {
+    bool sent; /* the request may have left */
+    bool accepted;
+    bool is_volatile;
+    json_t *result; /* the last one recorded, or NULL */
+};
+
+/* Start from {0}. */
+struct past {
+    struct jobid job;
+    json_t *header;
+    struct hosts hosts;
+    struct past_host *fates; /* one for each host */
+    bool alive;              /* its process is still at work */
+    bool ended;
+    bool doubtful; /* damaged, or cut short by a reboot, so marks may be missing */
+};
+
+/* Free the result either way. */
+bool past_parse(struct past *past, const char *bytes, size_t length, struct error *error);
+/* errno is ENOENT if there is no such record. Free the result either way. */
+bool past_load(struct past *past, const char *state_dir, const struct jobid *job,
+               struct error *error);
+/* All that the record alone can say. `result` starts from {0}. Returns whether that is final. */
+bool past_result(const struct past *past, size_t host, struct result *result);
+/* Whether the record has all of that host's output. */
+bool past_has_output(const struct past *past, size_t host);
+void past_free(struct past *past);
