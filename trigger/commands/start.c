@@ -275,7 +275,7 @@ static int dry_run(struct tool *tool, json_t *request)
 static int start(struct tool *tool, json_t *request)
 {
     struct error error;
-    struct jobid job;
+    struct jobid job = {0};
     struct sweep sweep = plan_sweep(tool, request, &job);
     if (!complete_request(&tool->options, request, &error) || !tool_connect(tool, &error) ||
         !pass_guards(&sweep, &error))
