@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/units.h"
 
@@ -58,7 +59,8 @@ bool account_find(struct account *account, const char *user, struct error *error
                                 .home = xstrdup(entry->pw_dir),
                                 .uid = entry->pw_uid,
                                 .gid = entry->pw_gid};
-    add_groups(account);
+    if (account->uid != geteuid())
+        add_groups(account);
     return true;
 }
 

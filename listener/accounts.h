@@ -12,7 +12,7 @@ struct account {
     char *home;
     uid_t uid;
     gid_t gid;
-    gid_t *groups;
+    gid_t *groups; /* none for our own user, whom we need not become */
     size_t group_count;
 };
 

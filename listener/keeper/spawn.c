@@ -129,6 +129,29 @@ static const char *become_program(const struct prepared *prepared)
     return "run";
 }
 
+static _Noreturn void be_child(const struct prepared *prepared, int report)
+{
+    struct error error;
+    const char *step = become_program(prepared);
+    error_errno(&error, "cannot %s %s", step, prepared->path);
+    file_write_all(report, error.text, strlen(error.text) + 1);
+    _exit(127);
+}
+
+/*
+ * Copying our memory only to exec is a tenth of what a job costs. But a child that becomes another
+ * user must never share it. Our signals are all blocked, so no handler can run in the child.
+ */
+static pid_t fork_program(const struct prepared *prepared, int report)
+{
+    /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+    pid_t pid = prepared->account.uid == geteuid() ? vfork() : fork();
+    if (pid == 0)
+        be_child(prepared, report);
+    /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+    return pid;
+}
+
 static pid_t start(struct prepared *prepared, struct error *error)
 {
     int report[2];
@@ -136,13 +159,7 @@ static pid_t start(struct prepared *prepared, struct error *error)
         error_errno(error, "cannot make a pipe");
         return -1;
     }
-    pid_t pid = fork();
-    if (pid == 0) {
-        const char *step = become_program(prepared);
-        error_errno(error, "cannot %s %s", step, prepared->path);
-        file_write_all(report[1], error->text, strlen(error->text) + 1);
-        _exit(127);
-    }
+    pid_t pid = fork_program(prepared, report[1]);
     if (pid < 0)
         error_errno(error, "cannot fork");
     close(report[1]);
