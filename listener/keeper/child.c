@@ -11,6 +11,8 @@
 #define PUPPET_LOCK_STEP_MS 25
 #define ENDING_STEP_MS 20
 #define STUCK_STEP_MS 1000
+/* Output waits this long for more, or for the result, and then wakes three processes only once. */
+#define GATHER_MS 10
 
 struct watch {
     struct child *child;
@@ -18,6 +20,7 @@ struct watch {
     bool exited;
     int64_t deadline_ms; /* first for the run, then for TERM to work */
     int64_t next_count_ms;
+    int64_t ring_at_ms; /* 0 when the warden knows of all the output */
     struct family family;
 };
 
@@ -76,6 +79,8 @@ static int next_wait_ms(const struct watch *watch)
     const struct child *child = watch->child;
     int64_t until_ms =
         child->ended_by == OUTCOME_UNKNOWN ? watch->deadline_ms : watch->next_count_ms;
+    if (watch->ring_at_ms && watch->ring_at_ms < until_ms)
+        until_ms = watch->ring_at_ms;
     int64_t left_ms = until_ms - clock_steady_ms();
     int64_t most_ms =
         child->action->engine && !child->had_puppet_lock ? PUPPET_LOCK_STEP_MS : HOUR_MS;
@@ -94,8 +99,12 @@ static void wait_once(struct watch *watch)
                              {past_caring ? -1 : child->signals, POLLIN, 0}};
     poll(waits, COUNT_OF(waits), next_wait_ms(watch));
     for (int i = 0; i < CAPTURE_STREAMS; i++)
-        if (waits[i].revents && capture_read(child->capture, i) > 0)
-            keeper_ring(child->post);
+        if (waits[i].revents && capture_read(child->capture, i) > 0 && !watch->ring_at_ms)
+            watch->ring_at_ms = clock_steady_ms() + GATHER_MS;
+    if (watch->ring_at_ms && clock_steady_ms() >= watch->ring_at_ms) {
+        watch->ring_at_ms = 0;
+        keeper_ring(child->post);
+    }
     if (waits[CAPTURE_STREAMS].revents || past_caring)
         take_signals(watch);
     look_at_puppet_lock(watch);
@@ -136,6 +145,8 @@ bool child_run(struct child *child, const struct launch *launch, struct error *e
         return false;
     keeper_record_process(child->post, "child", watch.pid);
     supervise(&watch);
+    if (watch.ring_at_ms && !child->ends_run)
+        keeper_ring(child->post);
     family_free(&watch.family);
     return true;
 }

@@ -10,6 +10,7 @@ struct child {
     struct keeper_post *post;
     const struct action *action;
     struct capture *capture;
+    bool ends_run; /* the result follows at once, and brings the last output with it */
     int signals;
 
     /* What became of it. */

@@ -153,6 +153,8 @@ static json_t *execute(struct runner *runner)
     struct child child = {.post = runner->post,
                           .action = action,
                           .capture = &runner->capture,
+                          .ends_run = !action->engine && !action->reboots &&
+                                      !json_object_get(runner->post->job->header, "until_stable"),
                           .signals = runner->signals};
     struct launch launch = {.words = &runner->words,
                             .variables = &runner->variables,
