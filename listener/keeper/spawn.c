@@ -87,6 +87,7 @@ static bool prepare(struct prepared *prepared, struct error *error)
     struct strlist *environment = &prepared->environment;
     strlist_add(environment, "PATH=" ACTION_PATH);
     strlist_add(environment, "LANG=C.UTF-8");
+    strlist_add(environment, "SHELL=/bin/sh"); /* without it, bash asks NSS as it starts */
     strlist_take(environment, xasprintf("HOME=%s", account->home));
     strlist_take(environment, xasprintf("USER=%s", account->name));
     strlist_take(environment, xasprintf("LOGNAME=%s", account->name));

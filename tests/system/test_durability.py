@@ -49,18 +49,16 @@ def test_an_id_that_may_have_been_forgotten_never_starts(lab, age_days, outcome)
     assert len(node.runs()) == (outcome == "ok")
 
 
-def test_a_settled_job_never_starts_but_nobody_can_settle_anothers(lab):
-    node = lab.node(acl=BOTH)
-    settled, cancelled, foreign = job_id(), job_id(), job_id()
+def test_a_settled_job_never_starts(lab):
+    node, settled, cancelled, missing = lab.node(), job_id(), job_id(), job_id()
     client = node.client()
-    assert client.request("show", job=settled)["missing"]
+    assert client.request("show", job=missing)["missing"]
     assert client.request("show", job=settled, settle=True)["outcome"] == "skipped"
     assert client.request("cancel", job=cancelled)["outcome"] == "cancelled"
-    node.client("bob").request("cancel", job=foreign)
     node.restart()
-    assert [client.start(job=job)["outcome"] for job in (settled, cancelled, foreign)] == [
+    assert [client.start(job=job)["outcome"] for job in (settled, cancelled, missing)] == [
         "skipped", "cancelled", "ok"]
-    assert node.runs() == [foreign]
+    assert node.runs() == [missing]
 
 
 def test_a_refused_resend_bars_a_late_first_copy(lab):

@@ -1,4 +1,4 @@
-"""Whose turn it is: shared runs, order, bounds, other people's locks, and runs that ask for runs."""
+"""Whose turn it is: shared runs, order, bounds, others' locks, and runs that ask for runs."""
 
 import fcntl
 import time

@@ -68,7 +68,7 @@ def test_a_run_inherits_nothing(lab):
     reply = client.start("env", job=job, reason="why", params={"log-level": "debug"})
     env = dict(line.split("=", 1) for line in reply.stdout.splitlines())
     assert {name for name in env if not name.startswith("ROUSE_")} == {
-        "PATH", "LANG", "HOME", "USER", "LOGNAME", "Colour"}
+        "PATH", "LANG", "SHELL", "HOME", "USER", "LOGNAME", "Colour"}
     assert env.items() >= {"ROUSE_JOB": job, "ROUSE_CALLER": "alice", "ROUSE_ACTION": "env",
                            "ROUSE_REASON": "why", "ROUSE_PARAM_LOG_LEVEL": "debug",
                            "Colour": "deep blue"}.items()
