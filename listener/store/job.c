@@ -209,8 +209,8 @@ static void shelve(enum place place, const struct jobid *id)
     free(to);
 }
 
-/* The disk failed under an open job. Whether its stale durable record could be silenced too. */
-static bool move_to_volatile(struct job *job)
+/* The disk failed under an open job. */
+static bool copy_to_volatile(struct job *job)
 {
     int cause = errno;
     struct error error;
@@ -219,24 +219,42 @@ static bool move_to_volatile(struct job *job)
     if (!file_read(path, RECORD_SIZE_MAX, &contents, &error) || !contents.length)
         wire_format(&contents, job->header);
     errno = cause;
-    int fd = create_volatile(job, &contents) ? open(path, O_WRONLY | O_TRUNC | O_CLOEXEC) : -1;
-    bool silenced = fd >= 0 && fsync(fd) == 0;
-    if (fd >= 0)
-        close(fd);
-    if (silenced)
-        shelve(PLACE_DURABLE, &job->id);
+    bool ok = create_volatile(job, &contents);
     buffer_free(&contents);
     free(path);
-    return silenced;
+    return ok;
+}
+
+/* Turns an open record that is out of date into a pruned one, which needs no free block. */
+static bool silence(enum place place, const struct jobid *id)
+{
+    int fd = store_open(place, SHELF_OPEN, id->text, O_WRONLY | O_TRUNC);
+    if (fd < 0)
+        return errno == ENOENT || errno == ENOTDIR;
+    bool ok = fsync(fd) == 0;
+    close(fd);
+    if (ok)
+        shelve(place, id);
+    return ok;
+}
+
+bool job_is_frozen(const struct job *job)
+{
+    char *path = store_path(PLACE_DURABLE, SHELF_OPEN, job->id.text);
+    bool frozen = access(path, W_OK) != 0 && errno == EROFS;
+    free(path);
+    return frozen;
 }
 
 bool job_note(struct job *job, json_t *line, bool sync)
 {
-    bool ok = append(job, line, sync);
-    if (!ok && job->place == PLACE_DURABLE) {
-        bool silenced = move_to_volatile(job);
-        ok = job->place == PLACE_VOLATILE && append(job, line, false) && (silenced || !sync);
-    }
+    bool ok = append(job, line, sync) ||
+              (job->place == PLACE_DURABLE && copy_to_volatile(job) && append(job, line, false));
+    if (!ok && sync && lines_is(line, "result"))
+        silence(job->place, &job->id);
+    /* An older state of a hold starts nothing, so a hold can live with one. */
+    if (sync && job->place == PLACE_VOLATILE && !silence(PLACE_DURABLE, &job->id))
+        ok = ok && job_is_hold(job);
     /* An end holds even unrecorded. Any other line that failed did not happen. */
     if (line && (ok || lines_is(line, "result") || lines_is(line, "cancel")))
         apply(job, line);

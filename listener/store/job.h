@@ -65,6 +65,8 @@ bool job_create(struct job *job);
  * means that no older state of this job can come back after a power cut.
  */
 bool job_note(struct job *job, json_t *line, bool sync);
+/* Whether it is open on a disk that has turned read-only, where a reboot will find it as it was. */
+bool job_is_frozen(const struct job *job);
 /* Moves the record out of the open ones. */
 void job_shelve(const struct job *job);
 void job_erase(const struct job *job);

@@ -80,11 +80,27 @@ void queue_record_end(struct job *job, json_t *result, bool sync)
     warden_stir();
 }
 
+/* Takes over the result, which other jobs may share. */
+static json_t *with_warning(json_t *result)
+{
+    const char *message = wire_text(result, "message");
+    char *warning =
+        xasprintf("%s%s%s is read-only, so the job may yet start after a reboot",
+                  message ? message : "", message ? "; " : "", store_directory(PLACE_DURABLE));
+    json_t *copy = json_copy(result);
+    wire_set_text(copy, "message", warning);
+    free(warning);
+    json_decref(result);
+    return copy;
+}
+
 /* A job that ends without a run must stay ended, or it would start after a power cut. */
 void queue_end(struct job *job, json_t *result)
 {
     if (!job->run && outcome_kind(result_outcome(result)) == OUTCOME_KIND_NOT_RUN)
         ledger_count_refusal(result_outcome(result));
+    if (!job->run && job_is_frozen(job))
+        result = with_warning(result);
     TAILQ_REMOVE(&jobs, job, link);
     queue_record_end(job, result, !job->run);
     job_free(job);
@@ -111,9 +127,11 @@ static void on_end(struct run *run, json_t *result)
 {
     struct job *job = first_of(run);
     if (job && !result)
-        result = result_saying(OUTCOME_INTERRUPTED, strcmp(job->run_boot_id, store_boot_id()) != 0
-                                                        ? "the node rebooted during the run"
-                                                        : "its keeper died during the run");
+        result =
+            result_saying(OUTCOME_INTERRUPTED,
+                          strcmp(job->run_boot_id, store_boot_id()) != 0
+                              ? "the node rebooted during the run"
+                              : "its keeper died during the run, or had no room for the result");
     if (job)
         ledger_count_run(job, result);
     for (; job; job = first_of(run))
@@ -313,7 +331,9 @@ static void insert_in_order(struct job *job)
 static void take_up(struct job *job)
 {
     if (job->result) {
-        job_shelve(job);
+        /* The disk may have healed, with a record on it that says the job still waits. */
+        if (job->place == PLACE_DURABLE || job_note(job, NULL, true))
+            job_shelve(job);
         job_free(job);
     } else if (job_is_hold(job)) {
         hold_recover(job);
