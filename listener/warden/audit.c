@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <syslog.h>
 #include <unistd.h>
 
@@ -15,6 +17,8 @@
 #include "listener/warden/ledger.h"
 #include "listener/warden/warden.h"
 
+#define SPARE_LOG "audit.log"
+#define SPARE_LOG_SIZE_MAX (1 << 20)
 #define APPEND_FLAGS                                                                               \
     (O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK | O_CLOEXEC | O_NOCTTY | O_NOFOLLOW)
 
@@ -27,6 +31,22 @@ static bool append_and_close(int fd, const struct buffer *text)
     close(fd);
     errno = cause;
     return ok;
+}
+
+/* Nobody else rotates this one, and the jobs' records need the same memory. */
+static int open_spare_log(void)
+{
+    struct stat status;
+    int fd = store_open(PLACE_VOLATILE, SHELF_TOP, SPARE_LOG, APPEND_FLAGS);
+    if (fd < 0 || fstat(fd, &status) != 0 || status.st_size < SPARE_LOG_SIZE_MAX)
+        return fd;
+    close(fd);
+    char *path = store_path(PLACE_VOLATILE, SHELF_TOP, SPARE_LOG);
+    char *older = store_path(PLACE_VOLATILE, SHELF_TOP, SPARE_LOG ".1");
+    rename(path, older);
+    free(path);
+    free(older);
+    return store_open(PLACE_VOLATILE, SHELF_TOP, SPARE_LOG, APPEND_FLAGS);
 }
 
 /* Opened for each line, so logrotate needs no signal. */
@@ -45,9 +65,9 @@ static bool write_to_file(const struct buffer *text)
     if (append_and_close(fd, text))
         return true;
     if (ration_take(&ration))
-        log_error("cannot write %s (%s); trying %s/audit.log", path, strerror(errno),
+        log_error("cannot write %s (%s); trying %s/" SPARE_LOG, path, strerror(errno),
                   store_directory(PLACE_VOLATILE));
-    return append_and_close(store_open(PLACE_VOLATILE, SHELF_TOP, "audit.log", APPEND_FLAGS), text);
+    return append_and_close(open_spare_log(), text);
 }
 
 /* Takes over the entry. */
