@@ -79,7 +79,7 @@ def test_a_cancel_that_overtakes_its_job_counts_if_the_acl_allows_it(lab, by, ou
 
 
 @pytest.mark.parametrize("members", [
-    {"dry_run": True}, {"params": {"no": "such"}}, {"params": {"no": "such"}, "resent_after_ms": 1}])
+    {"dry_run": True}, {"params": {"x": "y"}}, {"params": {"x": "y"}, "resent_after_ms": 1}])
 def test_a_request_that_starts_nothing_cannot_lift_anothers_cancel(lab, members):
     node = lab.node(acl=ACL.replace("= *", "= run"), actions={"other": "true"})
     job = job_id()
