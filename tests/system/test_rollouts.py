@@ -82,6 +82,21 @@ def test_two_hundred_listeners(lab):
     assert sorted(journal.began()) == sorted({*names} - {*dead, *hung, *denied})
 
 
+def test_a_rolling_reboot_waits_for_each_node_to_be_back(lab, sandbox):
+    journal = Journal(lab)
+    nodes = start_all([lab.node(name, start=False, actions={
+        "reboot": journal.action(name, reboots=True, parallel=1, max_fail=0)})
+        for name in ("db1", "db2")])
+    rollout = lab.admin().spawn("do", "reboot", "@all", "--wait-back", "--json")
+    for done, node in enumerate(nodes):
+        wait_until(lambda: f"-{node.name}" in journal.entries())
+        node.kill(runs=True)
+        assert len(journal.began()) == done + 1 and len(rollout.results) == done
+        sandbox.new_boot_id()
+        node.start()
+    assert rollout.check().summary["counts"] == {"ok": 2} and journal.began() == ["db1", "db2"]
+
+
 @pytest.fixture(scope="module")
 def shared(module_lab):
     lab = module_lab

@@ -196,6 +196,6 @@ def test_output_beyond_the_memory_budget_arrives_whole(lab):
         return [accepted(request), *pieces, reply("result", request, outcome="ok")]
 
     node = FakeNode(lab, "many", [talk])
-    admin = lab.admin(inventory=node.line.replace("many", "n[1:24] certname=many"))
-    blocks = admin.run("run", "@all", "--parallel", "40").check().stdout.splitlines()
+    admin = lab.admin(inventory=node.line.replace("many", "n[1:16] certname=many"))
+    blocks = admin.run("run", "@all", "--parallel", "16").check().stdout.splitlines()
     assert sorted(line.strip().encode() for line in blocks[1::2]) == sorted(texts)

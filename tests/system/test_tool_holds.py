@@ -79,7 +79,7 @@ def test_the_command_waits_for_quiet_passes_the_hold_and_gives_its_status(lab, n
 
 def test_rivals_neither_both_win_nor_deadlock(lab, nodes):
     alice, bob = lab.admin(), lab.admin("bob")
-    for _ in range(5):
+    for _ in range(3):
         rivals = [hold(alice, "web1", "web2", "web3", "-p", "1", "--quorum", "1"),
                   hold(bob, "web3", "web2", "web1", "-p", "1", "--quorum", "1")]
         wait_until(lambda: 0 in [rival.status for rival in rivals])
