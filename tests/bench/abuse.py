@@ -17,7 +17,7 @@ from .measure import Bench, proc_number, say, span, table
 IDLE = 5000
 # Handshakes that the flood keeps under way.
 FLOODING = 64
-SOURCES = [f"127.3.0.{number}" for number in range(1, 5)]
+SOURCES = [f"127.9.0.{number}" for number in range(1, 5)]
 SIEGE_MAX_S = 60
 SAMPLES = 31
 SLOWDOWN_MAX = 10

@@ -12,8 +12,10 @@ from .measure import Command, cores
 FAN_OUT = 32
 # A copy of mark.c's program, where every contender's user can reach it.
 MARKER = "/run/marks/mark"
-# The second byte of a loopback address: where daemons listen, and where the relay does.
-DIRECT, DELAYED = 1, 2
+# The second byte of a loopback address: where daemons listen, and where the relay does, with the
+# seconds that a round trip takes that way.
+DIRECT, NEAR, FAR = 1, 2, 3
+ROUND_TRIP_S = {NEAR: 0.05, FAR: 0.15}
 
 
 def address(number: int, way: int = DIRECT) -> str:

@@ -9,16 +9,14 @@ import asyncio
 import sys
 from typing import cast
 
-from .fleet import DELAYED, address
-
-ROUND_TRIP_S = 0.05
+from .fleet import ROUND_TRIP_S, address
 
 
 class Side(asyncio.Protocol):
     """What arrives here goes into a queue, as (when it is due, bytes); b"" is the end."""
 
-    def __init__(self, not_before: float = 0) -> None:
-        self.not_before = not_before
+    def __init__(self, round_trip: float, not_before: float = 0) -> None:
+        self.round_trip, self.not_before = round_trip, not_before
         self.queue: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -26,7 +24,7 @@ class Side(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         now = asyncio.get_running_loop().time()
-        self.queue.put_nowait((max(now, self.not_before) + ROUND_TRIP_S / 2, data))
+        self.queue.put_nowait((max(now, self.not_before) + self.round_trip / 2, data))
 
     def connection_lost(self, _: Exception | None) -> None:
         self.data_received(b"")
@@ -44,25 +42,27 @@ class Side(asyncio.Protocol):
 class Client(Side):
     tasks: set["asyncio.Task[None]"] = set()  # the loop holds them only weakly
 
-    def __init__(self, number: int, port: int) -> None:
-        super().__init__(asyncio.get_running_loop().time() + ROUND_TRIP_S)
+    def __init__(self, number: int, port: int, round_trip: float) -> None:
+        super().__init__(round_trip, asyncio.get_running_loop().time() + round_trip)
         task = asyncio.create_task(self.relay(number, port))
         self.tasks.add(task)
         task.add_done_callback(self.tasks.discard)
 
     async def relay(self, number: int, port: int) -> None:
-        await asyncio.sleep(1.5 * ROUND_TRIP_S)  # when the handshake's last packet would arrive
-        _, node = await asyncio.get_running_loop().create_connection(Side, address(number), port)
+        await asyncio.sleep(1.5 * self.round_trip)  # until the handshake's last packet arrives
+        _, node = await asyncio.get_running_loop().create_connection(
+            lambda: Side(self.round_trip), address(number), port)
         await asyncio.gather(self.pass_to(node), node.pass_to(self))
 
 
-async def serve(number: int, port: int) -> asyncio.Server:
+async def serve(number: int, port: int, way: int) -> asyncio.Server:
     return await asyncio.get_running_loop().create_server(
-        lambda: Client(number, port), address(number, DELAYED), port)
+        lambda: Client(number, port, ROUND_TRIP_S[way]), address(number, way), port)
 
 
 async def main(hosts: int, *ports: int) -> None:
-    servers = [await serve(number, port) for number in range(hosts) for port in ports]
+    servers = [await serve(number, port, way)
+               for number in range(hosts) for port in ports for way in ROUND_TRIP_S]
     print("ready", flush=True)
     await servers[0].serve_forever()
 

@@ -5,10 +5,9 @@ from functools import partial
 
 from harness import TOP, Lab, wait_until
 
-from .fleet import DELAYED, DIRECT, FAN_OUT, Rouse
+from .fleet import DIRECT, FAN_OUT, FAR, NEAR, ROUND_TRIP_S, Rouse
 from .measure import Bench, Trial, race, say, span, table
 from .peers import Cfengine, Nrpe, Ssh
-from .relay import ROUND_TRIP_S
 
 HOSTS = 100
 KEYS = {"P-256": "p256", "RSA-4096": "rsa4096"}
@@ -31,7 +30,7 @@ class Contenders:
         self.ssh, self.nrpe, self.cfengine = Ssh(lab, HOSTS), Nrpe(lab, HOSTS), Cfengine(lab, HOSTS)
 
     def race(self, hosts: int, way: int, rounds: int) -> Times:
-        say(f"racing to {hosts} of them{', over the relay' if way == DELAYED else ''}")
+        say(f"racing to {hosts} of them{', over the relay' if way != DIRECT else ''}")
         trials: dict[str, Trial] = {}
         for key, fleet in self.rouse.items():
             # In this order, as each first contact leaves the sessions for a repeat.
@@ -78,7 +77,8 @@ def judge(bench: Bench, one: Times, many: Times) -> None:
                     f"{ratio:.2f} times", ratio > 1)
 
 
-def on_loopback(bench: Bench, contenders: Contenders, one: Times) -> None:
+def on_loopback(bench: Bench, contenders: Contenders) -> None:
+    one = contenders.race(1, DIRECT, bench.rounds)
     many = contenders.race(HOSTS, DIRECT, bench.rounds)
     unit = many[ours("repeat", "P-256")]
     table(f"A command that does nothing, {FAN_OUT} hosts at a time",
@@ -88,21 +88,24 @@ def on_loopback(bench: Bench, contenders: Contenders, one: Times) -> None:
     judge(bench, one, many)
 
 
-def over_relay(bench: Bench, contenders: Contenders, direct: Times) -> None:
+def over_relay(bench: Bench, contenders: Contenders) -> None:
+    """Round trips are the slope between two delays: against none, work that a delay hides would
+    count."""
     contenders.start_relay()
-    one = contenders.race(1, DELAYED, bench.rounds)
-    many = contenders.race(HOSTS, DELAYED, (bench.rounds + 1) // 2)
-    table(f"The same with a round trip of {ROUND_TRIP_S * 1000:.0f} ms",
-          ["", "1 host", "Round trips", f"{HOSTS} hosts"],
-          [[name, span(one[name]), f"{(one[name] - direct[name]) / ROUND_TRIP_S:.1f}",
-            span(many[name])] for name in sorted(many, key=many.__getitem__)])
+    rounds = (bench.rounds + 1) // 2
+    near, far = contenders.race(1, NEAR, rounds), contenders.race(1, FAR, rounds)
+    many = contenders.race(HOSTS, NEAR, rounds)
+    step = ROUND_TRIP_S[FAR] - ROUND_TRIP_S[NEAR]
+    table(f"The same with a round trip of {ROUND_TRIP_S[NEAR] * 1000:.0f} ms",
+          ["", "Round trips", "1 host", f"{HOSTS} hosts"],
+          [[name, f"{(far[name] - near[name]) / step:.0f}", span(near[name]), span(many[name])]
+           for name in sorted(many, key=many.__getitem__)])
 
 
 def run(bench: Bench, parts: list[str]) -> None:
     with Lab(bench.parent) as lab:
         contenders = Contenders(lab)
-        one = contenders.race(1, DIRECT, bench.rounds)
         if "speed" in parts:
-            on_loopback(bench, contenders, one)
+            on_loopback(bench, contenders)
         if "delay" in parts:
-            over_relay(bench, contenders, one)
+            over_relay(bench, contenders)
