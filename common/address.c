@@ -79,6 +79,9 @@ bool network_parse(const char *text, struct network *network, struct error *erro
 
 bool network_contains(const struct network *network, const struct in6_addr *address)
 {
+    /* An IPv6 network such as ::/0 holds no IPv4 address, however we keep those. */
+    if (IN6_IS_ADDR_V4MAPPED(address) && network->bits < IPV4_AT * 8)
+        return false;
     size_t whole = (size_t)network->bits / 8;
     int spare = network->bits % 8;
     if (memcmp(network->address.s6_addr, address->s6_addr, whole) != 0)

@@ -7,6 +7,16 @@
 #include "common/words.h"
 
 #define RUNNER_SECTION "puppetrunner"
+/* Puppet asked a method's own section, if it had one, instead of its namespace's. */
+#define METHOD_SECTION RUNNER_SECTION ".run"
+
+struct reader {
+    struct acl *acl;
+    int runner_line; /* where each of the two sections starts, or 0 */
+    int method_line;
+    bool in_section;
+    bool collecting;
+};
 
 /* The list that follows "allow" or "deny", or NULL if the line is something else. */
 static const char *after_keyword(const char *line, bool *allows)
@@ -34,12 +44,14 @@ bool classic_recognise(const struct textfile *file)
                                              "puppetca",     "pelementserver"};
     struct textfile copy = {.text = xstrdup(file->text)};
     copy.rest = copy.text;
-    const char *first = NULL;
-    for (char *line; !first && (line = textfile_next(&copy));)
-        first = section_name(textfile_uncomment(line));
     bool classic = false;
-    for (size_t i = 0; first && i < COUNT_OF(namespaces); i++)
-        classic = classic || (text_starts(first, namespaces[i]) && !strchr(first, ' '));
+    for (char *line; !classic && (line = textfile_next(&copy));) {
+        const char *section = section_name(textfile_uncomment(line));
+        if (section && strpbrk(section, " \t"))
+            break; /* [allow NAME] and its kin */
+        for (size_t i = 0; section && i < COUNT_OF(namespaces); i++)
+            classic = classic || text_starts(section, namespaces[i]);
+    }
     textfile_close(&copy);
     return classic;
 }
@@ -60,6 +72,12 @@ static bool parse_starred_network(const char *pattern, struct network *network, 
     return ok;
 }
 
+static bool is_host_name(const char *name)
+{
+    return text_made_of(name, TEXT_ALNUM "._-@") && strchr(TEXT_ALNUM "_", name[0]) &&
+           !text_ends(name, ".") && !strstr(name, "..");
+}
+
 static bool parse_entry(struct acl_classic_entry *entry, struct error *error)
 {
     const char *pattern = entry->pattern;
@@ -69,7 +87,7 @@ static bool parse_entry(struct acl_classic_entry *entry, struct error *error)
     entry->is_network = text_made_of(pattern, TEXT_DIGITS ".*/") || strchr(pattern, ':');
     if (entry->is_network ? network_parse(pattern, &entry->network, error) ||
                                 parse_starred_network(pattern, &entry->network, error)
-                          : text_made_of(name, TEXT_ALNUM "._-@"))
+                          : is_host_name(name))
         return true;
     return error_set(error, "\"%s\" is not a name, *.domain, *, an address or a network", pattern);
 }
@@ -92,38 +110,47 @@ static bool read_entries(struct acl *acl, const char *list, bool allows, int lin
     return ok;
 }
 
-static bool read_line(struct acl *acl, char *line, int number, bool *in_runner, struct error *error)
+static bool read_header(struct reader *reader, const char *section, int line, struct error *error)
+{
+    bool is_runner = strcmp(section, RUNNER_SECTION) == 0;
+    bool is_method = strcmp(section, METHOD_SECTION) == 0;
+    reader->in_section = true;
+    reader->collecting = is_method || (is_runner && !reader->method_line);
+    /* Ignoring either would drop a deny that its author relies on. */
+    if (!is_runner && !is_method)
+        return (!text_starts(section, RUNNER_SECTION) && text_made_of(section, TEXT_ALNUM "._")) ||
+               error_set(error, "[%s] is not supported in a namespaceauth.conf", section);
+    int *seen = is_method ? &reader->method_line : &reader->runner_line;
+    if (*seen)
+        return error_set(error, "[%s] is already on line %d", section, *seen);
+    *seen = line;
+    while (is_method && reader->acl->classic_count)
+        free(reader->acl->classic[--reader->acl->classic_count].pattern);
+    return true;
+}
+
+static bool read_line(struct reader *reader, char *line, int number, struct error *error)
 {
     if (!textfile_check_typing(line, error))
         return false;
     const char *section = section_name(line);
-    if (section) {
-        /* Ignoring either would drop a deny that its author relies on. */
-        if (text_starts(section, RUNNER_SECTION ".") || !text_made_of(section, TEXT_ALNUM "._"))
-            return error_set(error, "[%s] is not supported in a namespaceauth.conf", section);
-        *in_runner = strcmp(section, RUNNER_SECTION) == 0;
-        return true;
-    }
+    if (section)
+        return read_header(reader, section, number, error);
+    if (!reader->in_section)
+        return error_set(error, "\"%.60s\" comes before any [section]", line);
     bool allows;
     const char *list = after_keyword(line, &allows);
     if (!list)
         return error_set(error, "expected \"allow NAME\" or \"deny NAME\", not \"%.60s\"", line);
-    return !*in_runner || read_entries(acl, list, allows, number, error);
+    return !reader->collecting || read_entries(reader->acl, list, allows, number, error);
 }
 
 bool classic_read(struct acl *acl, struct textfile *file, struct error *error)
 {
-    bool in_runner = false;
-    bool in_section = false;
+    struct reader reader = {.acl = acl};
     for (char *line; (line = textfile_next(file));) {
         line = textfile_uncomment(line);
-        if (!*line)
-            continue;
-        in_section = in_section || line[0] == '[';
-        if (!in_section)
-            return error_at(error, file->name, file->line, "\"%.60s\" comes before any [section]",
-                            line);
-        if (!read_line(acl, line, file->line, &in_runner, error))
+        if (*line && !read_line(&reader, line, file->line, error))
             return error_at(error, file->name, file->line, "%s", error->text);
     }
     return true;
@@ -143,7 +170,7 @@ static bool matches(const struct acl_classic_entry *entry, const struct caller *
 /* Exact before wildcard, then address before name, then the longer, then deny before allow. */
 static int specificity(const struct acl_classic_entry *entry)
 {
-    bool exact = entry->is_network ? entry->network.bits == 128 : entry->pattern[0] != '*';
+    bool exact = !strpbrk(entry->pattern, "*/"); /* even a /32 ranks as a range */
     int length = entry->is_network ? entry->network.bits : 0;
     for (const char *at = entry->pattern; !entry->is_network && *at && length < 255; at++)
         length += *at == '.';
