@@ -141,12 +141,25 @@ static char *feed_inih(char *space, int size, void *context)
     return NULL;
 }
 
+/* Letter case tells two keys apart only in a variable's name: env.no_proxy and env.NO_PROXY. */
+static const struct ini_entry *find_twin(const struct ini_section *section, const char *key)
+{
+    size_t prefix = strlen("env.");
+    if (strncasecmp(key, "env.", prefix) != 0)
+        return ini_find(section, key);
+    for (size_t i = 0; i < section->entry_count; i++)
+        if (text_starts(section->entries[i].key, "env.") &&
+            strcmp(section->entries[i].key + prefix, key + prefix) == 0)
+            return &section->entries[i];
+    return NULL;
+}
+
 static bool add_entry(struct reader *reader, const char *key, const char *value)
 {
     if (!reader->ini->section_count)
         return error_set(reader->error, "\"%s\" comes before any [section]", key);
     struct ini_section *section = &reader->ini->sections[reader->ini->section_count - 1];
-    const struct ini_entry *earlier = ini_find(section, key);
+    const struct ini_entry *earlier = find_twin(section, key);
     if (earlier)
         return error_set(reader->error, "\"%s\" is already set on line %d", key, earlier->line);
     if (section->entry_count == ENTRIES_MAX)
