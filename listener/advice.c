@@ -1,4 +1,5 @@
 /* Finds what is legal in a configuration, but probably not what its author meant. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,6 +8,7 @@
 #include "listener/check.h"
 #include "listener/command.h"
 #include "listener/names.h"
+#include "listener/params.h"
 
 static void check_program(const struct config *config, const struct action *action, uid_t runs_as,
                           struct strlist *faults, struct strlist *warnings)
@@ -16,8 +18,9 @@ static void check_program(const struct config *config, const struct action *acti
     char *path = program ? command_locate(program, &error) : NULL;
     if (!path)
         strlist_take(warnings, xasprintf("%s: %s", action->origin, error.text));
-    else if (!command_is_trusted(path, &action->command, runs_as, &error))
-        strlist_take(faults, xasprintf("%s: %s", action->origin, error.text));
+    else if (!command_is_trusted(path, &action->command, action->directory, runs_as, &error))
+        strlist_take(errno == ENOENT ? warnings : faults,
+                     xasprintf("%s: %s", action->origin, error.text));
     free(path);
 }
 
@@ -57,15 +60,42 @@ static void warn_of_nodes(const struct acl *acl, int line, const char *who,
                                      acl->file, line, who));
 }
 
-static bool some_action_has(const struct config *config, const struct acl_rule *rule,
-                            const char *param)
+/* Whether an action of the rule has the parameter and, unless it is NULL, would take the value. */
+static bool some_action_takes(const struct config *config, const struct acl_rule *rule,
+                              const char *name, const char *value)
 {
     bool any = !rule->actions.count || strlist_has(&rule->actions, "*");
-    for (size_t i = 0; i < config->action_count; i++)
-        if ((any || strlist_has(&rule->actions, config->actions[i].name)) &&
-            action_param(&config->actions[i], param))
+    for (size_t i = 0; i < config->action_count; i++) {
+        const struct param *param = action_param(&config->actions[i], name);
+        if (!param || !(any || strlist_has(&rule->actions, config->actions[i].name)))
+            continue;
+        struct error ignored;
+        char *normal = value ? params_normalise(param, value, &ignored) : NULL;
+        bool takes = !value || normal;
+        free(normal);
+        if (takes)
             return true;
+    }
     return false;
+}
+
+static void check_narrowing(const struct policy *policy, const struct acl_rule *rule,
+                            const struct acl_narrowing *narrowing, struct strlist *warnings)
+{
+    if (!some_action_takes(policy->config, rule, narrowing->param, NULL)) {
+        strlist_take(warnings,
+                     xasprintf("%s:%d: no action of this rule has a parameter \"%s\" on this node",
+                               policy->acl->file, narrowing->line, narrowing->param));
+        return;
+    }
+    for (size_t i = 0; i < narrowing->values.count; i++) {
+        const char *value = narrowing->values.items[i];
+        if (!strchr(value, '*') &&
+            !some_action_takes(policy->config, rule, narrowing->param, value))
+            strlist_take(warnings,
+                         xasprintf("%s:%d: no action of this rule takes %s=%s on this node",
+                                   policy->acl->file, narrowing->line, narrowing->param, value));
+    }
 }
 
 static void check_references(const struct policy *policy, const struct acl_rule *rule,
@@ -76,20 +106,16 @@ static void check_references(const struct policy *policy, const struct acl_rule 
         const char *name = rule->actions.items[i];
         if (strcmp(name, "*") == 0 || name_is_built_in(name) || config_action(config, name))
             continue;
+        if (rule->allows && name_only_looks(name))
+            continue;
         struct suggestion suggestion = {.word = name};
         for (size_t j = 0; j < config->action_count; j++)
             text_suggest(&suggestion, config->actions[j].name);
         strlist_take(warnings, xasprintf("%s:%d: this node has no action \"%s\"%s",
                                          policy->acl->file, rule->line, name, suggestion.text));
     }
-    for (size_t i = 0; i < rule->narrowing_count; i++) {
-        const struct acl_narrowing *narrowing = &rule->narrowings[i];
-        if (!some_action_has(config, rule, narrowing->param))
-            strlist_take(warnings,
-                         xasprintf("%s:%d: no action of this rule has a parameter \"%s\" on this "
-                                   "node",
-                                   policy->acl->file, narrowing->line, narrowing->param));
-    }
+    for (size_t i = 0; i < rule->narrowing_count; i++)
+        check_narrowing(policy, rule, &rule->narrowings[i], warnings);
 }
 
 void check_rules(const struct policy *policy, const struct identity *identity,

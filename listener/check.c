@@ -112,7 +112,7 @@ static struct admission judge(const struct policy *policy, const struct caller *
 {
     if (config_action(policy->config, action))
         return policy_admit(policy, caller, action, params);
-    bool looks = strcmp(action, "ping") == 0 || strcmp(action, "status") == 0;
+    bool looks = name_only_looks(action);
     bool explicit = strcmp(action, "shell") == 0 || strcmp(action, "resource") == 0 ||
                     strcmp(action, "package") == 0 || strcmp(action, "reboot") == 0;
     if (!looks && !name_is_built_in(action))

@@ -1,5 +1,6 @@
 #include "listener/command.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -161,18 +162,41 @@ char *command_locate(const char *program, struct error *error)
     return NULL;
 }
 
-bool command_is_trusted(const char *path, const struct strlist *words, uid_t runs_as,
-                        struct error *error)
+/* The word that names an interpreter's script, or NULL if there is none or it is given inline. */
+static const char *find_script(const char *path, const struct strlist *words)
 {
     static const char *const others[] = {"python*", "perl*", "ruby*", NULL};
+    size_t at = 1;
+    for (; at < words->count && is_one_of(path, (const char *const[]){"env", NULL}); at++)
+        if (!strchr(words->items[at], '=') && words->items[at][0] != '-')
+            path = words->items[at];
+    bool is_shell = is_one_of(path, shells);
+    if (!is_shell && !is_one_of(path, others))
+        return NULL;
+    for (; at < words->count && words->items[at][0] == '-'; at++) {
+        const char *option = words->items[at];
+        char last = option[strlen(option) - 1];
+        const char *inlines = is_shell ? strchr(option, 'c') : strchr("cem", last);
+        if (option[1] != '-' && inlines)
+            return NULL;
+        at += is_shell && option[1] != '-' && last == 'o'; /* -o pipefail */
+    }
+    return at < words->count ? words->items[at] : NULL;
+}
+
+bool command_is_trusted(const char *path, const struct strlist *words, const char *directory,
+                        uid_t runs_as, struct error *error)
+{
     if (!ownership_check_for(path, runs_as, error))
         return false;
-    if (!is_one_of(path, shells) && !is_one_of(path, others))
+    const char *script = find_script(path, words);
+    if (!script)
         return true;
-    size_t script = 1;
-    while (script < words->count && words->items[script][0] == '-' &&
-           !text_ends(words->items[script], "c"))
-        script++;
-    return script >= words->count || words->items[script][0] != '/' ||
-           ownership_check_for(words->items[script], runs_as, error);
+    if (script[0] == '/')
+        return ownership_check_for(script, runs_as, error);
+    /* A bare word that names no file may be something else, such as the user in "su bob". */
+    char *whole = xasprintf("%s/%s", directory ? directory : "", script);
+    bool ok = ownership_check_for(whole, runs_as, error) || errno == ENOENT;
+    free(whole);
+    return ok;
 }

@@ -16,6 +16,9 @@ bool command_feeds_shell(const struct action *action);
 
 /* The path of a program, looked up in ACTION_PATH if it is a bare name; to be freed. Or NULL. */
 char *command_locate(const char *program, struct error *error);
-/* ownership_check_for() on the program, and on the script if the program is an interpreter. */
-bool command_is_trusted(const char *path, const struct strlist *words, uid_t runs_as,
-                        struct error *error);
+/*
+ * ownership_check_for() on the program, and on the script if the program is an interpreter.
+ * `directory` is where it will run, or NULL for /.
+ */
+bool command_is_trusted(const char *path, const struct strlist *words, const char *directory,
+                        uid_t runs_as, struct error *error);

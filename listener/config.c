@@ -190,7 +190,7 @@ static bool load_action_directory(struct config *config, struct strlist *sources
     char *directory = path_beside(config->file, "actions.d");
     strlist_add(sources, directory);
     struct strlist names = {0};
-    bool ok = ownership_check(directory, error) &&
+    bool ok = ownership_check_so_far(directory, error) &&
               (directory_list(directory, &names, error) || errno == ENOENT);
     for (size_t i = 0; ok && i < names.count; i++) {
         char *path = xasprintf("%s/%s", directory, names.items[i]);
@@ -254,12 +254,16 @@ static bool read_all(struct config *config, const struct ini *ini, struct strlis
     if (allow_from && !config->gateway.allow_from.count)
         return error_at(error, ini->file, allow_from->line,
                         "allow_from is empty; leave it out to allow anyone");
+    const struct ini_entry *listen = listener_entry(ini, "listen");
+    if (listen && !config->gateway.listen.count)
+        return error_at(error, ini->file, listen->line,
+                        "listen is empty; leave it out to listen on every address");
     for (size_t i = 0; i < config->groups.count; i++)
         text_lower(config->groups.items[i]);
     complete_paths(config);
     return load_stock_actions(config, ini, sources, error) &&
            load_action_directory(config, sources, error) && load_puppet(config, sources, error) &&
-           ownership_check(config->gateway.state_dir, error);
+           ownership_check_so_far(config->gateway.state_dir, error);
 }
 
 struct config *config_load(const char *path, struct strlist *sources, struct error *error)

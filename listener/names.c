@@ -27,6 +27,12 @@ bool name_check_param(const char *name, struct error *error)
                      name);
 }
 
+bool name_only_looks(const char *action)
+{
+    return strcmp(action, "ping") == 0 || strcmp(action, "status") == 0 ||
+           strcmp(action, "actions") == 0;
+}
+
 bool name_is_built_in(const char *action)
 {
     for (const char *const *name = built_in_actions; *name; name++)

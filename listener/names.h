@@ -10,6 +10,8 @@
 bool name_check(const char *name, struct error *error);
 /* Stricter, since it also names an environment variable. */
 bool name_check_param(const char *name, struct error *error);
+/* Whether it is ping, status or actions, which go with any permission at all. */
+bool name_only_looks(const char *action);
 /* Whether the ACL knows this action name for an operation of the listener's own. */
 bool name_is_built_in(const char *action);
 /* Those names. The list ends in NULL. */

@@ -19,6 +19,7 @@ struct walk {
     struct buffer reached;
     char *ahead;
     int links;
+    bool missing;
 };
 
 static bool check_one(const struct walk *walk, const char *path, const struct stat *status,
@@ -70,8 +71,10 @@ static bool walk_path(struct walk *walk, struct error *error)
         buffer_printf(&walk->reached, "/%.*s", (int)length, at);
         at += length;
         struct stat status;
-        if (lstat(walk->reached.data, &status) != 0)
-            return errno == ENOENT || error_errno(error, "cannot examine %s", walk->reached.data);
+        if (lstat(walk->reached.data, &status) != 0) {
+            walk->missing = errno == ENOENT;
+            return error_errno(error, "cannot examine %s", walk->reached.data);
+        }
         if (!check_one(walk, walk->reached.data, &status, !at[strspn(at, "/")], error))
             return false;
         if (!S_ISLNK(status.st_mode))
@@ -92,7 +95,19 @@ bool ownership_check_for(const char *path, uid_t also, struct error *error)
     bool ok = check_one(&walk, "/", &top, false, error) && walk_path(&walk, error);
     free(walk.ahead);
     buffer_free(&walk.reached);
-    return ok || error_set(error, "%s: not trusted, because %s", path, error->text);
+    if (ok)
+        return true;
+    if (walk.missing)
+        error_set(error, "%s: %s", path, strerror(ENOENT));
+    else
+        error_set(error, "%s: not trusted, because %s", path, error->text);
+    errno = walk.missing ? ENOENT : EPERM;
+    return false;
+}
+
+bool ownership_check_so_far(const char *path, struct error *error)
+{
+    return ownership_check(path, error) || errno == ENOENT;
 }
 
 bool ownership_check(const char *path, struct error *error)

@@ -81,7 +81,8 @@ static bool prepare(struct prepared *prepared, struct error *error)
     if (account->uid != geteuid() && geteuid() != 0)
         return error_set(error, "cannot run as %s: the listener is not root", account->name);
     prepared->path = command_locate(launch->words->items[0], error);
-    if (!prepared->path || !command_is_trusted(prepared->path, launch->words, account->uid, error))
+    if (!prepared->path ||
+        !command_is_trusted(prepared->path, launch->words, launch->directory, account->uid, error))
         return false;
 
     struct strlist *environment = &prepared->environment;
