@@ -116,6 +116,20 @@ static void add_puppet_params(struct action *action)
         };
 }
 
+/* Whether the pattern asks for commas, which makes the value a list. "{1,8}" and "[^,]" do not. */
+static bool spells_comma(const char *pattern)
+{
+    for (const char *at = pattern; *at; at++) {
+        if (*at == ',')
+            return true;
+        if (*at == '{')
+            at += strspn(at + 1, TEXT_DIGITS ",");
+        else if (text_starts(at, "[^"))
+            at += strcspn(at + 1, "]");
+    }
+    return false;
+}
+
 static bool read_param(struct action *action, const char *name, const char *value,
                        struct error *error)
 {
@@ -126,6 +140,7 @@ static bool read_param(struct action *action, const char *name, const char *valu
     struct param *param = ARRAY_PUSH(action->params, action->param_count);
     param->name = text_lower(xstrdup(name));
     param->pattern = xstrdup(value);
+    param->kind = spells_comma(value) ? VALUE_LIST : VALUE_TEXT;
     /* "rouse run --tag" means the same whatever the engine, and so must the ACL. */
     for (const struct puppet_param *typed = puppet_params; typed->name; typed++)
         if (strcmp(action->name, ACTION_RUN) == 0 && strcmp(typed->name, param->name) == 0)

@@ -58,7 +58,8 @@ char *params_normalise(const struct param *param, const char *value, struct erro
     if (param->kind == VALUE_SWITCH && units_switch(value, &on, error))
         value = on ? "true" : "false";
     if (strlen(value) > WIRE_VALUE_MAX)
-        error_set(error, "%s is longer than %d bytes", param->name, WIRE_VALUE_MAX);
+        error_set(error, "%s is longer than %d bytes; it must match %s", param->name,
+                  WIRE_VALUE_MAX, param->pattern);
     else if (!text_is_plain(value))
         error_set(error, "%s contains a control character; it must match %s", param->name,
                   param->pattern);

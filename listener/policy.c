@@ -47,13 +47,32 @@ static struct verdict judge(const struct policy *policy, struct acl_request *req
 struct verdict policy_may_try(const struct policy *policy, const struct caller *caller,
                               const char *action)
 {
-    struct acl_request request = {.caller = caller, .action = action, .any_values = true};
-    return judge(policy, &request);
+    const struct action *known = config_action(policy->config, action);
+    struct acl_value *list = NULL;
+    size_t count = 0;
+    for (size_t i = 0; known && i < known->param_count; i++)
+        ARRAY_PUSH(list, count)->name = known->params[i].name;
+    for (const struct puppet_param *typed = puppet_params; typed->name; typed++)
+        if (strcmp(action, ACTION_RUN) == 0)
+            ARRAY_PUSH(list, count)->name = typed->name;
+    struct acl_request request = {.caller = caller,
+                                  .action = action,
+                                  .any_values = true,
+                                  .any_params = !known,
+                                  .values = list,
+                                  .value_count = count};
+    struct verdict verdict = judge(policy, &request);
+    free(list);
+    return verdict;
 }
 
-static enum value_kind kind_of(const struct action *action, const char *name)
+static enum value_kind kind_of(const struct config *config, const char *action, const char *name)
 {
-    const struct param *param = action ? action_param(action, name) : NULL;
+    for (const struct puppet_param *typed = puppet_params; typed->name; typed++)
+        if (strcmp(action, ACTION_RUN) == 0 && strcmp(typed->name, name) == 0)
+            return typed->kind;
+    const struct action *known = config_action(config, action);
+    const struct param *param = known ? action_param(known, name) : NULL;
     return param ? param->kind : VALUE_TEXT;
 }
 
@@ -63,8 +82,7 @@ struct verdict policy_may(const struct policy *policy, const struct caller *call
 {
     struct acl_value *list = NULL;
     size_t count = 0;
-    /* A rule that grants only "noop = true" must not grant a full run where the engine has no noop.
-     */
+    /* Granting only "noop = true" must not grant a full run where the engine has no noop. */
     for (const struct puppet_param *typed = puppet_params; typed->name; typed++)
         if (strcmp(action, ACTION_RUN) == 0 && !wire_text(values, typed->name))
             *ARRAY_PUSH(list, count) =
@@ -76,7 +94,7 @@ struct verdict policy_may(const struct policy *policy, const struct caller *call
         bool unchosen = strcmp(name, ACL_ENVIRONMENT) == 0 && !wire_text(given, name);
         *ARRAY_PUSH(list, count) =
             (struct acl_value){name, unchosen ? NULL : json_string_value(value),
-                               kind_of(config_action(policy->config, action), name)};
+                               kind_of(policy->config, action, name)};
     }
     struct acl_request request = {.caller = caller,
                                   .action = action,

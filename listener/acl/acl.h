@@ -51,6 +51,7 @@ struct acl {
 enum value_kind {
     VALUE_TEXT,
     VALUE_SWITCH, /* "true" or "false" */
+    VALUE_LIST,   /* a comma list */
     VALUE_TAGS,   /* a comma list, in any letter case */
 };
 
@@ -66,7 +67,8 @@ struct acl_request {
     const struct strlist *groups; /* the node's */
     const char *action;
     bool explicit;
-    bool any_values; /* asks whether some parameters could be allowed, and ignores `values` */
+    bool any_values; /* asks whether some values could be allowed, and ignores their texts */
+    bool any_params; /* with any_values: which parameters the action has is not known either */
     const struct acl_value *values;
     size_t value_count;
 };

@@ -48,33 +48,40 @@ static bool applies(const struct acl_rule *rule, const struct acl_request *reque
            covers_action(rule, request);
 }
 
+static const char *normal_form(const char *text, enum value_kind kind)
+{
+    bool on;
+    struct error ignored;
+    if (kind != VALUE_SWITCH || !units_switch(text, &on, &ignored))
+        return text;
+    return on ? "true" : "false";
+}
+
 static bool is_listed(const struct strlist *patterns, const char *text, enum value_kind kind)
 {
-    for (size_t i = 0; i < patterns->count; i++) {
-        const char *pattern = patterns->items[i];
-        bool on;
-        struct error ignored;
-        if (kind == VALUE_SWITCH && units_switch(pattern, &on, &ignored))
-            pattern = on ? "true" : "false";
-        if (text_glob(pattern, text, kind == VALUE_TAGS))
+    for (size_t i = 0; i < patterns->count; i++)
+        if (text_glob(normal_form(patterns->items[i], kind), normal_form(text, kind),
+                      kind == VALUE_TAGS))
             return true;
-    }
     return false;
 }
 
-/* An allow must list every element of a value; a deny need list only one. */
+/*
+ * An allow must list every element of a list. A deny need list only one, and looks between the
+ * commas of any value, since the program may.
+ */
 static bool value_matches(const struct acl_rule *rule, const struct acl_narrowing *narrowing,
                           const struct acl_value *value)
 {
-    if (value->kind != VALUE_TAGS)
-        return is_listed(&narrowing->values, value->text, value->kind);
-    bool any = false;
+    bool any = is_listed(&narrowing->values, value->text, value->kind);
+    if (rule->allows && value->kind != VALUE_LIST && value->kind != VALUE_TAGS)
+        return any;
     bool all = true;
     char *copy = xstrdup(value->text);
     for (char *rest = copy; rest;) {
-        bool listed = is_listed(&narrowing->values, text_trim(strsep(&rest, ",")), value->kind);
-        any = any || listed;
-        all = all && listed;
+        char *element = strsep(&rest, ",");
+        all = all && is_listed(&narrowing->values, element, value->kind);
+        any = any || is_listed(&narrowing->values, text_trim(element), value->kind);
     }
     free(copy);
     return rule->allows ? all : any;
@@ -99,13 +106,14 @@ static const struct acl_narrowing *find_narrowing(const struct acl_rule *rule, c
 static bool narrowing_matches(const struct acl_rule *rule, const struct acl_narrowing *narrowing,
                               const struct acl_request *request)
 {
-    if (request->any_values)
-        return rule->allows;
     const struct acl_value *value = find_value(request, narrowing->param);
-    if (value && value->text)
+    if (value && value->text && !request->any_values)
         return value_matches(rule, narrowing, value);
     if (strcmp(narrowing->param, ACL_ENVIRONMENT) == 0)
         return rule->allows;
+    /* Asked about any values, a deny counts only if none could get past it. */
+    if (request->any_values && (value || request->any_params))
+        return rule->allows || strlist_has(&narrowing->values, "*");
     return !value || !rule->allows;
 }
 
@@ -209,8 +217,11 @@ struct verdict acl_judge(const struct acl *acl, const struct acl_request *reques
 struct verdict acl_judge_any(const struct acl *acl, const struct caller *caller,
                              const struct strlist *groups)
 {
-    struct acl_request request = {
-        .caller = caller, .groups = groups, .action = "run", .any_values = true};
+    struct acl_request request = {.caller = caller,
+                                  .groups = groups,
+                                  .action = "run",
+                                  .any_values = true,
+                                  .any_params = true};
     struct verdict verdict = acl_judge(acl, &request);
     for (size_t i = 0; i < acl->rule_count && !verdict.allowed; i++) {
         const struct acl_rule *rule = &acl->rules[i];

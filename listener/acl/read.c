@@ -38,6 +38,11 @@ static bool check_who(const char *who, struct error *error)
     size_t odd = strcspn(who, "?[]{}|;#^$\\,");
     if (who[odd] || strchr("!-./", who[0]) || text_ends(who, "."))
         return error_set(error, "\"%s\" is not a name; the only wildcard is *", who);
+    if (strchr(who, '/') && text_made_of(who, TEXT_DIGITS "abcdefABCDEF.:/"))
+        return error_set(error,
+                         "\"%s\" is a network, but a caller is the name on a certificate; "
+                         "see allow_from in roused.conf",
+                         who);
     return true;
 }
 
@@ -79,6 +84,15 @@ static struct team *find_team(struct reader *reader, const char *name)
     return NULL;
 }
 
+/* "ops" for "@ops" would match nobody, or whoever gets a certificate of that name. */
+static bool lacks_team_sign(const struct reader *reader, const char *name)
+{
+    for (size_t i = 0; i < reader->team_count; i++)
+        if (strcasecmp(reader->teams[i].section->name, name) == 0)
+            return !strlist_has_nocase(&reader->teams[i].members, name);
+    return false;
+}
+
 /* Adds the callers in `names`, written on `line`, to the rule. */
 // NOLINTNEXTLINE(misc-no-recursion): bounded by TEAM_DEPTH_MAX
 static bool expand(struct reader *reader, struct acl_rule *rule, const struct strlist *names,
@@ -90,6 +104,8 @@ static bool expand(struct reader *reader, struct acl_rule *rule, const struct st
         const char *name = names->items[i];
         if (++reader->callers > CALLERS_MAX)
             return error_at(error, file, line, "the rules name more than %d callers", CALLERS_MAX);
+        if (lacks_team_sign(reader, name))
+            return error_at(error, file, line, "\"%s\" is a team, so write @%s", name, name);
         if (name[0] != '@') {
             strlist_take(&rule->who, text_lower(xstrdup(name)));
             continue;
@@ -137,6 +153,24 @@ static bool check_teams(struct reader *reader)
     return ok;
 }
 
+/* Read as plain text, a regular expression or an unsplit list would let a deny match nothing. */
+static bool check_value(const struct acl_rule *rule, const char *value, const char *written,
+                        struct error *error)
+{
+    const char *at = strstr(written, value);
+    bool quoted = !at || (at > written && strchr("\"'", at[-1]));
+    if (strcmp(value, ".*") == 0 || strcmp(value, ".+") == 0)
+        return error_set(error, "this is a list, not a regular expression: any value is *");
+    if (!quoted && strpbrk(value, "|;#[](){}^$?\\"))
+        return error_set(error,
+                         "this is a list with commas, not a regular expression, and its "
+                         "only wildcard is *; quote %.60s if it is one value",
+                         value);
+    if (strstr(value, rule->allows ? ", " : ","))
+        return error_set(error, "the quotes enclose a list; quote each item, or none");
+    return true;
+}
+
 static bool read_narrowing(struct acl_rule *rule, const struct ini_entry *entry,
                            struct error *error)
 {
@@ -147,10 +181,19 @@ static bool read_narrowing(struct acl_rule *rule, const struct ini_entry *entry,
         !words_split_list(entry->value, &narrowing->values, error))
         return false;
     for (size_t i = 0; i < narrowing->values.count; i++)
-        if (strchr(narrowing->values.items[i], '|') && !strpbrk(entry->value, "\"'"))
-            return error_set(error, "this is a list, not a regular expression: use commas, or "
-                                    "quote a value that has a \"|\"");
+        if (!check_value(rule, narrowing->values.items[i], entry->value, error))
+            return false;
     return true;
+}
+
+/* In a deny, "all" or "any" for "*" would be one odd name, and refuse nobody. */
+static bool check_everything(const struct ini_entry *entry, struct error *error)
+{
+    bool is_groups = strcmp(entry->key, "groups") == 0;
+    if (strcasecmp(entry->value, "any") != 0 && (is_groups || strcasecmp(entry->value, "all") != 0))
+        return true;
+    return error_set(error, "write * to mean any, or put %s in quotes if it is a name",
+                     entry->value);
 }
 
 static bool read_entries(struct acl_rule *rule, const struct ini_section *section,
@@ -159,6 +202,8 @@ static bool read_entries(struct acl_rule *rule, const struct ini_section *sectio
     for (size_t i = 0; i < section->entry_count; i++) {
         const struct ini_entry *entry = &section->entries[i];
         bool ok = *entry->value || error_set(error, "the list is empty");
+        if (ok && !rule->allows)
+            ok = check_everything(entry, error);
         if (ok && text_starts(entry->key, "param."))
             ok = read_narrowing(rule, entry, error);
         if (!ok)
