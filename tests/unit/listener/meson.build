@@ -1,5 +1,8 @@
 unit_subject = listener
 unit_tests = [
+  'acl',
+  'acl_model',
+  'action',
   'engine',
   'lobby',
 ]
