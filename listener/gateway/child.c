@@ -89,6 +89,8 @@ static struct strlist environment(void)
 {
     struct strlist variables = {0};
     strlist_add(&variables, "TZ=UTC0");
+    /* malloc_trim() cannot reach that cache, so after a crowd each chunk in it pins a page. */
+    strlist_add(&variables, "GLIBC_TUNABLES=glibc.malloc.tcache_count=0");
     for (char **variable = environ; *variable; variable++)
         if (text_starts(*variable, "LD_LIBRARY_PATH=") ||
             (BUILT_WITH_ASAN &&

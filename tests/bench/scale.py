@@ -71,20 +71,15 @@ class Scale:
                           f"{memory / MIB:.1f} MiB"])
 
     def talk(self) -> None:
-        peaks = []
-        # Without sessions the connections are in the workers, which is the dearest case.
-        for label, forget in (("repeat contact", False), ("first contact, `--json`", True)):
-            say(f"{LISTENERS} hosts printing 1 MiB each, {label}")
-            if forget:
-                self.fleet.forget()
-            command = self.fleet.rouse("do", "print", *["--json"] * forget,
-                                       inventory=self.fleet.inventory(LISTENERS))
-            seconds, memory = command.watch()
-            count_lines(command, b"the end", LISTENERS)
-            self.add_row(f"1 MiB from each, {label}", LISTENERS, seconds, memory)
-            peaks.append(memory)
+        """The dearest case: the connections are in workers, and the report keeps all to fold it."""
+        say(f"{LISTENERS} hosts printing 1 MiB each")
+        self.fleet.forget()
+        command = self.fleet.rouse("do", "print", inventory=self.fleet.inventory(LISTENERS))
+        seconds, memory = command.watch()
+        count_lines(command, b"the end", LISTENERS)
+        self.add_row("1 MiB from each, first contact", LISTENERS, seconds, memory)
         self.bench.judge(f"{LISTENERS:,} hosts printing 1 MiB each", "under 128 MiB",
-                         f"{max(peaks) / MIB:.0f} MiB", max(peaks) < 128 * MIB)
+                         f"{memory / MIB:.0f} MiB", memory < 128 * MIB)
 
 
 def run(bench: Bench, parts: list[str]) -> None:
