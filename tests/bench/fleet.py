@@ -1,11 +1,12 @@
 """What every contender has in common, and rouse itself."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
-from harness import BUILD, ROUSE, Lab, free_port, write
+from harness import BUILD, ROUSE, TOP, Lab, free_port, write
 
 from .measure import Command, cores
 
@@ -20,6 +21,11 @@ ROUND_TRIP_S = {NEAR: 0.05, FAR: 0.15}
 
 def address(number: int, way: int = DIRECT) -> str:
     return f"127.{way}.{number // 250}.{number % 250 + 1}"
+
+
+def service_environment() -> dict[str, str]:
+    unit = (TOP / "conf/service/roused.service").read_text()
+    return dict(re.findall(r"^Environment=(\w+)=(\S*)$", unit, re.MULTILINE))
 
 
 class Fleet:
@@ -67,7 +73,7 @@ class Rouse(Fleet):
             places = [address(number + size * alias) for alias in range(aliases + 1)]
             self.nodes.append(lab.node(
                 f"n{number}", start=False, address=places[0], port=self.port,
-                identity=ca.issue(f"n{number}", "node"),
+                identity=ca.issue(f"n{number}", "node"), env=service_environment(),
                 listener={"listen": [f"{place}:{self.port}" for place in places]},
                 actions={"mark": {"command": f"{MARKER} {self.mark(number)}"}, **actions}))
         for at in range(0, size, FAN_OUT):
