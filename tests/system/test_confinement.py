@@ -212,3 +212,18 @@ def test_a_front_cannot_flood_or_forge_the_log(lab):
         assert ask_as(conduit, b"alice", {"op": "ping"})["outcome"] == "ok"
     assert 0 < node.log().count("forged") < 120
     assert "\nroused: forged" not in node.log() and "\x1b" not in node.log()
+
+
+def test_a_front_that_never_reads_is_no_longer_heard(lab):
+    node = lab.node(actions={"long": {"command": "/bin/true", "description": "x" * 900}})
+    os.kill(node.front, signal.SIGSTOP)
+    requests = frame(REQUEST, 1, b'{"v":1,"op":"actions"}', caller=b"alice") * 100
+    with intruder.conduit_of(node.front) as conduit, pytest.raises(TimeoutError):
+        conduit.settimeout(1)
+        for _ in range(1000):
+            conduit.sendall(requests)
+    if not intruder.is_sanitized(node.warden):
+        assert intruder.anonymous_kib(node.warden) < 16 * 1024
+    node.roused("--request", "run").check(0)
+    kill(node.front)
+    assert serves(node)
