@@ -23,7 +23,7 @@ struct tls_files {
     struct tls_file cert; /* may be followed by its intermediates */
     struct tls_file key;
     struct tls_file crl;        /* no name: revocation is off. No bytes: a broken CRL */
-    struct tls_file pushed_crl; /* optional; whatever is wrong with it is ignored */
+    struct tls_file pushed_crl; /* optional; lists in it that no CA signed are ignored */
 };
 
 struct tls_fingerprint {

@@ -39,7 +39,11 @@ bool trust_load(struct trust *trust, const struct tls_files *files, struct error
     if (!crl_set_add(&trust->crls, trust->crl_file, own->data, own->length, &cause))
         trust->trouble = xasprintf("%s: cannot read the CRL: %s", trust->crl_file, cause.text);
     trust->pushed_file = xstrdup(files->pushed_crl.name ? files->pushed_crl.name : "pushed");
-    crl_set_add(&trust->crls, trust->pushed_file, pushed->data, pushed->length, &cause);
+    /* Passing over a damaged one would let back in those whom it revoked. */
+    if (files->pushed_crl.name && !trust->trouble &&
+        !crl_set_add(&trust->crls, trust->pushed_file, pushed->data, pushed->length, &cause))
+        trust->trouble = xasprintf("%s: cannot read the CRL: %s; delete it, reload, and push again",
+                                   trust->pushed_file, cause.text);
     return true;
 }
 

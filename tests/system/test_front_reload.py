@@ -165,6 +165,16 @@ def test_a_pushed_crl_is_in_force_at_once_and_outlasts_an_older_one(lab, node):
     wait_until(lambda: admitted(node, "bob"), "the newest CRL to win")
 
 
+def test_a_damaged_pushed_crl_lets_nobody_back_in(lab, node):
+    newer = lab.ca.revoke(lab.identity("bob"), path=lab.dir / "newer.pem").read_bytes()
+    assert push(node, newer)["outcome"] == "changed"
+    kept = write(node.state_dir / "pushed-crl.pem", newer[:200])
+    assert not admitted(node.restart(), "bob") and not admitted(node)
+    assert f"{kept}: cannot read the CRL" in node.log()
+    kept.unlink()
+    assert admitted(node.restart())
+
+
 def test_a_long_crl_arrives_whole(lab, node):
     lab.ca.revoked.update(range(1, 20000))
     crl = lab.ca.revoke(lab.identity("bob"), path=lab.dir / "long.pem").read_bytes()
