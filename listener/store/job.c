@@ -69,9 +69,10 @@ json_t *job_run_line(const struct runid *run)
 /* Within one boot the steady clock counts, so that setting the time cannot end a hold early. */
 json_t *job_expiry_line(int64_t span_ms)
 {
-    return json_pack("{ss sI sI ss}", "type", "expiry", "at",
-                     (json_int_t)(clock_wall_ms() + span_ms), "steady_ms",
-                     (json_int_t)(clock_steady_ms() + span_ms), "boot_id", store_boot_id());
+    json_t *line = json_pack("{ss ss}", "type", "expiry", "boot_id", store_boot_id());
+    wire_set_number(line, "at", clock_wall_ms() + span_ms);
+    wire_set_number(line, "steady_ms", clock_steady_ms() + span_ms);
+    return line;
 }
 
 static void apply(struct job *job, json_t *line)
