@@ -36,14 +36,18 @@ void keeper_conclude(struct keeper_post *post, json_t *result)
     close(post->bell);
 }
 
-void keeper_bury(const struct runid *run, const json_t *summary, int bell)
+void keeper_bury(const struct runid *run, const json_t *summary, struct locks *locks, int bell)
 {
     const json_t *child = json_object_get(summary, "child");
     struct family family = {.run_id = run->text};
     family_add(&family, &(struct process){.pid = (pid_t)wire_number(child, "pid", 0),
                                           .started = wire_number(child, "started", 0)});
+    struct error ignored;
+    bool locked = locks_take(locks, &ignored) == LOCKS_FREE;
     /* A child caught in the middle of exec() does not show its mark yet. */
     poll(NULL, 0, BURY_STEP_MS);
+    if (!locked) /* the dead keeper may not have let go of all at once */
+        locks_take(locks, &ignored);
     int64_t kill_at_ms =
         clock_steady_ms() + wire_number(json_object_get(summary, "run"), "kill_after_ms", 0);
     for (int alive = family_signal(&family, SIGTERM); alive > 0;) {
@@ -51,6 +55,7 @@ void keeper_bury(const struct runid *run, const json_t *summary, int bell)
         poll(NULL, 0, late_ms > SECOND_MS ? SECOND_MS : BURY_STEP_MS);
         alive = family_signal(&family, late_ms >= 0 ? SIGKILL : 0);
     }
+    locks_release(locks);
     keeper_ring(&(struct keeper_post){.bell = bell});
     _exit(0);
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "listener/config.h"
+#include "listener/keeper/locks.h"
 #include "listener/store/job.h"
 
 struct keeper_post {
@@ -19,9 +20,12 @@ __attribute__((noreturn)) void keeper_run(struct keeper_post *post, const struct
                                           bool under_hold);
 /* Keeps runs that others start out, until the hold's job expires or is cancelled. */
 __attribute__((noreturn)) void keeper_hold(struct keeper_post *post);
-/* Ends what a dead keeper left running. It records nothing, and rings once all has ended. */
+/*
+ * Ends what a dead keeper left running, and has its locks meanwhile. It records nothing, and rings
+ * once all has ended.
+ */
 __attribute__((noreturn)) void keeper_bury(const struct runid *run, const json_t *summary,
-                                           int bell);
+                                           struct locks *locks, int bell);
 
 /* The rest is for the keepers themselves. `type` is "keeper" or "child". */
 bool keeper_record_process(struct keeper_post *post, const char *type, pid_t pid);

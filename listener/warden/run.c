@@ -135,8 +135,13 @@ static void bury(struct run *run, const json_t *summary)
 {
     int bell;
     pid_t pid = record_take(&run->record, &run->id) ? fork_keeper(run, NAME_KEEPER, &bell) : -1;
-    if (pid == 0)
-        keeper_bury(&run->id, summary, bell);
+    if (pid == 0) {
+        const struct action *action = config_action(warden_config(), run->action);
+        /* Taken as under a hold, which keeps cron out whether or not there is one. */
+        struct locks locks =
+            action ? locks_for(warden_config(), action, action->exclusive) : (struct locks){0};
+        keeper_bury(&run->id, summary, &locks, bell);
+    }
     if (pid > 0) {
         log_warning("the keeper of run %s died; ending what it started", run->id.text);
         run->burying = true;

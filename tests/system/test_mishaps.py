@@ -69,6 +69,19 @@ def test_no_run_starts_while_a_twice_orphaned_one_lives(lab):
     assert [first.finish()["outcome"], second.finish()["outcome"]] == ["interrupted", "ok"]
 
 
+def test_cron_stays_out_while_an_orphaned_run_is_being_ended(lab):
+    gate, lock, told = lab.gate(), lab.write("engine.lock", ""), lab.dir / "told"
+    script = lab.script("run", f"trap ': > {told}' TERM; sleep 600 & wait; {gate.command}")
+    node = lab.node(actions={"run": {"command": script, "kill_after": "10m", "lock_file": lock}})
+    running = node.client().send("start", action="run")
+    wait_until(lambda: any(found.name == "sleep" for found in lab.processes()), "the run")
+    kill(*node.keepers())
+    gate.wait()
+    assert told.exists() and not is_free(lock)
+    gate.open()
+    assert running.finish()["outcome"] == "interrupted" and is_free(lock)
+
+
 @pytest.mark.parametrize("by, outcome", [("bob", "cancelled"), ("mallory", "ok")])
 def test_a_cancel_that_overtakes_its_job_counts_if_the_acl_allows_it(lab, by, outcome):
     node, job = lab.node(acl=ACL), job_id()
