@@ -73,6 +73,9 @@ bool store_claim(struct error *error)
         log_error("%s; recording in %s, which lasts only until a reboot", error->text,
                   directories[PLACE_VOLATILE]);
     claim = open(directories[PLACE_DURABLE], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    /* If it was missing when the configuration was checked, someone else may have made it since. */
+    if (claim >= 0 && !ownership_check(directories[PLACE_DURABLE], error))
+        return false;
     if (claim < 0 && !make_place(PLACE_VOLATILE, error))
         return false;
     if (claim < 0)
