@@ -1,12 +1,23 @@
 """Things to put between the tool and a node: a tap, a SOCKS5 proxy and a dead address."""
 
 import contextlib
+import re
 import select
 import socket
+import subprocess
 import threading
 
-from .basics import ADDRESS, PATIENCE, free_port
+from .basics import ADDRESS, PATIENCE, ROUSE, ROUSED, free_port
 from .lab import Lab
+
+
+def programs_resume() -> bool:
+    """Not if they agree on TLS 1.3 and the node's mbedTLS cannot safely give tickets."""
+    tool, node = (
+        tuple(map(int, re.findall(r"mbedTLS (\d+)\.(\d+)\.(\d+)",
+                                  subprocess.check_output([program, "--version"], text=True))[0]))
+        for program in (ROUSE, ROUSED))
+    return tool < (3,) or not (3,) <= node < (3, 6, 6)
 
 
 class Tap:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import ADDRESS, alive, descendants, free_port, kill, wait_until, write
-from harness.wires import Socks, Tap, black_hole
+from harness.wires import Socks, Tap, black_hole, programs_resume
 
 
 def add_hosts(text):
@@ -152,9 +152,10 @@ class Held:
 
 def test_workers_start_only_for_several_full_handshakes(lab):
     held = Held(lab)
-    for names, workers in ((["web0"], 0), ([], 2), ([], 0)):
+    for names, workers in ((["web0"], 0), ([], 2), ([], 0 if programs_resume() else 2)):
         assert len(held.start(*names)) == workers
         assert held.finish() == {("ok", "through\n")}
+    assert len(list(held.admin.state_dir.glob("sessions/*.session"))) == 6 * programs_resume()
 
 
 def test_a_dead_worker_costs_only_its_connections(lab):

@@ -13,7 +13,10 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 
 from harness import ROUSE, wait_until, write
-from harness.wires import Tap
+from harness.wires import Tap, programs_resume
+
+# Otherwise there is no session to test; test_reaching.py checks that none is stored.
+__test__ = programs_resume()
 
 DAY = 86400
 # They make the node's certificate so large that its presence shows in the size of a handshake.
