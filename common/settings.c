@@ -33,13 +33,37 @@ static bool set_list(const struct setting *setting, const char *value, struct st
 {
     if (!words_split_list(value, list, error))
         return false;
-    /* "a, b" in one pair of quotes may be one item or two. */
-    if (list->count == 1 && strchr(list->items[0], ','))
-        return error_set(error, "the quotes enclose the whole list; quote each item, or none");
+    if (list->count == 1 && strchr(list->items[0], ',')) {
+        /* "Doe, Jo" in one pair of quotes may be one item or two. */
+        if (!setting->comma_free)
+            return error_set(error, "the quotes enclose the whole list; quote each item, or none");
+        struct strlist whole = *list;
+        *list = (struct strlist){0};
+        bool ok = words_split_list(whole.items[0], list, error);
+        strlist_free(&whole);
+        if (!ok)
+            return false;
+    }
     for (size_t i = 0; setting->check && i < list->count; i++)
         if (!setting->check(list->items[i], error))
             return false;
     return true;
+}
+
+/* Outside quotes, a web page's no-break space or long dash would make another command. */
+static bool set_words(const char *value, struct strlist *words, struct error *error)
+{
+    bool ok = words_split(value, words, error);
+    for (const char *at = value; ok && *at;) {
+        size_t length = strcspn(at, "\"'");
+        char *bare = xstrndup(at, length);
+        ok = textfile_check_typing(bare, error);
+        free(bare);
+        at += length;
+        at = *at ? strchrnul(at + 1, *at) : at;
+        at += *at != '\0';
+    }
+    return ok;
 }
 
 static bool set_scalar(const struct setting *setting, const char *file, const char *value,
@@ -82,7 +106,7 @@ static bool set(const struct setting *setting, const char *file, const char *val
     if (setting->type == SETTING_LIST)
         return set_list(setting, value, field, error);
     if (setting->type == SETTING_WORDS)
-        return words_split(value, field, error);
+        return set_words(value, field, error);
     char *bare = words_unquote(value);
     bool ok = set_scalar(setting, file, bare, field, error);
     free(bare);

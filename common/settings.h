@@ -32,6 +32,8 @@ struct setting {
     int64_t most;
     /* Asked about a text, and about each item of a list. The place is added to its error. */
     bool (*check)(const char *value, struct error *error);
+    /* No item can hold a comma, so quotes around the whole list are not ambiguous. */
+    bool comma_free;
 };
 
 /* Keys left out keep what `target` held. An unknown key is an error. */

@@ -22,9 +22,11 @@ static bool check_network(const char *value, struct error *error)
 
 #define AT(member) offsetof(struct config, member)
 static const struct setting listener_table[] = {
-    {"listen", AT(gateway.listen), .type = SETTING_LIST, .check = gateway_check_listen},
-    {"allow_from", AT(gateway.allow_from), .type = SETTING_LIST, .check = check_network},
-    {"groups", AT(groups), .type = SETTING_LIST, .check = name_check},
+    {"listen", AT(gateway.listen), .type = SETTING_LIST, .check = gateway_check_listen,
+     .comma_free = true},
+    {"allow_from", AT(gateway.allow_from), .type = SETTING_LIST, .check = check_network,
+     .comma_free = true},
+    {"groups", AT(groups), .type = SETTING_LIST, .check = name_check, .comma_free = true},
     {"acl", AT(acl), .type = SETTING_PATH},
     {"user", AT(gateway.user), .type = SETTING_TEXT},
     {"state_dir", AT(gateway.state_dir), .type = SETTING_PATH},
@@ -33,7 +35,8 @@ static const struct setting listener_table[] = {
     {"keep_size", AT(keep_size), .type = SETTING_SIZE, .least = 64 << 10},
     {"audit_log", AT(audit_log), .type = SETTING_PATH},
     {"syslog", AT(syslog), .type = SETTING_OFF_PATH},
-    {"stock_actions", AT(stock_actions), .type = SETTING_LIST, .check = name_check},
+    {"stock_actions", AT(stock_actions), .type = SETTING_LIST, .check = name_check,
+     .comma_free = true},
     {"stock_dir", AT(stock_dir), .type = SETTING_PATH},
     {"facts_dir", AT(facts_dir), .type = SETTING_PATH},
     {"metrics_file", AT(metrics_file), .type = SETTING_PATH},

@@ -58,10 +58,10 @@ static const struct setting team_table[] = {
 
 static const struct setting rule_table[] = {
     {"who", offsetof(struct acl_rule, who), .type = SETTING_LIST, .check = check_who},
-    {"groups", offsetof(struct acl_rule, groups), .type = SETTING_LIST,
-     .check = check_name_or_star},
+    {"groups", offsetof(struct acl_rule, groups), .type = SETTING_LIST, .check = check_name_or_star,
+     .comma_free = true},
     {"actions", offsetof(struct acl_rule, actions), .type = SETTING_LIST,
-     .check = check_name_or_star},
+     .check = check_name_or_star, .comma_free = true},
     {"param.", .type = SETTING_FAMILY},
     {0},
 };

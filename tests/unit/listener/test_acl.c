@@ -58,6 +58,7 @@ TEST(what_could_be_misread_is_refused_with_its_line)
         {"[deny a]\nactions = All", "acl:2: actions: write * to mean any"},
         {"[deny a]\ngroups = any", "acl:2: groups: write * to mean any"},
         {"[deny a]\ngroups = @db", "acl:2: groups: \"@db\" is not a name"},
+        {"[deny a]\ngroups = db.", "acl:2: groups: \"db.\" ends in punctuation"},
         {"[deny a]\ngroups = db*", "acl:2: groups: \"db*\" is not a name"},
         {"[deny a]\nparam.name = a|b", "acl:2: param.name: this is a list"},
         {"[deny a]\nparam.name = \"c\", a|b", "acl:2: param.name: this is a list"},
@@ -100,6 +101,7 @@ TEST(their_unambiguous_neighbours_are_read)
     assert_true(may_run("[team ci]\nmembers = ci\n[allow a]\nwho = ci\n" FOR_RUN, "ci", ""));
     assert_true(may_run("[allow a]\nwho = \"Jo O'Neil\"\n" FOR_RUN, "jo o'neil", ""));
     assert_true(may_run("[allow a]\nwho = a\nparam.x = 'a|b', \"ps -o a,b\"\n" FOR_RUN, "a", ""));
+    assert_true(may_run("[allow a]\nwho = a\ngroups = 'db, all'\nactions = \"x,run\"", "a", ""));
     assert_false(may_run("[allow a]\nwho = *\n" FOR_RUN "[deny b]\nwho = \"all\"", "all", ""));
 }
 

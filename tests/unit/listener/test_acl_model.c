@@ -293,7 +293,7 @@ static struct acl *save_and_read(struct writer *writer, const struct model *mode
     for (size_t i = 0; i < TEAMS + model->count; i++)
         put_section(writer, model, order[i]);
     if (choose(writer, 2))
-        while (isspace((unsigned char)writer->text.data[writer->text.length - 1]))
+        while (isspace((unsigned char)buffer_text(&writer->text)[writer->text.length - 1]))
             writer->text.length--;
     struct buffer bytes = encode(&writer->text, choose(writer, 4));
     struct textfile file;

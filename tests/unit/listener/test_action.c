@@ -61,6 +61,7 @@ TEST(a_placeholder_stays_inside_its_word)
     expect(ACTION "command = p {x} {y}" ANY_X "param.y = .*\ndefault.y = {x}", one("x", "{y}"),
            "p|{y}|{x}");
     expect(ACTION "command = p {{x}} ${x} {} {1} {x" ANY_X, one("x", "1"), "p|{x}|${x}|{}|{1}|{x");
+    expect(ACTION "command = p '\xe2\x80\x93'", NULL, "p|\xe2\x80\x93");
     expect(ACTION "command = ./bin/p {lock_file}\nlock_file = l", NULL, "/etc/bin/p|/lock");
 }
 
@@ -108,6 +109,7 @@ TEST(a_faulty_action_is_refused_with_its_line)
         {ACTION, "!f:1: [action a] lacks \"command\""},
         {"[action]\ncommand = p", "!f:1: an action needs a short name"},
         {"[action hold]\ncommand = p", "!f:1: \"hold\" is built in"},
+        {ACTION "command = p 'a' \xe2\x80\x93x", "!f:2: command: character U+2013"},
         {ACTION "command =", "!f:2: command: the program is missing"},
         {ACTION "command = /bin/{x}" ANY_X, "!f:2: command: a parameter cannot choose"},
         {ACTION "command = p {y}" ANY_X, "!f:2: command: {y} needs a param.y"},
@@ -137,8 +139,8 @@ static bool admits(const char *actions, const char *more, json_t *given)
     assert_true(textfile_from(&file, "acl", text, strlen(text), &error));
     struct policy policy = {read_actions(actions, &error), acl_read(&file, &error)};
     assert_true(policy.config && policy.acl);
-    struct admission admission =
-        policy_admit(&policy, &(struct caller){.name = "a"}, policy.config->actions->name, given);
+    const char *name = strstr(actions, "[action run]") ? "run" : "a";
+    struct admission admission = policy_admit(&policy, &(struct caller){.name = "a"}, name, given);
     assert_int_not_equal(admission.outcome, OUTCOME_INVALID);
     json_decref(admission.values);
     json_decref(given);
