@@ -276,7 +276,7 @@ static struct buffer encode(const struct buffer *text, size_t encoding)
     for (size_t at = 0; at < text->length; at++) {
         if (encoding == 3)
             buffer_add_char(&bytes, '\0');
-        buffer_add_char(&bytes, text->data[at]);
+        buffer_add_char(&bytes, buffer_text(text)[at]);
         if (encoding == 2)
             buffer_add_char(&bytes, '\0');
     }
