@@ -14,6 +14,11 @@ struct tls_endpoint *tls_endpoint_new(struct tls_credentials *credentials, enum 
     endpoint->credentials = credentials;
     endpoint->side = side;
     endpoint->session_lifetime_ms = session_lifetime_ms;
+    mbed_keep_tables(&credentials->key);
+    mbed_keep_tables(&credentials->chain.pk);
+    for (mbedtls_x509_crt *authority = &credentials->trust.bundle; authority;
+         authority = authority->next)
+        mbed_keep_tables(&authority->pk);
     mbedtls_ssl_config_init(config);
     int code = mbed_configure(config, side == TLS_SERVER);
     if (!code)

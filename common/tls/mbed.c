@@ -201,6 +201,15 @@ int mbed_check_pair(mbedtls_pk_context *public_key, mbedtls_pk_context *private_
 #endif
 }
 
+void mbed_keep_tables(UNUSED mbedtls_pk_context *key)
+{
+#if LINE == 2 && !defined(MBEDTLS_ECDSA_ALT)
+    /* As ECKEY, each use works on a fresh copy of the curve. Both types have the same context. */
+    if (mbedtls_pk_get_type(key) == MBEDTLS_PK_ECKEY)
+        key->pk_info = mbedtls_pk_info_from_type(MBEDTLS_PK_ECDSA);
+#endif
+}
+
 bool mbed_key_is_rsa(const mbedtls_pk_context *key)
 {
 #if LINE < 4
@@ -248,7 +257,7 @@ bool mbed_key_is_strong(const mbedtls_pk_context *key)
     if (mbed_key_is_rsa(key))
         return bits >= MBED_RSA_BITS_MIN;
 #if LINE < 4
-    return mbedtls_pk_can_do(key, MBEDTLS_PK_ECKEY) &&
+    return mbedtls_pk_can_do(key, MBEDTLS_PK_ECDSA) &&
            (mbed_profile()->allowed_curves & MBEDTLS_X509_ID_FLAG(mbedtls_pk_ec(*key)->grp.id));
 #else
     return bits >= 256 &&

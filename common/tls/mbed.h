@@ -36,6 +36,8 @@ int mbed_parse_key(mbedtls_pk_context *key, const char *bytes, size_t length,
 /* RSA of that size, or P-256 for 0. */
 int mbed_generate_key(mbedtls_pk_context *key, int rsa_bits);
 int mbed_check_pair(mbedtls_pk_context *public_key, mbedtls_pk_context *private_key);
+/* For a key that will be used often. Do it to both halves of a pair, or they no longer match. */
+void mbed_keep_tables(mbedtls_pk_context *key);
 bool mbed_key_is_rsa(const mbedtls_pk_context *key);
 /* Adds the signature of the bytes' SHA-256. */
 int mbed_sign(mbedtls_pk_context *key, const void *bytes, size_t length, struct buffer *signature);
