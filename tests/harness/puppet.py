@@ -37,7 +37,7 @@ class Agent:
     """One agent's puppet.conf in `.confdir`, and its other directories beside it."""
 
     def __init__(self, site: "Site", name: str, extensions: Mapping[str, str]) -> None:
-        self.site, self.name = site, name
+        self.site, self.name, self.extensions = site, name, extensions
         home = site.lab.directory(name)
         self.confdir, self.ssldir, self.vardir = home / "conf", home / "ssl", home / "var"
         self.run_lock = self.vardir / "state/agent_catalog_run.lock"
@@ -138,6 +138,7 @@ class Site:
         """Enrolled when first asked for, with extensions such as pp_auth_role="operator"."""
         if name not in self._agents:
             self._agents[name] = Agent(self, name, extensions)
+        assert self._agents[name].extensions == extensions, f"{name} is enrolled otherwise"
         return self._agents[name]
 
     def revoke(self, agent: Agent, refresh: bool = True) -> None:

@@ -7,7 +7,7 @@ def test_a_revocation_makes_a_fresh_crl_that_can_be_pushed(lab, puppet):
     agent = puppet.agent("web01.example.test")
     leaver = puppet.agent("leaver")
     agent.node(lab, acl="[allow x]\nwho = alice, leaver\ngroups = all\nactions = crl\n")
-    admin = lab.admin(identity=puppet.agent("alice").identity)
+    admin = lab.admin(identity=puppet.agent("alice", pp_auth_role="operator").identity)
     gone = lab.admin(identity=leaver.identity)
     assert gone.json("ping", agent.name).outcomes == {agent.name: "ok"}
     before = x509.load_pem_x509_crl(puppet.crl.read_bytes())
