@@ -166,7 +166,9 @@ static bool check_value(const struct acl_rule *rule, const char *value, const ch
                          "this is a list with commas, not a regular expression, and its "
                          "only wildcard is *; quote %.60s if it is one value",
                          value);
-    if (strstr(value, rule->allows ? ", " : ","))
+    /* Beside other items, an allow's quoted comma can only be part of one value. */
+    bool alone = strlen(written) <= strlen(value) + 2;
+    if (rule->allows ? alone && strstr(value, ", ") : strchr(value, ',') != NULL)
         return error_set(error, "the quotes enclose a list; quote each item, or none");
     return true;
 }

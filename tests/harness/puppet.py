@@ -6,7 +6,7 @@ long; each test writes its own manifest and makes its own listeners:
     def test_converges(lab, puppet):
         puppet.manifest(f'file {{ "{lab.dir}/motd": content => "hello" }}')
         puppet.agent("web01.example.test").node(lab, groups=["web"])
-        admin = lab.admin(identity=puppet.agent("alice").identity)
+        admin = lab.admin(identity=puppet.agent("alice", pp_auth_role="operator").identity)
         assert admin.json("run", "@web").result["outcome"] == "changed"
 """
 
