@@ -6,10 +6,6 @@
 #include "common/wire.h"
 #include "listener/result.h"
 #include "listener/store/lines.h"
-#include "listener/warden/warden.h"
-
-/* A short run's "accepted" leaves with its result, which wakes the front and the tool only once. */
-#define LULL_MS 50
 
 struct follower {
     LIST_ENTRY(follower) link;
@@ -21,8 +17,6 @@ struct follower {
     struct runid run_id;
     off_t offset;
     char told[JOB_WAITING_SIZE + 16]; /* the state and message last sent */
-    json_t *accepted;                 /* until it is sent */
-    struct event *lull;
     json_t *result;
 };
 
@@ -32,18 +26,8 @@ static void free_follower(void *context)
 {
     struct follower *follower = context;
     LIST_REMOVE(follower, link);
-    if (follower->lull)
-        event_free(follower->lull);
-    json_decref(follower->accepted);
     json_decref(follower->result);
     free(follower);
-}
-
-static void send_accepted(struct follower *follower)
-{
-    if (follower->accepted)
-        reply_send(follower->client, follower->accepted);
-    follower->accepted = NULL;
 }
 
 static const char *state_of(const struct job *job)
@@ -71,7 +55,7 @@ static bool add_state(struct follower *follower, json_t *line, const struct job 
     return news;
 }
 
-static json_t *accepted_line(struct follower *follower, const struct job *job)
+static void send_accepted(struct follower *follower, const struct job *job)
 {
     static const char *const asked[] = {"action", "params",       "caller",
                                         "reason", "until_stable", NULL};
@@ -80,7 +64,7 @@ static json_t *accepted_line(struct follower *follower, const struct job *job)
     lines_copy(line, job->header, asked);
     if (job->place == PLACE_VOLATILE)
         json_object_set_new(line, "volatile", json_true());
-    return line;
+    reply_send(follower->client, line);
 }
 
 /* Whether all that is on record has been sent. */
@@ -111,17 +95,11 @@ static bool send_output(struct follower *follower)
 static void pump(void *context)
 {
     struct follower *follower = context;
-    send_accepted(follower);
     if (!send_output(follower) || !follower->result)
         return;
     reply_send(follower->client, json_incref(follower->result));
     client_end(follower->client);
     free_follower(follower);
-}
-
-static void on_lull(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
-{
-    pump(context);
 }
 
 /* Takes over the result. */
@@ -165,24 +143,18 @@ void follow_begin(struct call *call, const struct job *job, enum follow_mode mod
                                   .job = job,
                                   .wants_output = mode == FOLLOW_SO_FAR || mode == FOLLOW_TO_END,
                                   .offset = wire_number(call->request, "from", 0)};
-    bool can_wait = call->op == OP_START && job->run && job->place == PLACE_DURABLE;
     follower->client = call_hand_over(call);
     LIST_INSERT_HEAD(&followers, follower, link);
     client_attach(follower->client, &handler, follower);
     if (*job->action && follower->id.text[0])
-        follower->accepted = accepted_line(follower, job);
+        send_accepted(follower, job);
     catch_up(follower, job);
     if (!follower->result && (mode == FOLLOW_NOT || mode == FOLLOW_SO_FAR)) {
         json_t *result = result_new(mode == FOLLOW_NOT ? OUTCOME_STARTED : OUTCOME_RUNNING);
         wire_set_text(result, "message", job->waiting_for[0] ? job->waiting_for : NULL);
         settle(follower, job, result);
     }
-    if (follower->result || !can_wait) {
-        pump(follower);
-        return;
-    }
-    follower->lull = evtimer_new(warden_loop(), on_lull, follower);
-    warden_arm(follower->lull, LULL_MS);
+    pump(follower);
 }
 
 void follow_update(const struct job *job)
@@ -191,7 +163,6 @@ void follow_update(const struct job *job)
         next = LIST_NEXT(follower, link);
         if (follower->job != job)
             continue;
-        send_accepted(follower);
         json_t *state = new_line(follower, "state");
         if (add_state(follower, state, job) && !job->result)
             reply_send(follower->client, json_incref(state));
