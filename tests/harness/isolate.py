@@ -131,8 +131,9 @@ def reap_until(child: int) -> int:
 def supervise(command: list[str]) -> int:
     check(libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), "become a subreaper")
     os.environ[REAPER] = str(os.getpid())
-    return reap_until(os.posix_spawnp(command[0], command, os.environ,
-                                      setsigdef=(signal.SIGPIPE, signal.SIGXFSZ)))
+    # Under nohup or `&`, some signals are ignored, and every program under test would inherit that.
+    return reap_until(os.posix_spawnp(command[0], command, os.environ, setsigmask=(),
+                                      setsigdef=signal.valid_signals()))
 
 
 def can_isolate() -> str:
