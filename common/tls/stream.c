@@ -351,8 +351,8 @@ static void on_event(UNUSED evutil_socket_t fd, short what, void *context)
     bool opens = stream->endpoint->side == TLS_CLIENT && !stream->channel->starved;
     if (stream->stage == STAGE_HANDSHAKE && stream->handler->on_ready && !stream->awaits_step &&
         (what & EV_READ || opens)) {
+        /* The step mostly comes at once. If not, the next event's turn stops the watching. */
         stream->awaits_step = true;
-        watch(stream);
         stream->handler->on_ready(stream->context);
         return;
     }

@@ -14,12 +14,17 @@ void client_attach(struct client *client, const struct client_handler *handler, 
     client->context = context;
 }
 
+void client_send_line(struct client *client, const struct buffer *line)
+{
+    client->unsent += line->length;
+    client->transport->send(client, line->data, line->length);
+}
+
 void client_send(struct client *client, const json_t *message)
 {
     struct buffer line = {0};
     wire_format(&line, message);
-    client->unsent += line.length;
-    client->transport->send(client, line.data, line.length);
+    client_send_line(client, &line);
     buffer_free(&line);
 }
 

@@ -12,6 +12,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "common/buffer.h"
 #include "common/error.h"
 #include "common/strlist.h"
 #include "common/tls/paths.h"
@@ -52,6 +53,7 @@ const struct caller *client_caller(const struct client *client);
 void client_attach(struct client *client, const struct client_handler *handler, void *context);
 /* Queues one line, room or not. Borrows the message. */
 void client_send(struct client *client, const json_t *message);
+void client_send_line(struct client *client, const struct buffer *line);
 /* Whoever has much to send asks this between lines, so a slow reader costs bounded memory. */
 bool client_has_room(struct client *client);
 void client_read_lines(struct client *client);
@@ -61,18 +63,15 @@ void client_end(struct client *client);
 struct gateway_handler {
     /* The callee must end the client, now or later, unless it is told that the peer has gone. */
     void (*on_request)(struct client *client, const char *line, size_t length);
-    /* A certificate was refused. Only the address is sure to be set. Already logged, and rationed.
-     */
+    /* A certificate was refused, and that was logged. Only the address is sure to be set. */
     void (*on_untrusted)(const struct caller *caller, const char *cause);
     /* A connection opened or closed, or a front came into service. */
     void (*on_change)(void);
 };
 
-/* Call first in main(): becomes the front, and never returns, if this process was started as one.
- */
+/* Call first in main(). In a process that was started as a front, it never returns. */
 void gateway_become_front(int argc, char **argv);
-/* Takes over sockets from systemd or inetd, before other files are opened. Whether there are any.
- */
+/* Call before any file is opened. Takes over systemd's or inetd's sockets, if there are any. */
 bool gateway_inherit_sockets(void);
 
 /*
@@ -108,8 +107,7 @@ void gateway_offer_crl(const char *bytes, size_t length,
                        void (*done)(void *context, enum crl_verdict verdict, const char *message),
                        void *context);
 
-/* For --check: what gateway_start() would find wrong, and a broken or expired CRL. Binds nothing.
- */
+/* For --check: what gateway_start() would find wrong, and a bad CRL. It binds nothing. */
 bool gateway_check(const struct gateway_settings *settings, struct identity *identity,
                    struct strlist *warnings, struct error *error);
 /* For a `check` in a settings table. */

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "common/files.h"
@@ -56,6 +57,19 @@ bool process_read(pid_t pid, struct process *process)
     bool ok = read_proc(pid, "stat", &text) && parse_stat(text.data, process);
     buffer_free(&text);
     return ok;
+}
+
+int64_t process_clock(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    int64_t rate = sysconf(_SC_CLK_TCK);
+    return now.tv_sec * rate + now.tv_nsec * rate / 1000000000;
+}
+
+bool process_is(const struct process *process, pid_t pid, int64_t seen_at)
+{
+    return process->pid == pid && process->started <= seen_at;
 }
 
 bool process_mentions(pid_t pid, const char *file, const char *pattern)
@@ -122,8 +136,7 @@ static bool list_candidates(struct family *all)
 static bool is_root(const struct family *family, const struct process *process, const char *mark)
 {
     for (size_t i = 0; i < family->count; i++)
-        if (family->members[i].pid == process->pid &&
-            family->members[i].started == process->started)
+        if (process_is(process, family->members[i].pid, family->members[i].started))
             return true;
     if (family->reaper)
         return process->parent == family->reaper;

@@ -13,12 +13,16 @@ struct process {
     pid_t pid;
     pid_t parent;
     pid_t session;
-    int64_t started; /* in ticks since boot; with the pid it names one process for good */
+    int64_t started; /* in ticks since boot */
     bool dead;
     char name[32];
 };
 
 bool process_read(pid_t pid, struct process *process);
+/* The present, on the clock of `started`. */
+int64_t process_clock(void);
+/* Whether it is the one that had `pid` at that time. A later owner of the pid started later. */
+bool process_is(const struct process *process, pid_t pid, int64_t seen_at);
 /* Whether one of the NUL-separated strings in /proc/PID/FILE matches the text_glob() pattern. */
 bool process_mentions(pid_t pid, const char *file, const char *pattern);
 bool process_descends_from(pid_t pid, pid_t ancestor);

@@ -14,16 +14,14 @@
 
 bool keeper_record_process(struct keeper_post *post, const char *type, pid_t pid)
 {
-    struct process process;
-    process_read(pid, &process);
     return record_append(&post->record, json_pack("{ss si sI}", "type", type, "pid", pid, "started",
-                                                  (json_int_t)process.started));
+                                                  (json_int_t)process_clock()));
 }
 
 void keeper_ring(const struct keeper_post *post)
 {
-    file_write_all(post->bell, "",
-                   1); /* a full pipe has rung already, a broken one has no warden */
+    /* A full pipe has rung already, and a broken one has no warden. */
+    file_write_all(post->bell, "", 1);
 }
 
 void keeper_conclude(struct keeper_post *post, json_t *result)

@@ -27,7 +27,7 @@ __attribute__((noreturn)) void keeper_hold(struct keeper_post *post);
 __attribute__((noreturn)) void keeper_bury(const struct runid *run, const json_t *summary,
                                            struct locks *locks, int bell);
 
-/* The rest is for the keepers themselves. `type` is "keeper" or "child". */
+/* The rest is for the keepers themselves. `type` is "keeper", or "child" before it is reaped. */
 bool keeper_record_process(struct keeper_post *post, const char *type, pid_t pid);
 void keeper_ring(const struct keeper_post *post);
 /* Takes over the result, if there is one, and lets the warden go on. */

@@ -21,11 +21,12 @@
 
 static struct rlimit usual_descriptors;
 static bool sheltered;
+static struct account own_account;
 
 struct prepared {
     const struct launch *launch;
     char *path;
-    struct account account;
+    const struct account *account;
     struct strlist environment;
 };
 
@@ -38,7 +39,16 @@ static void set_oom_score(const char *score)
     close(fd);
 }
 
-void spawn_favour_self(void)
+static void find_own_account(void)
+{
+    struct error ignored;
+    char uid[16];
+    snprintf(uid, sizeof uid, "%u", (unsigned)geteuid());
+    if (!account_find(&own_account, uid, &ignored))
+        own_account = (struct account){xstrdup(uid), xstrdup("/"), .uid = geteuid()};
+}
+
+static void favour_self(void)
 {
     struct error error;
     struct buffer score = {0};
@@ -52,6 +62,12 @@ void spawn_favour_self(void)
         raised.rlim_cur =
             raised.rlim_max < DESCRIPTORS_WANTED ? raised.rlim_max : DESCRIPTORS_WANTED;
     setrlimit(RLIMIT_NOFILE, &raised);
+}
+
+void spawn_set_up(void)
+{
+    find_own_account();
+    favour_self();
 }
 
 static void set_variable(struct strlist *environment, char *variable)
@@ -70,14 +86,7 @@ static void set_variable(struct strlist *environment, char *variable)
 static bool prepare(struct prepared *prepared, struct error *error)
 {
     const struct launch *launch = prepared->launch;
-    struct account *account = &prepared->account;
-    char own[16];
-    snprintf(own, sizeof own, "%u", (unsigned)geteuid());
-    if (!account_find(account, launch->user ? launch->user : own, error)) {
-        if (launch->user)
-            return false;
-        *account = (struct account){.name = xstrdup(own), .home = xstrdup("/"), .uid = geteuid()};
-    }
+    const struct account *account = prepared->account;
     if (account->uid != geteuid() && geteuid() != 0)
         return error_set(error, "cannot run as %s: the listener is not root", account->name);
     prepared->path = command_locate(launch->words->items[0], error);
@@ -112,7 +121,7 @@ static void reset_signals(void)
 static const char *become_program(const struct prepared *prepared)
 {
     const struct launch *launch = prepared->launch;
-    const struct account *account = &prepared->account;
+    const struct account *account = prepared->account;
     setsid();
     umask(022);
     if (sheltered)
@@ -147,7 +156,7 @@ static _Noreturn void be_child(const struct prepared *prepared, int report)
 static pid_t fork_program(const struct prepared *prepared, int report)
 {
     /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
-    pid_t pid = prepared->account.uid == geteuid() ? vfork() : fork();
+    pid_t pid = prepared->account->uid == geteuid() ? vfork() : fork();
     if (pid == 0)
         be_child(prepared, report);
     /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
@@ -175,10 +184,13 @@ static pid_t start(struct prepared *prepared, struct error *error)
 
 pid_t spawn_program(const struct launch *launch, struct error *error)
 {
-    struct prepared prepared = {.launch = launch};
+    struct account named = {0};
+    if (launch->user && !account_find(&named, launch->user, error))
+        return -1;
+    struct prepared prepared = {.launch = launch, .account = launch->user ? &named : &own_account};
     pid_t pid = prepare(&prepared, error) ? start(&prepared, error) : -1;
     free(prepared.path);
-    account_free(&prepared.account);
+    account_free(&named);
     strlist_free(&prepared.environment);
     return pid;
 }

@@ -15,7 +15,7 @@ struct launch {
     int err;
 };
 
-/* Call once in the warden: it takes the room and shelter that its runs are not to have. */
-void spawn_favour_self(void);
+/* Call once in the warden. It takes the descriptors and the shelter that its runs do not get. */
+void spawn_set_up(void);
 /* For a child of detach_fork(). The program leads a new session. Returns its pid, or -1. */
 pid_t spawn_program(const struct launch *launch, struct error *error);

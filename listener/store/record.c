@@ -12,6 +12,8 @@
 #include "common/wire.h"
 #include "listener/store/lines.h"
 
+#define RESULT_START "{\"type\":\"result\","
+
 struct runid runid_new(const struct jobid *job)
 {
     struct runid id;
@@ -129,13 +131,30 @@ void record_read_from(struct record_reader *reader, const struct runid *id, off_
         fseeko(reader->file, 0, SEEK_END);
 }
 
-json_t *record_read(struct record_reader *reader)
+static bool read_line(struct record_reader *reader)
 {
-    json_t *line = reader->file ? lines_next(reader->file, &reader->offset) : NULL;
-    if (line || !reader->volatile_part)
-        return line;
+    ssize_t length = reader->file ? getline(&reader->line, &reader->capacity, reader->file) : 0;
+    if (length <= 0 || reader->line[length - 1] != '\n')
+        return false;
+    reader->length = (size_t)length;
+    reader->offset += length;
+    return true;
+}
+
+bool record_read(struct record_reader *reader)
+{
+    if (read_line(reader))
+        return true;
+    if (!reader->volatile_part)
+        return false;
     go_on_to_volatile(reader);
-    return lines_next(reader->file, &reader->offset);
+    return read_line(reader);
+}
+
+json_t *record_parse_line(const struct record_reader *reader)
+{
+    struct error ignored;
+    return wire_parse(reader->line, reader->length, &ignored);
 }
 
 void record_read_done(struct record_reader *reader)
@@ -144,23 +163,8 @@ void record_read_done(struct record_reader *reader)
         fclose(reader->file);
     if (reader->volatile_part)
         fclose(reader->volatile_part);
-    reader->file = reader->volatile_part = NULL;
-}
-
-static void summarise_part(FILE *part, json_t *summary)
-{
-    char *text = NULL;
-    size_t capacity = 0;
-    for (ssize_t length; (length = getline(&text, &capacity, part)) > 0;) {
-        if (text[length - 1] != '\n' || text_starts(text, "{\"type\":\"output\""))
-            continue;
-        struct error ignored;
-        json_t *line = wire_parse(text, (size_t)length, &ignored);
-        if (wire_text(line, "type"))
-            json_object_set(summary, wire_text(line, "type"), line);
-        json_decref(line);
-    }
-    free(text);
+    free(reader->line);
+    *reader = (struct record_reader){0};
 }
 
 json_t *record_summary(const struct runid *id)
@@ -168,10 +172,26 @@ json_t *record_summary(const struct runid *id)
     json_t *summary = json_object();
     struct record_reader reader;
     record_read_from(&reader, id, 0);
-    if (reader.file)
-        summarise_part(reader.file, summary);
-    if (reader.volatile_part)
-        summarise_part(reader.volatile_part, summary);
+    while (record_read(&reader)) {
+        json_t *line =
+            text_starts(reader.line, RECORD_OUTPUT_START) ? NULL : record_parse_line(&reader);
+        if (wire_text(line, "type"))
+            json_object_set(summary, wire_text(line, "type"), line);
+        json_decref(line);
+    }
     record_read_done(&reader);
     return summary;
+}
+
+json_t *record_result(const struct runid *id, off_t *size)
+{
+    json_t *result = NULL;
+    struct record_reader reader;
+    record_read_from(&reader, id, 0);
+    while (!result && record_read(&reader))
+        if (text_starts(reader.line, RESULT_START))
+            result = record_parse_line(&reader);
+    *size = reader.offset;
+    record_read_done(&reader);
+    return result;
 }

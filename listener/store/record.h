@@ -35,15 +35,25 @@ bool record_has_keeper(const struct runid *id);
 bool record_append(struct record *record, json_t *line);
 void record_close(struct record *record);
 
+/* How every line of output begins. */
+#define RECORD_OUTPUT_START "{\"type\":\"output\","
+
 struct record_reader {
     FILE *file;
     FILE *volatile_part; /* while `file` is the durable one */
     off_t offset;        /* of the next line, across both parts */
+    char *line;          /* the last one read, with its newline */
+    size_t length;
+    size_t capacity;
 };
 void record_read_from(struct record_reader *reader, const struct runid *id, off_t offset);
-/* A new object, or NULL at the present end. */
-json_t *record_read(struct record_reader *reader);
+/* Reads the next whole line. False at the present end. */
+bool record_read(struct record_reader *reader);
+/* That line as a new object, or NULL if it is damaged. */
+json_t *record_parse_line(const struct record_reader *reader);
 void record_read_done(struct record_reader *reader);
 
 /* The last line of each type but output, in a new object keyed by type. */
 json_t *record_summary(const struct runid *id);
+/* A new object, or NULL if the run left no result. `size` is how much was read to find out. */
+json_t *record_result(const struct runid *id, off_t *size);

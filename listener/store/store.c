@@ -106,7 +106,7 @@ int store_open(enum place place, enum shelf shelf, const char *name, int flags)
 {
     struct error error;
     char *path = store_path(place, shelf, name);
-    flags |= O_CLOEXEC | O_NOFOLLOW;
+    flags |= O_CLOEXEC | O_NOFOLLOW | O_NOATIME;
     int fd = is_ours(place) ? open(path, flags, 0600) : -1;
     if (fd < 0 && errno == ENOENT && (flags & O_CREAT) && make_place(place, &error))
         fd = open(path, flags, 0600);

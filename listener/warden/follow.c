@@ -3,9 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/text.h"
 #include "common/wire.h"
 #include "listener/result.h"
 #include "listener/store/lines.h"
+#include "listener/warden/run.h"
 
 struct follower {
     LIST_ENTRY(follower) link;
@@ -14,6 +16,7 @@ struct follower {
     const struct job *job; /* NULL once `result` is known */
     bool wants_output;
     bool has_run;
+    bool run_is_of_this_boot;
     struct runid run_id;
     off_t offset;
     char told[JOB_WAITING_SIZE + 16]; /* the state and message last sent */
@@ -67,26 +70,44 @@ static void send_accepted(struct follower *follower, const struct job *job)
     reply_send(follower->client, line);
 }
 
+/* As it stands in the record, since parsing it would cost more than all else that is done to it. */
+static void send_output_line(const struct follower *follower, const struct record_reader *reader)
+{
+    size_t skipped = strlen(RECORD_OUTPUT_START);
+    struct buffer line = {0};
+    buffer_printf(&line, "{\"v\":%d,\"type\":\"output\",\"job\":\"%s\",\"next\":%lld,",
+                  WIRE_VERSION, follower->id.text, (long long)reader->offset);
+    buffer_add(&line, reader->line + skipped, reader->length - skipped);
+    client_send_line(follower->client, &line);
+    buffer_free(&line);
+}
+
+static bool is_sound_output(const struct follower *follower, const struct record_reader *reader)
+{
+    if (!text_starts(reader->line, RECORD_OUTPUT_START))
+        return false;
+    if (follower->run_is_of_this_boot)
+        return true;
+    json_t *parsed = record_parse_line(reader); /* a power cut can leave holes */
+    bool sound = parsed;
+    json_decref(parsed);
+    return sound;
+}
+
 /* Whether all that is on record has been sent. */
 static bool send_output(struct follower *follower)
 {
-    if (!follower->wants_output || !follower->has_run)
+    bool nothing_yet = follower->job && follower->job->run && follower->job->run->silent;
+    if (!follower->wants_output || !follower->has_run || nothing_yet)
         return true;
     struct record_reader reader;
     record_read_from(&reader, &follower->run_id, follower->offset);
     if (!reader.file && !reader.volatile_part && follower->result)
         json_object_set_new(follower->result, "truncated", json_true()); /* pruned */
     bool room;
-    for (json_t *line;
-         (room = client_has_room(follower->client)) && (line = record_read(&reader));) {
-        if (lines_is(line, "output")) {
-            json_t *output = new_line(follower, "output");
-            json_object_update(output, line);
-            wire_set_number(output, "next", reader.offset);
-            reply_send(follower->client, output);
-        }
-        json_decref(line);
-    }
+    while ((room = client_has_room(follower->client)) && record_read(&reader))
+        if (is_sound_output(follower, &reader))
+            send_output_line(follower, &reader);
     follower->offset = reader.offset;
     record_read_done(&reader);
     return room;
@@ -129,6 +150,8 @@ static void catch_up(struct follower *follower, const struct job *job)
     /* Until it has a keeper, a job may yet get another run. */
     follower->has_run = job->has_run && (job->run || job->result) && !job_is_hold(job);
     follower->run_id = job->run_id;
+    follower->run_is_of_this_boot =
+        *job->run_boot_id && strcmp(job->run_boot_id, store_boot_id()) == 0;
     if (job->result)
         settle(follower, job, final_result(job));
     else if (job->run && !job->cancelling && wire_flag(job->header, "reboots"))

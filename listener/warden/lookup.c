@@ -8,9 +8,7 @@
 /* The job's end could not be written, or was lost to a power cut. */
 static json_t *recover_result(const struct job *job)
 {
-    json_t *summary = job->has_run ? record_summary(&job->run_id) : NULL;
-    json_t *result = json_incref(json_object_get(summary, "result"));
-    json_decref(summary);
+    json_t *result = job->has_run ? record_result(&job->run_id, &(off_t){0}) : NULL;
     return result ? result : result_saying(OUTCOME_INTERRUPTED, "its result was not recorded");
 }
 

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/wire.h"
@@ -100,6 +99,7 @@ struct run *run_prepare(const struct job *job, const struct action *action,
     struct runid id = runid_new(&job->id);
     struct run *run = new_run(&id, job, handler);
     run->exclusive = action && action->exclusive;
+    run->silent = true;
     json_t *header = json_pack("{ss si ss sb ss sI sI}", "type", "run", "format", STORE_FORMAT,
                                "action", job->action, "exclusive", run->exclusive, "boot_id",
                                store_boot_id(), "started_at", (json_int_t)run->started_at,
@@ -152,27 +152,18 @@ static void bury(struct run *run, const json_t *summary)
     watch_by_timer(run, ADOPTED_STEP_MS);
 }
 
-static void charge_for(const struct run *run)
-{
-    for (int place = 0; place < PLACE_COUNT; place++) {
-        struct stat status;
-        char *path = store_path(place, SHELF_RUNS, run->id.text);
-        chores_charge(stat(path, &status) == 0 ? status.st_size : 0);
-        free(path);
-    }
-}
-
 static void conclude(struct run *run)
 {
     stop_watching(run);
     run->keeper = 0;
-    json_t *summary = record_summary(&run->id);
-    json_t *result = json_incref(json_object_get(summary, "result"));
+    off_t size;
+    json_t *result = record_result(&run->id, &size);
+    json_t *summary = result ? NULL : record_summary(&run->id);
     bool had_children = strcmp(run->action, JOB_HOLD_ACTION) != 0 && is_of_this_boot(summary);
     if (!result && had_children && !run->buried) {
         bury(run, summary);
     } else {
-        charge_for(run);
+        chores_charge(size);
         TAILQ_REMOVE(&runs, run, link);
         run->handler->on_end(run, result);
         free_run(run);
@@ -185,6 +176,7 @@ static void on_bell(evutil_socket_t fd, short what UNUSED, void *context)
 {
     struct run *run = context;
     char rings[256];
+    run->silent = false;
     if (read(fd, rings, sizeof rings) == 0)
         conclude(run);
     else if (run->burying)
@@ -238,7 +230,7 @@ void run_cancel(struct run *run)
         pid_t pid = (pid_t)wire_number(keeper, "pid", 0);
         /* The lock's holder may be burying that keeper, whose pid is then anyone's. */
         if (pid > 1 && process_read(pid, &process) &&
-            process.started == wire_number(keeper, "started", 0))
+            process_is(&process, pid, wire_number(keeper, "started", 0)))
             run->keeper = pid;
         json_decref(summary);
     }

@@ -1,5 +1,4 @@
-/* The warden's view of keepers: starts them, finds those of an earlier warden, and sees them end.
- */
+/* The warden's view of keepers: starts them, adopts an earlier warden's, and sees them end. */
 #pragma once
 
 #include <sys/queue.h>
@@ -23,6 +22,7 @@ struct run {
     struct record record; /* until the keeper has it */
     struct event *event;  /* its bell; or a timer, for a keeper that is not our child */
     pid_t keeper;         /* 0 when not known */
+    bool silent;          /* the bell will tell of its first output, and has not yet */
     bool cancelling;
     bool burying;
     bool buried; /* only when told so: whoever buries may be killed too */

@@ -185,7 +185,7 @@ static void set_up_process(void)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     umask(022);
-    spawn_favour_self();
+    spawn_set_up();
     warden.loop = event_base_new();
     if (!warden.loop)
         abort();
