@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "common/tls/pem.h"
-#include "common/tls/sealed.h"
+#include "common/tls/pkcs8.h"
 
 #define LINE MBEDTLS_VERSION_MAJOR
 #if MBEDTLS_VERSION_NUMBER < 0x021c0000 || (LINE == 3 && MBEDTLS_VERSION_MINOR < 6) ||             \
@@ -111,24 +111,23 @@ void mbed_sha256(const void *bytes, size_t length, unsigned char digest[MBED_SHA
 
 #if LINE == 2
 /* 2.28 has PBKDF2 and AES, but does not use them together on the keys that OpenSSL writes. */
-static int unseal_key(mbedtls_pk_context *key, const struct sealed_key *sealed,
-                      const char *passphrase)
+static int decrypt_key(mbedtls_pk_context *key, const struct pkcs8 *pkcs8, const char *passphrase)
 {
-    unsigned char secret[32], iv[SEALED_IV_SIZE];
-    size_t length = sealed->data.length;
+    unsigned char secret[32], iv[PKCS8_IV_SIZE];
+    size_t length = pkcs8->data.length;
     unsigned char *plain = xcalloc(length, 1);
     mbedtls_md_context_t hmac;
     mbedtls_aes_context aes;
     mbedtls_md_init(&hmac);
     mbedtls_aes_init(&aes);
-    memcpy(iv, sealed->iv.bytes, sizeof iv);
+    memcpy(iv, pkcs8->iv.bytes, sizeof iv);
     bool ok =
-        !mbedtls_md_setup(&hmac, mbedtls_md_info_from_type(sealed->hash), 1) &&
+        !mbedtls_md_setup(&hmac, mbedtls_md_info_from_type(pkcs8->hash), 1) &&
         !mbedtls_pkcs5_pbkdf2_hmac(&hmac, (const unsigned char *)passphrase, strlen(passphrase),
-                                   sealed->salt.bytes, sealed->salt.length,
-                                   (unsigned)sealed->rounds, sealed->key_bits / 8, secret) &&
-        !mbedtls_aes_setkey_dec(&aes, secret, sealed->key_bits) &&
-        !mbedtls_aes_crypt_cbc(&aes, MBEDTLS_AES_DECRYPT, length, iv, sealed->data.bytes, plain) &&
+                                   pkcs8->salt.bytes, pkcs8->salt.length, (unsigned)pkcs8->rounds,
+                                   pkcs8->key_bits / 8, secret) &&
+        !mbedtls_aes_setkey_dec(&aes, secret, pkcs8->key_bits) &&
+        !mbedtls_aes_crypt_cbc(&aes, MBEDTLS_AES_DECRYPT, length, iv, pkcs8->data.bytes, plain) &&
         plain[length - 1] < length &&
         !mbedtls_pk_parse_key(key, plain, length - plain[length - 1], NULL, 0);
     mbedtls_md_free(&hmac);
@@ -144,10 +143,10 @@ int mbed_parse_key(mbedtls_pk_context *key, const char *bytes, size_t length,
                    const char *passphrase)
 {
 #if LINE == 2
-    struct sealed_key sealed;
-    if (passphrase && sealed_key_read(&sealed, bytes, length)) {
-        int code = unseal_key(key, &sealed, passphrase);
-        pem_list_free(&sealed.file);
+    struct pkcs8 pkcs8;
+    if (passphrase && pkcs8_read(&pkcs8, bytes, length)) {
+        int code = decrypt_key(key, &pkcs8, passphrase);
+        pem_list_free(&pkcs8.file);
         return code;
     }
 #endif

@@ -5,8 +5,8 @@
 #include "common/tls/certificate.h"
 #include "common/tls/credentials.h"
 #include "common/tls/crl.h"
+#include "common/tls/pkcs8.h"
 #include "common/tls/screen.h"
-#include "common/tls/sealed.h"
 
 static void read_extensions(struct der extensions)
 {
@@ -46,9 +46,9 @@ void fuzz(const char *bytes, size_t length)
     read_extensions((struct der){(const unsigned char *)bytes, length});
 
     screen_certificates(der_of(&file.bytes), length % 2, &error);
-    struct sealed_key sealed;
-    if (sealed_key_read(&sealed, bytes, length))
-        pem_list_free(&sealed.file);
+    struct pkcs8 pkcs8;
+    if (pkcs8_read(&pkcs8, bytes, length))
+        pem_list_free(&pkcs8.file);
 
     mbedtls_x509_crt chain;
     mbedtls_x509_crt_init(&chain);

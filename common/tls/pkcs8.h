@@ -1,4 +1,7 @@
-/* The parts of a PKCS#8 key under PBKDF2 and AES-CBC (RFC 8018), which is what OpenSSL writes. */
+/*
+ * The parts of a PKCS#8 key that is encrypted with PBKDF2 and AES-CBC (RFC 8018). That is what
+ * OpenSSL writes, and what mbedTLS 2.28 cannot read by itself.
+ */
 #pragma once
 
 #include <mbedtls/md.h>
@@ -7,9 +10,9 @@
 
 #include "common/tls/pem.h"
 
-#define SEALED_IV_SIZE 16
+#define PKCS8_IV_SIZE 16
 
-struct sealed_key {
+struct pkcs8 {
     struct pem_list file; /* which the rest points into */
     struct der salt, iv, data;
     int64_t rounds;
@@ -18,4 +21,4 @@ struct sealed_key {
 };
 
 /* False for any other kind of key, and then there is nothing to free. */
-bool sealed_key_read(struct sealed_key *sealed, const char *bytes, size_t length);
+bool pkcs8_read(struct pkcs8 *pkcs8, const char *bytes, size_t length);

@@ -1,4 +1,4 @@
-#include "common/tls/sealed.h"
+#include "common/tls/pkcs8.h"
 
 #define PKCS5 "\x2a\x86\x48\x86\xf7\x0d\x01\x05"
 #define DIGESTS "\x2a\x86\x48\x86\xf7\x0d\x02"
@@ -13,7 +13,7 @@ static int member_of(struct der family, struct der oid)
                : -1;
 }
 
-static bool read_derivation(struct der derivation, struct sealed_key *sealed)
+static bool read_derivation(struct der derivation, struct pkcs8 *pkcs8)
 {
     static const mbedtls_md_type_t hmacs[] = {
         [7] = MBEDTLS_MD_SHA1,    [8] = MBEDTLS_MD_SHA224,  [9] = MBEDTLS_MD_SHA256,
@@ -22,46 +22,46 @@ static bool read_derivation(struct der derivation, struct sealed_key *sealed)
     struct der oid, options, number, function;
     if (!der_take(&derivation, DER_OID, &oid) || !der_equal(oid, DER_TEXT(PKCS5 "\x0c")) ||
         !der_take(&derivation, DER_SEQUENCE, &options) ||
-        !der_take(&options, DER_OCTETS, &sealed->salt) ||
-        !der_take(&options, DER_INTEGER, &number) || !der_number(number, &sealed->rounds))
+        !der_take(&options, DER_OCTETS, &pkcs8->salt) ||
+        !der_take(&options, DER_INTEGER, &number) || !der_number(number, &pkcs8->rounds))
         return false;
     der_take(&options, DER_INTEGER, &number); /* the key's length, which the cipher implies */
-    sealed->hash = MBEDTLS_MD_SHA1;
+    pkcs8->hash = MBEDTLS_MD_SHA1;
     if (der_take(&options, DER_SEQUENCE, &function)) {
         int hmac = der_take(&function, DER_OID, &oid) ? member_of(DER_TEXT(DIGESTS), oid) : -1;
-        sealed->hash = hmac >= 0 && (size_t)hmac < COUNT_OF(hmacs) ? hmacs[hmac] : MBEDTLS_MD_NONE;
+        pkcs8->hash = hmac >= 0 && (size_t)hmac < COUNT_OF(hmacs) ? hmacs[hmac] : MBEDTLS_MD_NONE;
     }
-    return sealed->hash != MBEDTLS_MD_NONE && sealed->rounds <= INT32_MAX;
+    return pkcs8->hash != MBEDTLS_MD_NONE && pkcs8->rounds <= INT32_MAX;
 }
 
-static bool read_cipher(struct der cipher, struct sealed_key *sealed)
+static bool read_cipher(struct der cipher, struct pkcs8 *pkcs8)
 {
     struct der oid;
-    if (!der_take(&cipher, DER_OID, &oid) || !der_take(&cipher, DER_OCTETS, &sealed->iv))
+    if (!der_take(&cipher, DER_OID, &oid) || !der_take(&cipher, DER_OCTETS, &pkcs8->iv))
         return false;
     int mode = member_of(DER_TEXT(NIST_AES), oid);
-    sealed->key_bits = mode == 2 ? 128 : mode == 22 ? 192 : mode == 42 ? 256 : 0;
-    return sealed->key_bits && sealed->iv.length == SEALED_IV_SIZE;
+    pkcs8->key_bits = mode == 2 ? 128 : mode == 22 ? 192 : mode == 42 ? 256 : 0;
+    return pkcs8->key_bits && pkcs8->iv.length == PKCS8_IV_SIZE;
 }
 
-static bool read_key(struct der file, struct sealed_key *sealed)
+static bool read_key(struct der file, struct pkcs8 *pkcs8)
 {
     struct der info, scheme, oid, options, part;
     return der_take(&file, DER_SEQUENCE, &info) && der_take(&info, DER_SEQUENCE, &scheme) &&
-           der_take(&info, DER_OCTETS, &sealed->data) && sealed->data.length &&
+           der_take(&info, DER_OCTETS, &pkcs8->data) && pkcs8->data.length &&
            der_take(&scheme, DER_OID, &oid) && der_equal(oid, DER_TEXT(PKCS5 "\x0d")) &&
            der_take(&scheme, DER_SEQUENCE, &options) && der_take(&options, DER_SEQUENCE, &part) &&
-           read_derivation(part, sealed) && der_take(&options, DER_SEQUENCE, &part) &&
-           read_cipher(part, sealed);
+           read_derivation(part, pkcs8) && der_take(&options, DER_SEQUENCE, &part) &&
+           read_cipher(part, pkcs8);
 }
 
-bool sealed_key_read(struct sealed_key *sealed, const char *bytes, size_t length)
+bool pkcs8_read(struct pkcs8 *pkcs8, const char *bytes, size_t length)
 {
     struct error ignored;
-    *sealed = (struct sealed_key){0};
-    if (pem_read(bytes, length, "ENCRYPTED PRIVATE KEY", &sealed->file, &ignored) &&
-        read_key(der_of(sealed->file.items), sealed))
+    *pkcs8 = (struct pkcs8){0};
+    if (pem_read(bytes, length, "ENCRYPTED PRIVATE KEY", &pkcs8->file, &ignored) &&
+        read_key(der_of(pkcs8->file.items), pkcs8))
         return true;
-    pem_list_free(&sealed->file);
+    pem_list_free(&pkcs8->file);
     return false;
 }
