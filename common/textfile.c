@@ -63,8 +63,7 @@ static bool normalise(struct buffer *text, const char *name, struct error *error
         } else if (*byte == '\f' || (*byte == '\x1a' && at + 1 == text->length)) {
             *byte = ' ';
         }
-        /* Some editors show these as line ends, so a rule after one would look live in a comment.
-         */
+        /* Some editors end a line at these, so a rule inside a comment would look live. */
         if (text_starts(byte, "\xe2\x80\xa8") || text_starts(byte, "\xe2\x80\xa9"))
             return error_at(error, name, line,
                             "character U+202%c is not a plain line end; retype it",

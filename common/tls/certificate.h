@@ -1,5 +1,4 @@
-/* What one certificate says: its names, its role and its dates. Whether to believe it is trust.h.
- */
+/* What one certificate says: its names, role and dates. Whether to believe it is for trust.h. */
 #pragma once
 
 #include <stdbool.h>

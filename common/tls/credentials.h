@@ -1,6 +1,6 @@
 /*
- * This end's certificate and key, and whom it trusts. Nothing in common/tls/ but files.c opens a
- * file: the system calls are getrandom, the clocks, memory, and a stream's own socket.
+ * This end's certificate and key, and whom it trusts. In common/tls/, only files.c and passphrase.c
+ * open anything. The rest needs getrandom, the clocks, memory, and a stream's own socket.
  */
 #pragma once
 

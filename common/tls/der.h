@@ -47,8 +47,7 @@ enum der_tag {
 
 struct der der_of(const struct buffer *buffer);
 bool der_equal(struct der a, struct der b);
-/* Both move `from` past one element, and leave it alone when they fail. `contents` may be `from`.
- */
+/* Both move `from` past one element, or fail and leave it alone. `contents` may be `from`. */
 bool der_next(struct der *from, int *tag, struct der *contents);
 bool der_take(struct der *from, int tag, struct der *contents);
 /* The contents of an INTEGER that is small and not negative. */

@@ -76,8 +76,7 @@ enum mbed_phase {
     MBED_PHASE_DONE,
 };
 enum mbed_phase mbed_phase(const mbedtls_ssl_context *ssl, bool server);
-/* In the CERTIFICATE phase: the message that the next step will take, or nothing if it is another.
- */
+/* In the CERTIFICATE phase: the next step's message, or nothing if that is of another kind. */
 int mbed_peek_certificates(mbedtls_ssl_context *ssl, struct der *message);
 bool mbed_is_tls13(const mbedtls_ssl_context *ssl);
 /* Whether a read only reports a ticket, and should be tried again. */

@@ -14,7 +14,7 @@ struct authority;
 /* Start from {0}. */
 struct trust {
     mbedtls_x509_crt bundle;
-    struct authority *authorities; /* one for each certificate of the bundle */
+    struct authority *authorities; /* one for each CA of the bundle */
     size_t authority_count;
     struct crl_set crls;
     char *ca_file;
@@ -53,8 +53,7 @@ struct judgement {
 /* Only a broken CA fails. Free it either way. */
 bool trust_load(struct trust *trust, const struct tls_files *files, struct error *error);
 void trust_free(struct trust *trust);
-/* The library's verify callback, on a struct judgement. Of its objections only the name's is
- * lifted. */
+/* The library's verify callback, on a struct judgement. It overrules only a name mismatch. */
 int trust_verify(void *context, mbedtls_x509_crt *certificate, int depth, uint32_t *flags);
 /* The list in force for a CA, or NULL with the cause. */
 const struct crl *trust_current_crl(struct trust *trust, mbedtls_x509_crt *issuer, int64_t now,
