@@ -7,21 +7,26 @@
         assert node.client().start("greet")["outcome"] == "ok"
         assert node.runs() == []
 
-    lab.py        Lab: nodes, admins, gates, any other process; ends them all
-    node.py       Node: one roused, its files, processes, log and audit trail
-    admin.py      Admin: runs rouse
-    client.py     Client: speaks the protocol itself
-    processes.py  Process: output, exit status and parsed --json; /proc
-    pki.py        CA and Identity
-    sandbox.py    Sandbox: full disks, another boot id, a scratch root
-    wires.py      Tap, Socks and black_hole: what lies between the tool and a node
-    fake.py       FakeNode: a scripted node that misbehaves
-    terminal.py   Terminal: an interactive shell in tmux
-    puppet.py     Site and Agent: a real puppetserver, for tests/real/
-    intruder.py   a front that has been taken over, and a stranger on the port
-    isolate.py    the namespaces that each pytest process lives in
+    lab.py           Lab: nodes, admins, gates, any other process; ends them all
+    node.py          Node: one roused, its files, processes, log and audit trail
+    admin.py         Admin: runs rouse
+    client.py        Client: speaks the protocol itself
+    basics.py        the programs' paths, free ports, writing files, wait_until
+    processes.py     Process: output, exit status and parsed --json; /proc
+    pki.py           CA and Identity
+    openssl.py       Holder: certificates and CRLs that are wrong in chosen ways
+    sandbox.py       Sandbox: full disks, another boot id, a scratch root
+    wires.py         Tap, Socks and black_hole: what lies between the tool and a node
+    fake.py          FakeNode: a scripted node that misbehaves
+    terminal.py      Terminal: an interactive shell in tmux
+    engines.py       a node whose run is one of conf/engines/
+    puppet.py        Site and Agent: a real puppetserver, for tests/real/
+    puppet_paths.py  where rouse looks for the Puppet agent's files
+    intruder.py      a front that has been taken over, and a stranger on the port
+    isolate.py       the namespaces that each pytest process lives in
 
-ROUSE_BUILD names the build directory; the default is build/.
+ROUSE_BUILD names the build directory; the default is build/. ROUSE_ADMIN_BUILD names another for
+rouse and rouse-ca.
 """
 
 from .admin import Admin

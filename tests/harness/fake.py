@@ -1,14 +1,14 @@
 """A node that says whatever a test wants, for what a real one never would."""
 
-import contextlib
 import json
 import socket
 import ssl
 import threading
 from typing import Any, Callable, Iterable, Sequence
 
-from .basics import ADDRESS, free_port
+from .basics import ADDRESS
 from .lab import Lab
+from .wires import serve
 
 Request = dict[str, Any]
 Script = Callable[[Request], Iterable[dict[str, Any] | bytes | None]]
@@ -25,28 +25,18 @@ class FakeNode:
     `.requests` has what was asked, and `.line` is for an inventory."""
 
     def __init__(self, lab: Lab, name: str, scripts: Sequence[Script]) -> None:
-        self.scripts, self.port = scripts, free_port()
+        self.scripts = scripts
         self.requests: list[Request] = []
-        self.line = f"{name} address={ADDRESS} port={self.port}\n"
         identity = lab.ca.issue(name, "node")
         self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._context.load_cert_chain(identity.cert, identity.key)
         self._counting = threading.Lock()
-        self._listener = lab.cleanup.enter_context(
-            socket.create_server((ADDRESS, self.port), backlog=1024))
-        lab.cleanup.callback(self._listener.shutdown, socket.SHUT_RDWR)
-        threading.Thread(target=self._accept, daemon=True).start()
+        self.port = serve(lab, self._answer)
+        self.line = f"{name} address={ADDRESS} port={self.port}\n"
 
-    def _accept(self) -> None:
-        with contextlib.suppress(OSError):
-            while True:
-                client, _ = self._listener.accept()
-                threading.Thread(target=self._serve, args=(client,), daemon=True).start()
-
-    def _serve(self, client: socket.socket) -> None:
+    def _answer(self, client: socket.socket) -> None:
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        with contextlib.suppress(OSError), \
-                self._context.wrap_socket(client, server_side=True) as peer, \
+        with self._context.wrap_socket(client, server_side=True) as peer, \
                 peer.makefile("rb") as incoming:
             if not (line := incoming.readline()):
                 return

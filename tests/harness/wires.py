@@ -6,6 +6,7 @@ import select
 import socket
 import subprocess
 import threading
+from typing import Callable
 
 from .basics import ADDRESS, PATIENCE, ROUSE, ROUSED, free_port
 from .lab import Lab
@@ -20,39 +21,52 @@ def programs_resume() -> bool:
     return tool < (3,) or not (3,) <= node < (3, 6, 6)
 
 
+def serve(lab: Lab, handler: Callable[[socket.socket], None]) -> int:
+    """Listens on a free port, which it returns, until the lab closes. `handler` gets each
+    connection in a thread of its own, and may let an OSError end it."""
+    port = free_port()
+    listener = lab.cleanup.enter_context(socket.create_server((ADDRESS, port), backlog=1024))
+    lab.cleanup.callback(listener.shutdown, socket.SHUT_RDWR)
+
+    def handle(client: socket.socket) -> None:
+        with client, contextlib.suppress(OSError):
+            handler(client)
+
+    def accept() -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                client, _ = listener.accept()
+                threading.Thread(target=handle, args=(client,), daemon=True).start()
+
+    threading.Thread(target=accept, daemon=True).start()
+    return port
+
+
 class Tap:
     """Passes connections on to `target`, but closes the first `drop` of them. `.downloads` has,
     for each connection, how many bytes the target has sent."""
 
     def __init__(self, lab: Lab, target: tuple[str, int], drop: int = 0) -> None:
         self.target, self.drop = target, drop
-        self.address, self.port = ADDRESS, free_port()
         self.downloads: list[int] = []
-        self._listener = lab.cleanup.enter_context(socket.create_server((ADDRESS, self.port)))
-        lab.cleanup.callback(self._listener.shutdown, socket.SHUT_RDWR)
-        threading.Thread(target=self._accept, daemon=True).start()
-
-    def _accept(self) -> None:
-        with contextlib.suppress(OSError):
-            while True:
-                client, _ = self._listener.accept()
-                self.downloads.append(0)
-                threading.Thread(target=self._serve, args=(client, len(self.downloads) - 1),
-                                 daemon=True).start()
+        self._counting = threading.Lock()
+        self.address, self.port = ADDRESS, serve(lab, self._pass_on)
 
     def connect(self, client: socket.socket) -> socket.socket:
         return socket.create_connection(self.target, PATIENCE)
 
-    def _serve(self, client: socket.socket, number: int) -> None:
-        with client, contextlib.suppress(OSError):
-            if number < self.drop:
-                return
-            with self.connect(client) as node:
-                while ready := select.select([client, node], [], [], PATIENCE)[0]:
-                    if not (data := ready[0].recv(65536)):
-                        return
-                    self.downloads[number] += len(data) if ready[0] is node else 0
-                    (client if ready[0] is node else node).sendall(data)
+    def _pass_on(self, client: socket.socket) -> None:
+        with self._counting:
+            number = len(self.downloads)
+            self.downloads.append(0)
+        if number < self.drop:
+            return
+        with self.connect(client) as node:
+            while ready := select.select([client, node], [], [], PATIENCE)[0]:
+                if not (data := ready[0].recv(65536)):
+                    return
+                self.downloads[number] += len(data) if ready[0] is node else 0
+                (client if ready[0] is node else node).sendall(data)
 
 
 class Socks(Tap):
