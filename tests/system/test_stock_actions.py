@@ -25,11 +25,14 @@ show)
     *=Id/*) echo "Id=$4" ;;
     *=LoadState/nginx.service) echo LoadState=loaded ;;
     *=LoadState/*) echo LoadState=not-found ;;
+    *=Type/*) echo "Type=$(cat type)" ;;
     *=ActiveState/nginx.service) echo "ActiveState=$(cat state)" ;;
     *) echo ActiveState=inactive ;;
     esac ;;
---quiet) test -e crashes ;;
-*) echo "$2 $4" >> calls; test ! -e refuses ;;
+*)
+    echo "$2 $4" >> calls
+    if [ "$2" = stop ]; then echo inactive; else cat becomes; fi > state
+    test ! -e refuses ;;
 esac
 """
 
@@ -64,7 +67,8 @@ def systemd(machine, sandbox):
     sandbox.tmpfs("/run/systemd")
     Path("/run/systemd/system").mkdir()
     machine.stand_in("systemctl", SYSTEMCTL)
-    write(machine.dir / "state", "active")
+    for name, value in {"state": "active", "becomes": "active", "type": "simple"}.items():
+        write(machine.dir / name, value)
     return machine
 
 
@@ -79,8 +83,8 @@ def systemd(machine, sandbox):
                       "status": ("failed", None)}),
 ])
 def test_service_under_systemd(systemd, state, expected):
-    write(systemd.dir / "state", state)
     for op, (outcome, verb) in expected.items():
+        write(systemd.dir / "state", state)
         write(systemd.dir / "calls", "")
         assert systemd.do("service", name="nginx", op=op)["outcome"] == outcome, op
         assert systemd.calls() == ([f"{verb} nginx.service"] if verb else []), op
@@ -92,10 +96,22 @@ def test_an_absent_service_is_fine_only_for_try_restart(systemd):
     assert systemd.calls() == []
 
 
-@pytest.mark.parametrize("fault", ["refuses", "crashes"])
-def test_a_service_that_does_not_come_up_fails(systemd, fault):
-    write(systemd.dir / fault, "")
+def test_a_restart_that_systemd_refuses_fails(systemd):
+    write(systemd.dir / "refuses", "")
     assert systemd.do("service", name="nginx", op="restart")["outcome"] == "failed"
+
+
+@pytest.mark.parametrize("kind, becomes, outcome", [
+    ("simple", "failed", "failed"),
+    ("simple", "inactive", "failed"),  # a condition of the unit is not met
+    ("simple", "activating", "failed"),  # it crashed, and systemd is about to try again
+    ("oneshot", "failed", "failed"),
+    ("oneshot", "inactive", "changed"),
+])
+def test_a_service_must_be_up_whatever_systemctl_says(systemd, kind, becomes, outcome):
+    write(systemd.dir / "type", kind)
+    write(systemd.dir / "becomes", becomes)
+    assert systemd.do("service", name="nginx", op="restart")["outcome"] == outcome
 
 
 def test_no_other_spelling_gets_past_a_deny(systemd):
