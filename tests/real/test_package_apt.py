@@ -46,6 +46,12 @@ class Debian:
     def send(self, op, name):
         return self.client.send("start", action="package", params={"op": op, "name": name})
 
+    def send_until_it_waits(self, op, name):
+        job = self.send(op, name)
+        while "waiting for" not in job.read_until("output").get("data", "").lower():
+            pass
+        return job
+
     def do(self, op, name="demo"):
         return self.send(op, name).finish()
 
@@ -102,8 +108,18 @@ def test_a_dead_source_leaves_an_upgrade_in_doubt(debian):
 def test_it_waits_for_the_lock(debian, lock):
     with open(debian.root / lock, "w") as held:
         fcntl.lockf(held, fcntl.LOCK_EX)
-        job = debian.send("install", "demo")
-        while "waiting for" not in job.read_until("output").get("data", "").lower():
-            pass
+        job = debian.send_until_it_waits("install", "demo")
         assert debian.version() is None
     assert job.finish()["outcome"] == "changed"
+
+
+def test_what_the_holder_of_the_lock_installs_is_not_removed(lab, debian):
+    debian.publish("user", "1", "Depends: demo")
+    assert debian.do("install")["outcome"] == "changed"
+    with open(debian.root / "var/lib/dpkg/lock-frontend", "w") as held:
+        fcntl.lockf(held, fcntl.LOCK_EX)
+        job = debian.send_until_it_waits("remove", "demo")
+        lab.run(["chroot", debian.root, "dpkg", "--install", debian.archive / "user_1.deb"],
+                env={"DPKG_FRONTEND_LOCKED": "1"}).check()
+    assert "would also change: user" in job.finish().stderr
+    assert (debian.version(), debian.version("user")) == ("1", "1")
