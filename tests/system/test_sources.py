@@ -118,10 +118,11 @@ def test_yaml_node_files(lab, admin):
     lab.write("nodes/b.example.com.yml",
               "--- !ruby/object:Puppet::Node\nclasses:\n  base:\n  ntp: {server: x}\n")
     lab.write("nodes/c.example.com.yaml", "")
+    lab.write("nodes/e.example.com.yaml", "classes: null\n")
     lab.write("nodes/default.yaml", "classes: [base]\n")
     source = ["-i", TOP / "conf/inventory/yaml-nodes"]
     env = {"YAML_NODES": str(lab.dir / "nodes")}
     assert listed(admin, *source, "@role::web", env=env) == ["a.example.com"]
-    assert listed(admin, *source, "@all!@base", env=env) == ["c.example.com"]
+    assert listed(admin, *source, "@all!@base", env=env) == ["c.example.com", "e.example.com"]
     lab.write("nodes/d.yaml", "classes: base\n")
     assert "d.yaml: \"classes\" must be" in refused(admin, *source, "@all", env=env)
