@@ -49,7 +49,8 @@ def test_an_upgrade_keeps_configuration_and_jobs_and_a_purge_removes_them(root):
     kill(listener.pid)
 
     root.run("dpkg --purge roused rouse")
-    assert not any(map(root.has, ["/var/lib/rouse", "/var/log/rouse", "/etc/rouse/acl.conf"]))
+    assert not any(map(root.has, ["/var/lib/rouse", "/var/log/rouse", "/run/rouse",
+                                  "/etc/rouse/acl.conf"]))
 
 
 def test_demo_and_tests_pass_from_a_fresh_clone_for_a_user_with_sudo(lab, root):
