@@ -49,6 +49,18 @@ static void keep(struct offer *offer, const struct crl *crl)
     offer->keep[offer->keep_count++] = crl;
 }
 
+/* Even where the configured file is as new, since an older one may be put back there. */
+static void keep_pushed(struct offer *offer, mbedtls_x509_crt *ca)
+{
+    const struct trust *trust = &offer->credentials->trust;
+    for (size_t i = 0; i < trust->crls.count; i++) {
+        const struct crl *crl = trust->crls.items[i];
+        if (crl->file == trust->pushed_file &&
+            certificate_same_name(&crl->parsed.issuer, &ca->subject) && !crl_flaw(crl, ca))
+            keep(offer, crl);
+    }
+}
+
 static bool weigh(struct offer *offer, mbedtls_x509_crt *ca, struct error *error)
 {
     struct trust *trust = &offer->credentials->trust;
@@ -63,8 +75,7 @@ static bool weigh(struct offer *offer, mbedtls_x509_crt *ca, struct error *error
     }
     if (order < 0)
         offer->older = offered;
-    if (current && current->file == trust->pushed_file)
-        keep(offer, current);
+    keep_pushed(offer, ca);
     return true;
 }
 

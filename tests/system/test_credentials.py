@@ -142,6 +142,19 @@ def test_a_pushed_file_is_judged_list_by_list(lab, pair):
     assert re.match("invalid: .*older", push(pair.good))
 
 
+def test_a_pushed_list_is_kept_while_the_configured_file_has_it_too(lab, pair):
+    node = lab.node(identity=pair.identity(pair.web01))
+    alice, bob = (lab.admin(identity=pair.identity(each)) for each in (pair.alice, pair.bob))
+    newer = pair.ca.crl(pair.bob, days=(-0.5, 9))
+    for pushed, configured in ((newer, newer + pair.above),
+                               (pair.root.crl(days=(-0.5, 9)), pair.good)):
+        result = alice.json("push-crl", lab.write("offer.pem", pushed), "web01").result
+        assert result["outcome"] == "changed"
+        write(node.identity.crl, configured)
+        node.restart()
+    assert "revoked" in bob.json("ping", "web01").result["message"]
+
+
 SAVED_AS = {
     "crlf and a byte-order mark": lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n"),
     "cr": lambda text: text.replace(b"\n", b"\r"),
