@@ -65,7 +65,7 @@ enum tls_offer {
 };
 /*
  * Judges CRLs from a caller against those in force, which it does not change. `message` is always
- * set. After TLS_OFFER_NEWER, `merged` holds the PEM to keep as the next `pushed_crl`.
+ * set. If there is more to keep, `merged` gets the PEM for the next `pushed_crl`.
  */
 enum tls_offer tls_credentials_judge_crl(struct tls_credentials *credentials, const char *bytes,
                                          size_t length, struct buffer *merged,

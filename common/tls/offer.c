@@ -13,6 +13,7 @@ struct offer {
     const struct crl **keep;
     size_t keep_count;
     const struct crl *newer, *older;
+    bool unkept; /* one of them is in force, but only through the configured file */
     size_t foreign_count;
 };
 
@@ -49,16 +50,17 @@ static void keep(struct offer *offer, const struct crl *crl)
     offer->keep[offer->keep_count++] = crl;
 }
 
-/* Even where the configured file is as new, since an older one may be put back there. */
-static void keep_pushed(struct offer *offer, mbedtls_x509_crt *ca)
+static const struct crl *find_pushed(const struct trust *trust, mbedtls_x509_crt *ca)
 {
-    const struct trust *trust = &offer->credentials->trust;
+    const struct crl *newest = NULL;
     for (size_t i = 0; i < trust->crls.count; i++) {
         const struct crl *crl = trust->crls.items[i];
         if (crl->file == trust->pushed_file &&
-            certificate_same_name(&crl->parsed.issuer, &ca->subject) && !crl_flaw(crl, ca))
-            keep(offer, crl);
+            certificate_same_name(&crl->parsed.issuer, &ca->subject) && !crl_flaw(crl, ca) &&
+            (!newest || crl_compare(crl, newest) > 0))
+            newest = crl;
     }
+    return newest;
 }
 
 static bool weigh(struct offer *offer, mbedtls_x509_crt *ca, struct error *error)
@@ -75,7 +77,14 @@ static bool weigh(struct offer *offer, mbedtls_x509_crt *ca, struct error *error
     }
     if (order < 0)
         offer->older = offered;
-    keep_pushed(offer, ca);
+    /* Even where the configured file is as new, since an older one may be put back there. */
+    const struct crl *pushed = find_pushed(trust, ca);
+    if (offered && order == 0 && (!pushed || crl_compare(offered, pushed) > 0)) {
+        offer->unkept = true;
+        pushed = offered;
+    }
+    if (pushed)
+        keep(offer, pushed);
     return true;
 }
 
@@ -119,7 +128,8 @@ enum tls_offer tls_credentials_judge_crl(struct tls_credentials *credentials, co
         error_set(message, "cannot read the CRL: %s", message->text);
     else
         verdict = judge(&offer, message);
-    for (size_t i = 0; verdict == TLS_OFFER_NEWER && i < offer.keep_count; i++)
+    bool news = verdict == TLS_OFFER_NEWER || (verdict == TLS_OFFER_KNOWN && offer.unkept);
+    for (size_t i = 0; news && i < offer.keep_count; i++)
         pem_write(merged, PEM_CRL, DER_OF(offer.keep[i]->parsed.raw));
     free(offer.keep);
     crl_set_free(&offer.lists);

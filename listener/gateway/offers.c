@@ -14,6 +14,7 @@
 struct offer {
     STAILQ_ENTRY(offer) link;
     struct sealed crl; /* {0} if it could not be kept, and `message` says why */
+    enum crl_verdict verdict;
     struct error message;
     void (*done)(void *context, enum crl_verdict verdict, const char *message);
     void *context;
@@ -76,19 +77,21 @@ static bool store(struct error *message)
 static void take_verdict(const struct frame *frame)
 {
     struct offer *offer = STAILQ_FIRST(&offers.queue);
-    bool newer = frame->numbers[0] == TLS_OFFER_NEWER;
     error_set(&offer->message, "%s", frame->bytes);
-    offers.stored = newer && store(&offer->message);
+    if (frame->numbers[0] == TLS_OFFER_NEWER)
+        offer->verdict = CRL_TAKEN;
+    else
+        offer->verdict = frame->numbers[0] == TLS_OFFER_KNOWN ? CRL_KNOWN : CRL_REFUSED;
+    bool to_keep = offer->verdict != CRL_REFUSED && offers.merged.length;
+    offers.stored = to_keep && store(&offer->message);
     dismiss_checker();
-    if (!newer) {
-        answer(frame->numbers[0] == TLS_OFFER_KNOWN ? CRL_KNOWN : CRL_REFUSED);
-    } else if (!offers.stored) {
-        answer(CRL_NOT_STORED);
-    } else {
-        offers.on_stored();
-        if (fronts_are_settled())
-            offers_resume();
+    if (!offers.stored) {
+        answer(to_keep ? CRL_NOT_STORED : offer->verdict);
+        return;
     }
+    offers.on_stored();
+    if (fronts_are_settled())
+        offers_resume();
 }
 
 static void on_lost(const char *cause)
@@ -144,7 +147,7 @@ void gateway_offer_crl(const char *bytes, size_t length,
 void offers_resume(void)
 {
     if (offers.stored)
-        answer(CRL_TAKEN);
+        answer(STAILQ_FIRST(&offers.queue)->verdict);
     else if (offers.count)
         event_active(offers.next, EV_TIMEOUT, 0);
 }

@@ -165,6 +165,18 @@ def test_a_pushed_crl_is_in_force_at_once_and_outlasts_an_older_one(lab, node):
     wait_until(lambda: admitted(node, "bob"), "the newest CRL to win")
 
 
+def test_a_pushed_crl_that_the_node_has_already_is_kept_too(lab, node):
+    older = lab.ca.crl.read_bytes()
+    newer = lab.ca.revoke(lab.identity("bob")).read_bytes()
+    wait_until(lambda: not admitted(node, "bob"), "the reload")
+    assert push(node, newer)["outcome"] == "ok"
+    front = node.front
+    assert push(node, newer)["outcome"] == "ok" and node.front == front
+    node.stop()
+    write(lab.ca.crl, older)
+    assert admitted(node.start()) and not admitted(node, "bob")
+
+
 def test_a_damaged_pushed_crl_lets_nobody_back_in(lab, node):
     newer = lab.ca.revoke(lab.identity("bob"), path=lab.dir / "newer.pem").read_bytes()
     assert push(node, newer)["outcome"] == "changed"
