@@ -90,10 +90,18 @@ size_t text_decode(const char *bytes, size_t length, uint32_t *character)
     return size;
 }
 
+/* Most text is printable ASCII, which needs no decoding. */
+static size_t skip_printable(const char *bytes, size_t length, size_t at)
+{
+    while (at < length && bytes[at] >= ' ' && bytes[at] <= '~')
+        at++;
+    return at;
+}
+
 bool text_is_utf8(const char *bytes, size_t length)
 {
     uint32_t character;
-    for (size_t at = 0, size; at < length; at += size) {
+    for (size_t at = 0, size; (at = skip_printable(bytes, length, at)) < length; at += size) {
         size = text_decode(bytes + at, length - at, &character);
         if (!size)
             return false;
@@ -123,7 +131,7 @@ bool text_is_plain(const char *text)
 void text_escape(struct buffer *out, const char *bytes, size_t length, const char *keep)
 {
     size_t copied = 0;
-    for (size_t at = 0, size; at < length; at += size) {
+    for (size_t at = 0, size; (at = skip_printable(bytes, length, at)) < length; at += size) {
         uint32_t character = 0;
         size = text_decode(bytes + at, length - at, &character);
         if (size && (!is_control(character) || (bytes[at] && strchr(keep, bytes[at]))))

@@ -8,16 +8,27 @@
 
 #define DEPTH_MAX 16
 
+/* Where the string that opens at `at` has its closing quote, or `length`. */
+static size_t string_end(const char *line, size_t length, size_t at)
+{
+    for (const char *quote; (quote = memchr(line + at + 1, '"', length - at - 1));) {
+        at = (size_t)(quote - line);
+        size_t backslashes = 0;
+        while (line[at - 1 - backslashes] == '\\')
+            backslashes++;
+        if (backslashes % 2 == 0)
+            return at;
+    }
+    return length;
+}
+
 /* jansson recurses 2,048 levels deep, which would leave that much stack resident for good. */
 static bool too_deep(const char *line, size_t length)
 {
     int depth = 0;
-    bool quoted = false;
     for (size_t at = 0; at < length && depth <= DEPTH_MAX; at++) {
         if (line[at] == '"')
-            quoted = !quoted;
-        else if (quoted)
-            at += line[at] == '\\';
+            at = string_end(line, length, at);
         else
             depth += (line[at] == '[' || line[at] == '{') - (line[at] == ']' || line[at] == '}');
     }

@@ -430,11 +430,6 @@ void tls_stream_pause(struct tls_stream *stream, bool paused)
         wake(stream);
 }
 
-void tls_stream_set_line_max(struct tls_stream *stream, size_t line_max)
-{
-    stream->line_max = line_max;
-}
-
 void tls_stream_finish(struct tls_stream *stream)
 {
     if (stream->stage > STAGE_ENDED)

@@ -86,7 +86,6 @@ bool tls_stream_has_sent(const struct tls_stream *stream);
  * gone shows only when a write fails.
  */
 void tls_stream_pause(struct tls_stream *stream, bool paused);
-void tls_stream_set_line_max(struct tls_stream *stream, size_t line_max);
 /*
  * Sends what is queued, says goodbye, and discards input until the peer closes, for two seconds at
  * most. From now on only on_finished is called.

@@ -14,7 +14,7 @@
 
 bool keeper_record_process(struct keeper_post *post, const char *type, pid_t pid)
 {
-    return record_append(&post->record, json_pack("{ss si sI}", "type", type, "pid", pid, "started",
+    return record_append(&post->record, json_pack("{ss si sI}", "type", type, "pid", pid, "seen",
                                                   (json_int_t)process_clock()));
 }
 
@@ -39,7 +39,7 @@ void keeper_bury(const struct runid *run, const json_t *summary, struct locks *l
     const json_t *child = json_object_get(summary, "child");
     struct family family = {.run_id = run->text};
     family_add(&family, &(struct process){.pid = (pid_t)wire_number(child, "pid", 0),
-                                          .started = wire_number(child, "started", 0)});
+                                          .started = wire_number(child, "seen", 0)});
     struct error ignored;
     bool locked = locks_take(locks, &ignored) == LOCKS_FREE;
     /* A child caught in the middle of exec() does not show its mark yet. */

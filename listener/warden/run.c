@@ -230,7 +230,7 @@ void run_cancel(struct run *run)
         pid_t pid = (pid_t)wire_number(keeper, "pid", 0);
         /* The lock's holder may be burying that keeper, whose pid is then anyone's. */
         if (pid > 1 && process_read(pid, &process) &&
-            process_is(&process, pid, wire_number(keeper, "started", 0)))
+            process_is(&process, pid, wire_number(keeper, "seen", 0)))
             run->keeper = pid;
         json_decref(summary);
     }

@@ -149,6 +149,18 @@ def test_after_a_reboot_the_run_is_interrupted_and_the_queue_goes_on(lab, sandbo
     assert node.runs() == [running, queued]
 
 
+@pytest.mark.isolated
+def test_a_hole_that_a_power_cut_left_in_the_output_costs_only_its_line(lab, sandbox):
+    node = lab.node(actions={"run": "echo lost; echo kept >&2"})
+    job = node.client().start()["job"]
+    node.stop()
+    record, = (node.state_dir / "runs").iterdir()
+    record.write_bytes(record.read_bytes().replace(b"lost", bytes(4)))
+    sandbox.new_boot_id()
+    shown = node.start().client().request("show", job=job)
+    assert (shown["outcome"], shown.stdout, shown.output("stderr")) == ("ok", "", b"kept\n")
+
+
 def test_term_to_a_keeper_as_at_shutdown_is_no_success(lab):
     gate = lab.gate()
     node = lab.node(actions={"run": f"trap 'exit 0' TERM; {gate.command}"})

@@ -15,7 +15,7 @@ FORMAT_1 = {
     f"runs/{ENDED}.0badcafe": [
         '{"type":"run","format":1,"action":"run","exclusive":true,"boot_id":"earlier",'
         '"started_at":1772373909001,"kill_after_ms":5000}',
-        '{"type":"keeper","pid":811,"started":4000}', '{"type":"child","pid":812,"started":4001}',
+        '{"type":"keeper","pid":811,"seen":4000}', '{"type":"child","pid":812,"seen":4001}',
         r'{"type":"output","stream":"stdout","data":"repaired\n"}',
         '{"type":"output","stream":"stderr","base64":"/wA="}', RESULT],
     f"open/{WAITING}": [f'{{{ASKED},"job":"{WAITING}",{RUN},"due_at":1772373969000}}'],

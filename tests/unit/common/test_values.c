@@ -258,6 +258,28 @@ TEST(doubtful_messages_are_refused)
     json_decref(odd);
 }
 
+TEST(nesting_is_counted_whatever_the_strings_hold)
+{
+    uint64_t seed = 3;
+    for (int round = 0; round < 2000; round++) {
+        size_t depth = 1 + random_below(&seed, 24);
+        json_t *message = json_null();
+        for (size_t level = 0; level < depth; level++) {
+            char key[8] = "";
+            for (size_t at = random_below(&seed, sizeof key); at-- > 0;)
+                key[at] = "\"\\{}[]a"[random_below(&seed, 7)];
+            message = json_pack("{so}", key, message);
+        }
+        struct buffer line = {0};
+        wire_format(&line, message);
+        json_t *parsed = wire_parse(line.data, line.length, &(struct error){0});
+        assert_int_equal(json_equal(parsed, message), depth <= 16);
+        json_decref(parsed);
+        json_decref(message);
+        buffer_free(&line);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -270,6 +292,7 @@ int main(void)
         cmocka_unit_test(networks_end_at_their_bit),
         cmocka_unit_test(any_bytes_cross_the_wire_exactly_and_a_chunk_fits_a_line),
         cmocka_unit_test(doubtful_messages_are_refused),
+        cmocka_unit_test(nesting_is_counted_whatever_the_strings_hold),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

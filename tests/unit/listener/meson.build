@@ -4,5 +4,6 @@ unit_tests = [
   'acl_model',
   'action',
   'engine',
+  'family',
   'lobby',
 ]
