@@ -8,6 +8,7 @@ trigger_sources = files(
   'commands/hold.c',
   'commands/kick.c',
   'commands/local.c',
+  'commands/retry.c',
   'commands/revisit.c',
   'commands/start.c',
   'config.c',

@@ -23,6 +23,7 @@ int command_help(struct tool *tool);
 /* revisit.c */
 int command_show(struct tool *tool);
 int command_cancel(struct tool *tool);
+/* retry.c */
 int command_retry(struct tool *tool);
 /* hold.c */
 int command_hold(struct tool *tool);

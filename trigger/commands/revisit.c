@@ -1,7 +1,5 @@
-/*
- * show, cancel and retry: a job that was started earlier, from its record and from the nodes. A
- * node that cannot be asked leaves its host open, and an open host is never run again.
- */
+#include "trigger/commands/revisit.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -9,38 +7,12 @@
 
 #include "common/wire.h"
 #include "trigger/commands/commands.h"
-#include "trigger/commands/start.h"
-#include "trigger/job/past.h"
 #include "trigger/job/records.h"
 #include "trigger/job/request.h"
 #include "trigger/job/sweep.h"
-#include "trigger/signals.h"
-#include "trigger/targets/fold.h"
 
 #define NOT_RECORDED SIZE_MAX
 #define ALIVE_POLL_MS 200
-
-enum purpose {
-    PURPOSE_SHOW,
-    PURPOSE_CANCEL,
-    PURPOSE_RETRY,
-};
-
-struct revisit {
-    struct tool *tool;
-    enum purpose purpose;
-    struct jobid job;
-    struct past past;      /* without a header if there is no record */
-    struct record *record; /* only once the job's own process is gone */
-    /* One for each host of the tool: */
-    size_t *places; /* its number in the record */
-    bool *left_out;
-    bool *described; /* it said what the request was */
-    enum outcome *outcomes;
-
-    json_t *request; /* as the nodes describe it */
-    bool disputed;
-};
 
 static bool find_job(struct revisit *revisit, struct error *error)
 {
@@ -140,7 +112,7 @@ static bool choose_hosts(struct revisit *revisit, struct error *error)
     return ok;
 }
 
-static bool begin(struct revisit *revisit, struct error *error)
+bool revisit_begin(struct revisit *revisit, struct error *error)
 {
     struct tool *tool = revisit->tool;
     if (!find_job(revisit, error) || !load(revisit, error) ||
@@ -152,7 +124,7 @@ static bool begin(struct revisit *revisit, struct error *error)
     return true;
 }
 
-static void end(struct revisit *revisit)
+void revisit_end(struct revisit *revisit)
 {
     record_close(revisit->record);
     past_free(&revisit->past);
@@ -163,7 +135,7 @@ static void end(struct revisit *revisit)
     free(revisit->outcomes);
 }
 
-static bool is_hold(const struct revisit *revisit)
+bool revisit_is_hold(const struct revisit *revisit)
 {
     const char *operation = wire_text(json_object_get(revisit->past.header, "request"), "op");
     return operation && strcmp(operation, "start") != 0;
@@ -178,7 +150,7 @@ static bool must_ask(const struct revisit *revisit, size_t host, struct result *
         return true;
     bool final = past_result(past, place, recorded);
     if (revisit->purpose == PURPOSE_CANCEL)
-        return !final || (is_hold(revisit) && recorded->outcome == OUTCOME_OK);
+        return !final || (revisit_is_hold(revisit) && recorded->outcome == OUTCOME_OK);
     if (final)
         return revisit->purpose == PURPOSE_SHOW && !past_has_output(past, place);
     return past->fates[place].sent || !past->alive;
@@ -221,7 +193,7 @@ static void fall_back(const struct revisit *revisit, size_t place, struct result
     struct result recorded = {0};
     bool final = past_result(&revisit->past, place, &recorded);
     if (outcome_kind(recorded.outcome) == OUTCOME_KIND_OPEN ||
-        recorded.outcome == OUTCOME_STARTED || (final && is_hold(revisit))) {
+        recorded.outcome == OUTCOME_STARTED || (final && revisit_is_hold(revisit))) {
         const char *cause = result->message ? result->message : "it has no record of the job";
         if (result->outcome == OUTCOME_UNKNOWN)
             result_set(&recorded, OUTCOME_UNKNOWN, "%s", cause);
@@ -249,8 +221,7 @@ static void on_result(void *context, size_t host, struct result *result)
     revisit->outcomes[host] = answered ? result->outcome : OUTCOME_UNKNOWN;
 }
 
-/* Gives every host its outcome. `report` may be NULL. */
-static void gather(struct revisit *revisit, struct report *report)
+void revisit_gather(struct revisit *revisit, struct report *report)
 {
     struct tool *tool = revisit->tool;
     for (size_t host = 0; host < tool->hosts.count; host++) {
@@ -288,15 +259,15 @@ static int show_or_cancel(struct tool *tool, enum purpose purpose)
     struct revisit revisit = {tool, .purpose = purpose};
     struct error error;
     struct report *report = NULL;
-    if (begin(&revisit, &error)) {
+    if (revisit_begin(&revisit, &error)) {
         struct report_plan plan = {&revisit.job, .recorded = revisit.past.header != NULL,
-                                   .repeatable = !is_hold(&revisit)};
+                                   .repeatable = !revisit_is_hold(&revisit)};
         report = report_new(tool, &plan, &error);
     }
     if (report)
-        gather(&revisit, report);
+        revisit_gather(&revisit, report);
     int status = report ? report_finish(report) : tool_refuse(&error);
-    end(&revisit);
+    revisit_end(&revisit);
     return status;
 }
 
@@ -308,118 +279,4 @@ int command_show(struct tool *tool)
 int command_cancel(struct tool *tool)
 {
     return show_or_cancel(tool, PURPOSE_CANCEL);
-}
-
-static json_t *repeat_request(const struct revisit *revisit)
-{
-    static const char *const members[] = {"action", "params", "until_stable", "reason", "where"};
-    const json_t *first =
-        revisit->past.header ? json_object_get(revisit->past.header, "request") : revisit->request;
-    json_t *request = request_new("start", &revisit->tool->options);
-    /* A new --where narrows the job further, and never widens it. */
-    json_array_extend(json_object_get(request, "where"), json_object_get(first, "where"));
-    for (size_t i = 0; i < COUNT_OF(members); i++)
-        if (!json_object_get(request, members[i]))
-            json_object_set(request, members[i], json_object_get(first, members[i]));
-    return request;
-}
-
-/* Leaves the tool with the hosts to be run again. Returns how many are still open. */
-static size_t keep_unsuccessful(struct revisit *revisit, bool *all_described)
-{
-    struct hosts *hosts = &revisit->tool->hosts;
-    struct hosts again = {0};
-    const char **open = NULL;
-    size_t open_count = 0;
-    *all_described = true;
-    for (size_t host = 0; host < hosts->count; host++) {
-        enum outcome_kind kind = outcome_kind(revisit->outcomes[host]);
-        if (kind == OUTCOME_KIND_OPEN) {
-            *ARRAY_PUSH(open, open_count) = hosts->items[host].name;
-        } else if (kind != OUTCOME_KIND_GOOD) {
-            hosts_add(&again, &hosts->items[host]);
-            *all_described = *all_described && revisit->described[host];
-        }
-    }
-    if (open_count) {
-        char *names = fold_names(open, open_count);
-        console_note("not retrying %s: the job is still running or unknown there", names);
-        free(names);
-    }
-    free(open);
-    hosts_free(hosts);
-    *hosts = again;
-    return open_count;
-}
-
-/* Without a record, the request is the word of nodes, and one must not pick what others run. */
-static bool vouch_for(const struct revisit *revisit, const json_t *request, bool all_described,
-                      struct error *error)
-{
-    struct tool *tool = revisit->tool;
-    if (!wire_text(request, "action"))
-        return error_set(error, "nothing says what job %s asked for", revisit->job.text);
-    if (revisit->past.header)
-        return true;
-    if (revisit->disputed)
-        return error_set(error, "the nodes disagree on what job %s asked for", revisit->job.text);
-    if (all_described || option_given(&tool->options, FLAG_YES))
-        return true;
-    if (console_can_ask())
-        return start_confirm(tool, request, error) &&
-               options_set(&tool->options, FLAG_YES, "", error);
-    struct buffer words = {0};
-    request_describe(&words, request);
-    error_set(error,
-              "some hosts never had the job, which others say was \"%s\"; confirm with --yes",
-              words.data);
-    buffer_free(&words);
-    return false;
-}
-
-static bool may_retry(struct revisit *revisit, struct error *error)
-{
-    if (is_hold(revisit))
-        return error_set(error, "job %s is a hold; take a new one", revisit->job.text);
-    if (revisit->past.alive)
-        return error_set(error, "job %s is still being rolled out", revisit->job.text);
-    start_recall_flags(&revisit->tool->options, revisit->past.header);
-    return start_check_flags(&revisit->tool->options, error);
-}
-
-static int retry(struct revisit *revisit)
-{
-    struct tool *tool = revisit->tool;
-    struct error error;
-    if (!begin(revisit, &error) || !may_retry(revisit, &error))
-        return tool_refuse(&error);
-    gather(revisit, NULL);
-    if (signals_first())
-        return STATUS_SIGNALLED + signals_first();
-    bool all_described;
-    size_t open = keep_unsuccessful(revisit, &all_described);
-    if (!tool->hosts.count) {
-        console_note("nothing to retry%s", open ? "" : ": every host succeeded");
-        return open ? STATUS_NOT_GOOD : STATUS_NOTHING_SENT;
-    }
-    /* A count that suited the whole job cannot ask for more hosts than are left. */
-    struct share quorum;
-    if (option_share(&tool->options, FLAG_QUORUM, &quorum) &&
-        pace_at_least(quorum, tool->hosts.count) > tool->hosts.count)
-        options_set(&tool->options, FLAG_QUORUM, "100%", &error);
-    json_t *request = repeat_request(revisit);
-    if (!vouch_for(revisit, request, all_described, &error)) {
-        json_decref(request);
-        return tool_refuse(&error);
-    }
-    int status = start_job(tool, request);
-    return status == STATUS_GOOD && open ? STATUS_NOT_GOOD : status;
-}
-
-int command_retry(struct tool *tool)
-{
-    struct revisit revisit = {tool, .purpose = PURPOSE_RETRY};
-    int status = retry(&revisit);
-    end(&revisit);
-    return status;
 }

@@ -1,0 +1,44 @@
+/*
+ * What became of a job that was started earlier, from its record and from the nodes: all of `show`
+ * and `cancel`, and the first half of `retry`. A node that cannot be asked leaves its host open.
+ */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "trigger/job/past.h"
+#include "trigger/job/record.h"
+#include "trigger/report/report.h"
+#include "trigger/tool.h"
+
+enum purpose {
+    PURPOSE_SHOW,
+    PURPOSE_CANCEL,
+    PURPOSE_RETRY,
+};
+
+/* Set the first two members, and zero the rest. */
+struct revisit {
+    struct tool *tool;
+    enum purpose purpose;
+    struct jobid job;
+    struct past past;      /* without a header if there is no record */
+    struct record *record; /* only once the job's own process is gone */
+    /* One for each host of the tool: */
+    size_t *places; /* its number in the record */
+    bool *left_out;
+    bool *described; /* it said what the request was */
+    enum outcome *outcomes;
+
+    json_t *request; /* as the nodes describe it */
+    bool disputed;
+};
+
+/* Finds the job and its hosts on the command line, and connects the tool. End it either way. */
+bool revisit_begin(struct revisit *revisit, struct error *error);
+bool revisit_is_hold(const struct revisit *revisit);
+/* Gives every host its outcome. `report` may be NULL. */
+void revisit_gather(struct revisit *revisit, struct report *report);
+void revisit_end(struct revisit *revisit);
