@@ -3,11 +3,14 @@
 import base64
 import itertools
 import os
+import signal
+import time
 
 import pytest
 
-from harness import job_id
+from harness import ADDRESS, job_id, wait_until
 from harness.fake import FakeNode, reply
+from harness.wires import Tap
 
 
 def accepted(request, **members):
@@ -199,3 +202,38 @@ def test_output_beyond_the_memory_budget_arrives_whole(lab):
     admin = lab.admin(inventory=node.line.replace("many", "n[1:16] certname=many"))
     blocks = admin.run("run", "@all", "--parallel", "16").check().stdout.splitlines()
     assert sorted(line.strip().encode() for line in blocks[1::2]) == sorted(texts)
+
+
+@pytest.mark.parametrize("later", [
+    lambda _: [reply("result", outcome="unknown", missing=True)],
+    lambda request: [accepted(request), reply("result", request, outcome="failed")]])
+def test_fetching_output_never_changes_a_final_outcome(lab, later):
+    def loud(request):
+        return [accepted(request, volatile=True), output(request, b"x" * 20_000, 1),
+                reply("result", request, outcome="ok")]
+
+    admin, _ = fleet(lab, web1=[loud, later])
+    admin.run("run", "web1").check()
+    shown = admin.json("show", "last").result
+    assert (shown["outcome"], shown["truncated"]) == ("ok", True)
+    assert "nothing to retry" in admin.run("retry", "last").check(2).stderr
+
+
+def test_a_resend_counts_the_time_that_its_connection_took(lab):
+    class SlowTap(Tap):
+        def connect(self, client):
+            time.sleep(len(self.downloads) - 1)
+            return super().connect(client)
+
+    node = FakeNode(lab, "web1", [drop, succeed])
+    tap = SlowTap(lab, (ADDRESS, node.port))
+    lab.admin(inventory=f"web1 address={ADDRESS} port={tap.port}").run("run", "web1").check()
+    assert node.requests[1]["resent_after_ms"] >= 1000
+
+
+def test_an_interrupted_look_does_not_call_the_job_skipped(lab):
+    admin, nodes = fleet(lab, web1=[lambda _: [None]], web2=[lambda _: [None]])
+    look = admin.spawn("show", job_id(), "@all", "--parallel", "1", "--json")
+    wait_until(lambda: nodes["web1"].requests)
+    look.signal(signal.SIGINT)
+    assert look.check(130).summary["counts"] == {"unknown": 2}

@@ -205,11 +205,24 @@ static void fall_back(const struct revisit *revisit, size_t place, struct result
     *result = recorded;
 }
 
+/* A final outcome stands, whatever a node that is asked for the output has lost since. */
+static bool contradicts_record(const struct revisit *revisit, size_t place,
+                               const struct result *result)
+{
+    if (revisit->purpose != PURPOSE_SHOW || place == NOT_RECORDED)
+        return false;
+    struct result recorded = {0};
+    bool differs =
+        past_result(&revisit->past, place, &recorded) && recorded.outcome != result->outcome;
+    result_free(&recorded);
+    return differs;
+}
+
 static void on_result(void *context, size_t host, struct result *result)
 {
     struct revisit *revisit = context;
     size_t place = revisit->places[host];
-    bool answered = result->about_job;
+    bool answered = result->about_job && !contradicts_record(revisit, place, result);
     /* A reboot that has been announced, and has yet to be seen. */
     if (result->outcome == OUTCOME_STARTED)
         result->outcome = OUTCOME_RUNNING;
@@ -217,6 +230,8 @@ static void on_result(void *context, size_t host, struct result *result)
         record_result(revisit->record, place, result);
     else if (place != NOT_RECORDED)
         fall_back(revisit, place, result);
+    else if (!answered && result->outcome == OUTCOME_SKIPPED)
+        result_set(result, OUTCOME_UNKNOWN, "rouse was interrupted before it asked the node");
     /* It was asked because it was open, and only the node can close it. */
     revisit->outcomes[host] = answered ? result->outcome : OUTCOME_UNKNOWN;
 }

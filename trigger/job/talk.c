@@ -131,28 +131,6 @@ static bool caller_waits(const struct talk *talk)
     return !json_is_false(json_object_get(talk->plan.request, "wait"));
 }
 
-/* The request for the next connection, by "Job ids" in docs/protocol.md. */
-static json_t *next_request(const struct talk *talk)
-{
-    const struct talk_plan *plan = &talk->plan;
-    json_t *request;
-    if (plan->kind == TALK_START && (talk->accepted || talk->rebooting)) {
-        request = json_pack("{s:i,s:s,s:s,s:b}", "v", WIRE_VERSION, "op", "show", "job",
-                            plan->job->text, "wait", !talk->rebooting);
-    } else {
-        request = json_copy(plan->request);
-        if (plan->ask_pace)
-            json_object_set_new(request, "ask_pace", json_true());
-        if (plan->settle)
-            json_object_set_new(request, "settle", json_true());
-        if (plan->kind == TALK_START && talk->sent)
-            wire_set_number(request, "resent_after_ms", clock_steady_ms() - talk->first_sent_ms);
-    }
-    if (talk->from)
-        wire_set_number(request, "from", talk->from);
-    return request;
-}
-
 static void pause_before_redial(struct talk *talk)
 {
     int64_t pause_ms = PAUSE_FIRST_MS;
@@ -199,6 +177,39 @@ static void lose_contact(struct talk *talk, const char *cause)
     }
 }
 
+/* The request for this connection, by "Job ids" in docs/protocol.md. */
+static json_t *next_request(const struct talk *talk)
+{
+    const struct talk_plan *plan = &talk->plan;
+    json_t *request;
+    if (plan->kind == TALK_START && (talk->accepted || talk->rebooting)) {
+        request = json_pack("{s:i,s:s,s:s,s:b}", "v", WIRE_VERSION, "op", "show", "job",
+                            plan->job->text, "wait", !talk->rebooting);
+    } else {
+        request = json_copy(plan->request);
+        if (plan->ask_pace)
+            json_object_set_new(request, "ask_pace", json_true());
+        if (plan->settle)
+            json_object_set_new(request, "settle", json_true());
+        if (plan->kind == TALK_START && talk->sent)
+            wire_set_number(request, "resent_after_ms", clock_steady_ms() - talk->first_sent_ms);
+    }
+    if (talk->from)
+        wire_set_number(request, "from", talk->from);
+    return request;
+}
+
+/* Made at the last moment: a node that takes `resent_after_ms` for less could miss its reboot. */
+static void send_request(struct talk *talk)
+{
+    json_t *request = next_request(talk);
+    struct buffer line = {0};
+    wire_format(&line, request);
+    call_send(talk->call, line.data, line.length);
+    buffer_free(&line);
+    json_decref(request);
+}
+
 static void on_connected(void *context)
 {
     struct talk *talk = context;
@@ -206,6 +217,7 @@ static void on_connected(void *context)
         finish_as(talk, OUTCOME_SKIPPED, "");
         return;
     }
+    send_request(talk);
     if (!talk->sent++)
         talk->first_sent_ms = clock_steady_ms();
     talk->connected_at_ms = now_ms();
@@ -420,13 +432,8 @@ static void dial(struct talk *talk)
 {
     static const struct call_handler handler = {on_connected, on_line, on_closed,
                                                 .on_drained = upload_line};
-    json_t *request = next_request(talk);
-    struct buffer line = {0};
-    wire_format(&line, request);
-    json_decref(request);
     talk->stalled_ms = console_stalled_ms();
-    talk->call = call_open(talk->net, talk->host, line.data, line.length, &handler, talk);
-    buffer_free(&line);
+    talk->call = call_open(talk->net, talk->host, "", 0, &handler, talk);
     enter(talk, PHASE_CONNECTING, 0);
 }
 
