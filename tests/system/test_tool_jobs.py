@@ -1,6 +1,7 @@
 """The job record, and show, cancel, retry and push-crl, against real listeners."""
 
 import os
+import shlex
 import shutil
 import time
 
@@ -114,6 +115,35 @@ def test_cancel_stops_a_roll_out_under_way(lab):
     assert admin.json("cancel", "last").summary["counts"] == {"cancelled": 3}
     assert follower.check(1).outcomes == rollout.check(1).outcomes
     assert [len(node.runs()) for node in nodes] == [1, 0, 0]
+
+
+def test_following_a_roll_out_ends_at_the_timeout(lab):
+    gate = lab.gate()
+    fleet(lab, 2, gate.command)
+    admin = lab.admin()
+    admin.spawn("run", "@web", "-p", "1")
+    gate.wait()
+    follower = admin.json("show", "last", "--follow", "--timeout", "1", timeout=20)
+    assert follower.check(1).summary["counts"] == {"running": 2}
+
+
+def test_x_leaves_hosts_out_of_a_job_as_it_does_out_of_targets(lab):
+    admin = lab.admin(inventory="[web]\nweb[1:3].example.com address=127.0.0.1\n[spare]\n")
+    job = admin.json("run", "web[1-3].example.com:1").summary["job"]
+    assert "would not leave out" in admin.run("retry", job, "-x", "web1").check(2).stderr
+    assert set(admin.json("retry", job, "-x", "web[1-2].example.com", "-x", "@spare").results) == {
+        "web3.example.com:1"}
+    assert len(admin.json("show", job, "-x", "@spare").results) == 3
+    assert "every host" in admin.run("retry", job, "-x", "@web").check(2).stderr
+
+
+def test_the_advice_to_retry_finds_the_same_hosts(lab):
+    fleet(lab, 1, "false")
+    job = lab.admin().json("run", "web1").summary["job"]
+    elsewhere, hosts = lab.admin(inventory="web1 address=127.0.0.1 port=1"), lab.dir / "my hosts"
+    hosts.write_text(lab.inventory())
+    advice = elsewhere.run("show", job, "web1", "-i", hosts).check(1).stderr.splitlines()[-1]
+    assert elsewhere.run(*shlex.split(advice)[3:], "--json").outcomes == {"web1": "failed"}
 
 
 def test_retry_without_a_record_takes_the_nodes_word_with_care(lab):

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/clock.h"
 #include "common/wire.h"
 #include "trigger/commands/commands.h"
 #include "trigger/job/records.h"
@@ -49,15 +50,17 @@ static bool load(struct revisit *revisit, struct error *error)
 /* Hosts that the roll-out has yet to reach know nothing of it, so it is followed from here. */
 static bool await_rollout(struct revisit *revisit, struct error *error)
 {
+    const struct tool *tool = revisit->tool;
     const struct past *past = &revisit->past;
-    bool reached_all = true;
-    for (size_t i = 0; i < past->hosts.count; i++)
-        reached_all = reached_all && (past->fates[i].sent || past->fates[i].result);
-    if (!past->alive || (reached_all && past->hosts.count == 1))
+    if (!past->alive || (past->hosts.count == 1 && (past->fates->sent || past->fates->result)))
         return true;
     console_note("waiting for the roll-out to end");
-    while (records_alive(revisit->tool->config.state_dir, revisit->job.text))
+    int64_t began_at_ms = clock_steady_ms();
+    int64_t timeout_ms = option_span_ms(&tool->options, FLAG_TIMEOUT, INT64_MAX);
+    while (revisit->follows && records_alive(tool->config.state_dir, revisit->job.text)) {
         poll(NULL, 0, ALIVE_POLL_MS);
+        revisit->follows = clock_steady_ms() - began_at_ms < timeout_ms;
+    }
     return load(revisit, error);
 }
 
@@ -70,29 +73,13 @@ static json_t *index_hosts(const struct hosts *hosts)
     return index;
 }
 
-static bool take_recorded_hosts(struct revisit *revisit, struct error *error)
-{
-    struct tool *tool = revisit->tool;
-    struct selection selection = tool_selection(tool);
-    selection.targets = selection.excluded;
-    selection.excluded = (struct strlist){0};
-    struct hosts excluded = {0};
-    if (selection.targets.count && !select_hosts(&selection, &excluded, error))
-        return false;
-    json_t *index = index_hosts(&excluded);
-    for (size_t i = 0; i < revisit->past.hosts.count; i++)
-        if (!json_object_get(index, revisit->past.hosts.items[i].name))
-            hosts_add(&tool->hosts, &revisit->past.hosts.items[i]);
-    json_decref(index);
-    hosts_free(&excluded);
-    return tool->hosts.count || error_set(error, "-x leaves none of the job's hosts");
-}
-
 static bool choose_hosts(struct revisit *revisit, struct error *error)
 {
     struct tool *tool = revisit->tool;
     bool named = tool->options.words.count > 1;
-    if (!(named ? tool_select(tool, 1, error) : take_recorded_hosts(revisit, error)))
+    struct selection selection = tool_selection(tool);
+    if (!(named ? tool_select(tool, 1, error)
+                : select_among(&selection, &revisit->past.hosts, &tool->hosts, error)))
         return false;
     size_t count = tool->hosts.count;
     revisit->places = xcalloc(count, sizeof *revisit->places);
@@ -115,9 +102,10 @@ static bool choose_hosts(struct revisit *revisit, struct error *error)
 bool revisit_begin(struct revisit *revisit, struct error *error)
 {
     struct tool *tool = revisit->tool;
+    revisit->follows = option_given(&tool->options, FLAG_FOLLOW);
     if (!find_job(revisit, error) || !load(revisit, error) ||
-        (option_given(&tool->options, FLAG_FOLLOW) && !await_rollout(revisit, error)) ||
-        !choose_hosts(revisit, error) || !tool_connect(tool, error))
+        (revisit->follows && !await_rollout(revisit, error)) || !choose_hosts(revisit, error) ||
+        !tool_connect(tool, error))
         return false;
     if (revisit->past.header && !revisit->past.alive)
         revisit->record = record_reopen(tool->config.state_dir, &revisit->job);
@@ -252,7 +240,7 @@ void revisit_gather(struct revisit *revisit, struct report *report)
     json_object_del(request, "where"); /* those two are for the job that a retry starts */
     json_object_del(request, "dry_run");
     wire_set_text(request, "job", revisit->job.text);
-    if (option_given(&tool->options, FLAG_FOLLOW))
+    if (revisit->follows)
         json_object_set_new(request, "wait", json_true());
     struct sweep sweep = sweep_new(tool, request);
     if (revisit->purpose == PURPOSE_RETRY)

@@ -23,6 +23,7 @@ enum purpose {
 struct revisit {
     struct tool *tool;
     enum purpose purpose;
+    bool follows; /* until --timeout has run out */
     struct jobid job;
     struct past past;      /* without a header if there is no record */
     struct record *record; /* only once the job's own process is gone */

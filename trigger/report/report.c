@@ -270,7 +270,7 @@ static void print_blocks(struct report *report)
     }
 }
 
-/* The hosts that did not succeed, as a word for the shell. */
+/* The hosts that did not succeed, and where they came from, as words for the shell. */
 static void add_unsuccessful(const struct report *report, struct buffer *out)
 {
     const char **names = NULL;
@@ -279,6 +279,11 @@ static void add_unsuccessful(const struct report *report, struct buffer *out)
         for (size_t j = 0; j < report->causes.items[i]->count; j++)
             *ARRAY_PUSH(names, count) = report->causes.items[i]->names[j];
     char *folded = fold_names(names, count);
+    const struct strlist *sources = &report->tool->options.given[FLAG_INVENTORY];
+    for (size_t i = 0; i < sources->count; i++) {
+        buffer_add_text(out, " -i ");
+        words_quote(out, sources->items[i]);
+    }
     buffer_add_char(out, ' ');
     words_quote(out, folded);
     free(folded);

@@ -44,14 +44,30 @@ static bool evaluate_all(struct expression_scope *scope, const struct strlist *t
     return true;
 }
 
-static bool choose(const struct selection *selection, struct inventory *inventory,
-                   struct ids *chosen, struct error *error)
+static struct expression_scope scope_of(const struct selection *selection,
+                                        struct inventory *inventory)
 {
-    struct expression_scope scope = {
+    return (struct expression_scope){
         .inventory = inventory,
         .has_sources = selection->sources.count > 0,
         .may_read_files = true,
     };
+}
+
+static bool leave_out(const struct selection *selection, struct expression_scope *scope,
+                      struct ids *chosen, struct error *error)
+{
+    struct ids excluded = {0};
+    bool ok = evaluate_all(scope, &selection->excluded, &excluded, error) &&
+              sets_subtract(scope->inventory, chosen, &excluded, error);
+    free(excluded.items);
+    return ok && (chosen->count || error_set(error, "no targets: -x leaves out every host"));
+}
+
+static bool choose(const struct selection *selection, struct inventory *inventory,
+                   struct ids *chosen, struct error *error)
+{
+    struct expression_scope scope = scope_of(selection, inventory);
     if (!selection->targets.count)
         return error_set(error, "no targets: name hosts or a @group");
     if (!evaluate_all(&scope, &selection->targets, chosen, error))
@@ -64,11 +80,7 @@ static bool choose(const struct selection *selection, struct inventory *inventor
     if (chosen->count > inventory->limit)
         return error_set(error, "the targets are more than the limit of %zu hosts",
                          inventory->limit);
-    struct ids excluded = {0};
-    bool ok = evaluate_all(&scope, &selection->excluded, &excluded, error) &&
-              sets_subtract(inventory, chosen, &excluded, error);
-    free(excluded.items);
-    return ok && (chosen->count || error_set(error, "no targets: -x leaves out every host"));
+    return leave_out(selection, &scope, chosen, error);
 }
 
 bool select_hosts(const struct selection *selection, struct hosts *hosts, struct error *error)
@@ -85,6 +97,32 @@ bool select_hosts(const struct selection *selection, struct hosts *hosts, struct
     inventory_free(&inventory);
     if (!ok)
         hosts_free(hosts);
+    return ok || make_printable(error);
+}
+
+bool select_among(const struct selection *selection, const struct hosts *known, struct hosts *hosts,
+                  struct error *error)
+{
+    struct selection narrowing = *selection;
+    if (!selection->excluded.count)
+        narrowing.sources.count = 0; /* a broken inventory must not stand in the way */
+    struct inventory inventory;
+    struct expression_scope scope = scope_of(&narrowing, &inventory);
+    struct ids all = {0};
+    struct ids kept = {0};
+    bool ok = load_inventory(&narrowing, &inventory, error);
+    for (size_t i = 0; ok && i < known->count; i++)
+        ok = inventory_name(&inventory, known->items[i].name, PORT_IS_OURS, &all, error);
+    for (size_t i = 0; i < all.count; i++)
+        ids_add(&kept, all.items[i]);
+    ok = ok && leave_out(&narrowing, &scope, &kept, error);
+    *hosts = (struct hosts){0};
+    for (size_t i = 0; ok && i < all.count && hosts->count < kept.count; i++)
+        if (all.items[i] == kept.items[hosts->count])
+            hosts_add(hosts, &known->items[i]);
+    free(all.items);
+    free(kept.items);
+    inventory_free(&inventory);
     return ok || make_printable(error);
 }
 

@@ -24,6 +24,9 @@ struct selection {
  * waited for, so call this before there is an event loop. After a failure there is nothing to free.
  */
 bool select_hosts(const struct selection *selection, struct hosts *hosts, struct error *error);
+/* Likewise, but with copies of the `known` hosts in place of the targets. */
+bool select_among(const struct selection *selection, const struct hosts *known, struct hosts *hosts,
+                  struct error *error);
 /* Adds the groups of the sources, sorted, with "all" and without the "@". For completion. */
 bool select_group_names(const struct selection *selection, struct strlist *names,
                         struct error *error);

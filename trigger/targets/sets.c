@@ -10,6 +10,7 @@ enum mark {
     MARK_HOST = 1,
     MARK_EVERY_PORT = 2,
     MARK_USED = 4,
+    MARK_KEPT = 8,
 };
 
 static uint8_t *new_marks(const struct inventory *inventory)
@@ -53,8 +54,10 @@ static uint8_t *filter(const struct inventory *inventory, struct ids *set, const
         uint32_t bare = inventory->entries[id].bare;
         bool common = marks[bare] & MARK_EVERY_PORT || marks[identity(inventory, id)] & MARK_HOST;
         marks[bare] |= MARK_USED;
-        if (common == keep_common)
-            set->items[kept++] = id;
+        if (common != keep_common)
+            continue;
+        marks[bare] |= MARK_KEPT;
+        set->items[kept++] = id;
     }
     set->count = kept;
     return marks;
@@ -65,17 +68,28 @@ void sets_intersect(const struct inventory *inventory, struct ids *set, const st
     free(filter(inventory, set, other, true));
 }
 
-static bool check_short_name(const struct inventory *inventory, const uint8_t *marks,
-                             const char *name, struct error *error)
+/* It was to be left out, but is neither in the set nor in any source. */
+static bool is_stray(const struct inventory *inventory, const uint8_t *marks, uint32_t id)
 {
+    return marks[id] == MARK_EVERY_PORT && !inventory->entries[id].listed;
+}
+
+/* "web01" and "web01.example.com" are probably one host, whichever of them was left out. */
+static bool check_short_name(const struct inventory *inventory, const uint8_t *marks, uint32_t full,
+                             struct error *error)
+{
+    char *const *names = inventory->names.names.items;
     char label[NAME_SIZE];
-    uint32_t id;
-    snprintf(label, sizeof label, "%.*s", (int)strcspn(name, "."), name);
-    if (!index_find(&inventory->names, label, &id) || marks[id] != MARK_EVERY_PORT ||
-        inventory->entries[id].listed)
+    uint32_t brief;
+    snprintf(label, sizeof label, "%.*s", (int)strcspn(names[full], "."), names[full]);
+    if (!index_find(&inventory->names, label, &brief))
         return true;
-    return error_set(error, "leaving out \"%s\" would not leave out \"%s\"; give its full name",
-                     label, name);
+    uint32_t meant = marks[full] & MARK_KEPT ? full : brief;
+    uint32_t typed = meant == full ? brief : full;
+    if (!(marks[meant] & MARK_KEPT) || !is_stray(inventory, marks, typed))
+        return true;
+    return error_set(error, "leaving out \"%s\" would not leave out \"%s\"; give that name",
+                     names[typed], names[meant]);
 }
 
 bool sets_subtract(const struct inventory *inventory, struct ids *set, const struct ids *other,
@@ -85,8 +99,8 @@ bool sets_subtract(const struct inventory *inventory, struct ids *set, const str
         return true;
     uint8_t *marks = filter(inventory, set, other, false);
     bool ok = true;
-    for (size_t i = 0; ok && i < set->count; i++)
-        ok = check_short_name(inventory, marks, inventory->names.names.items[set->items[i]], error);
+    for (uint32_t id = 0; ok && id < inventory->names.names.count; id++)
+        ok = !marks[id] || check_short_name(inventory, marks, id, error);
     free(marks);
     return ok;
 }

@@ -9,6 +9,6 @@
 void sets_make_unique(const struct inventory *inventory, struct ids *set);
 /* In `other`, a name without a port stands for that name on every port. */
 void sets_intersect(const struct inventory *inventory, struct ids *set, const struct ids *other);
-/* Refuses to subtract "web01" when that would leave "web01.example.com" in by oversight. */
+/* Refuses to subtract "web01" and leave "web01.example.com" in by oversight, or the reverse. */
 bool sets_subtract(const struct inventory *inventory, struct ids *set, const struct ids *other,
                    struct error *error);

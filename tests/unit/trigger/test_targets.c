@@ -169,6 +169,15 @@ TEST(a_short_name_that_excludes_nothing_is_refused)
     assert_selects("w2.x", "w2,w2.x", "w2");
 }
 
+TEST(a_full_name_that_excludes_nothing_is_refused)
+{
+    assert_refused("leaving out \"w2.x\" would not leave out \"w2\"", "w[1-3]", "w2.x");
+    assert_refused("would not leave out", "w2:1,w3", "w2.x");
+    assert_selects("w1", "w[1-2]", "w2,w2.x");
+    assert_selects("w2", "w2,w2.x", "w2.x");
+    assert_selects("w2", "w2", "w2.x", "w2.x\n");
+}
+
 TEST(groups_must_exist_and_something_must_be_left)
 {
     assert_refused("unknown group \"wbe\" (did you mean \"web\"?)", "@wbe", .inventory = site);
@@ -198,6 +207,7 @@ int main(void)
         cmocka_unit_test(operators_work_from_left_to_right),
         cmocka_unit_test(exclusion_without_a_port_covers_every_port),
         cmocka_unit_test(a_short_name_that_excludes_nothing_is_refused),
+        cmocka_unit_test(a_full_name_that_excludes_nothing_is_refused),
         cmocka_unit_test(groups_must_exist_and_something_must_be_left),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
