@@ -14,6 +14,7 @@
 #include "common/tls/credentials.h"
 #include "common/units.h"
 #include "common/wire.h"
+#include "trigger/console.h"
 #include "trigger/net/cache.h"
 #include "trigger/targets/host.h"
 
@@ -75,11 +76,11 @@ struct visit {
 
 static void print(const char *verdict, const char *label, const char *text)
 {
-    struct buffer shown = {0};
-    text_escape(&shown, text, strlen(text), "");
-    printf("%-5s %-*s %s\n", verdict, LABEL_WIDTH, label, buffer_text(&shown));
-    fflush(stdout); /* the next step may hang */
-    buffer_free(&shown);
+    struct buffer line = {0};
+    buffer_printf(&line, "%-5s %-*s ", verdict, LABEL_WIDTH, label);
+    text_escape(&line, text, strlen(text), "");
+    buffer_add_char(&line, '\n');
+    console_flush(CHANNEL_OUT, &line);
 }
 
 PRINTF_LIKE(3, 4)
@@ -96,7 +97,9 @@ static void note(const char *verdict, const struct check *check, const char *for
 static bool fail(const struct check *check, const char *cause)
 {
     print("FAIL", check->label, cause);
-    printf("\nTo mend it: %s\n", check->advice);
+    struct buffer advice = {0};
+    buffer_printf(&advice, "\nTo mend it: %s\n", check->advice);
+    console_flush(CHANNEL_OUT, &advice);
     return false;
 }
 
@@ -358,8 +361,11 @@ bool doctor_examine(const char *config_file, const struct error *broken,
     if (!visit.base)
         return fail(&configuration, "cannot make an event loop");
     bool ok = examine(&visit);
-    if (ok)
-        printf("\nNothing stands between you and %s.\n", host->name);
+    if (ok) {
+        struct buffer verdict = {0};
+        buffer_printf(&verdict, "\nNothing stands between you and %s.\n", host->name);
+        console_flush(CHANNEL_OUT, &verdict);
+    }
     json_decref(visit.result);
     net_free(visit.net);
     event_base_free(visit.base);

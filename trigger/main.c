@@ -71,6 +71,9 @@ int main(int argc, char **argv)
         complete_print(&tool, argv + 2, (size_t)argc - 2);
     else
         status = dispatch(&tool, argv);
+    /* After a hold's command, the status is that command's. */
+    if (status == STATUS_GOOD && console_lost_output() && !tool.options.program.count)
+        status = STATUS_NOT_GOOD;
     tool_free(&tool);
     return status;
 }

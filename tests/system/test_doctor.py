@@ -35,6 +35,12 @@ def test_a_healthy_node_passes_every_step_and_runs_nothing(lab):
     assert node.runs() == []
 
 
+def test_a_report_that_cannot_be_written_is_a_failure(lab):
+    lab.node()
+    with open("/dev/full", "w") as full:
+        assert "cannot write" in lab.admin().run("doctor", "web01", stdout=full).check(1).stderr
+
+
 def test_it_warns_of_what_will_soon_hurt(lab):
     lab.node(identity=lab.ca.issue("web01", "node", days=(-1, 3)))
     admin = lab.admin(identity=lab.ca.issue("alice", days=(-1, 3)), tls={"crl": "none"})

@@ -85,6 +85,13 @@ def test_what_must_not_leave_is_refused(echo):
     admin.run("ping", "web01").check()  # a read needs no record
 
 
+@pytest.mark.parametrize("words", [
+    "--version", "--help", "help run", "whoami", "whoami --json", "list web01"])
+def test_output_that_cannot_be_written_is_a_failure(echo, words):
+    with open("/dev/full", "w") as full:
+        assert "cannot write" in echo[0].run(*words.split(), stdout=full).check(1).stderr
+
+
 def test_every_command_has_help_whose_examples_parse(admin):
     overview = admin.run("--help").check().stdout
     commands = re.findall(r"^  ([a-z-]+) ", overview.split("Targets:")[0], re.M)

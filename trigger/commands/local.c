@@ -16,11 +16,6 @@
 
 #define JOBS_SHOWN 20
 
-static int printed(void)
-{
-    return console_lost_output() ? STATUS_NOT_GOOD : STATUS_GOOD;
-}
-
 int command_list(struct tool *tool)
 {
     struct error error;
@@ -37,7 +32,7 @@ int command_list(struct tool *tool)
             buffer_printf(&names, "%s\n", host->name);
     }
     console_flush(CHANNEL_OUT, &names);
-    return printed();
+    return STATUS_GOOD;
 }
 
 static void print_job_json(const struct past *past, const size_t counts[OUTCOME_COUNT])
@@ -115,7 +110,7 @@ int command_jobs(struct tool *tool)
     if (!ids.count && !option_given(&tool->options, FLAG_JSON))
         console_note("no jobs yet");
     strlist_free(&ids);
-    return printed();
+    return STATUS_GOOD;
 }
 
 int command_doctor(struct tool *tool)
@@ -141,5 +136,5 @@ int command_help(struct tool *tool)
     if (words->count && !command)
         return tool_refuse(&error);
     help_print(CHANNEL_OUT, command);
-    return printed();
+    return STATUS_GOOD;
 }

@@ -344,8 +344,7 @@ static int exit_status(const struct report *report)
     if (signals_first())
         return STATUS_SIGNALLED + signals_first();
     bool all_good = good == report->tool->hosts.count && good > report->counts[OUTCOME_UNMATCHED];
-    return all_good && !report->failed_to_save && !console_lost_output() ? STATUS_GOOD
-                                                                         : STATUS_NOT_GOOD;
+    return all_good && !report->failed_to_save ? STATUS_GOOD : STATUS_NOT_GOOD;
 }
 
 int report_finish(struct report *report)
