@@ -39,6 +39,7 @@ def echo(lab):
     ("run db1 --in 5m --max-fail 0", "needs the results"),
     ("do reboot db1 --splay 1m --wait-back", "needs the results"),
     ("run @web --no-wait", "--splay"),
+    ("run @web --splay 0", "window of 10"),
     ("run @web --in 5m", "--yes"),
     ("run", "no targets"),
     ("run @wbe", "web"),

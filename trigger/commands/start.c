@@ -131,7 +131,7 @@ static struct sweep plan_sweep(struct tool *tool, json_t *request, const struct 
     struct pace_rules *rules = &sweep.rules;
     struct share share;
     if (!option_text(options, FLAG_PARALLEL) && is_convergence(request) &&
-        !option_given(options, FLAG_SPLAY))
+        !option_span_ms(options, FLAG_SPLAY, 0))
         rules->window = START_RUN_WINDOW;
     if (option_share(options, FLAG_BATCH, &share))
         rules->batch = pace_width(share, total);
