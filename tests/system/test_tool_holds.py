@@ -1,10 +1,12 @@
 """rouse hold and release over several real listeners, with rival admins."""
 
 import signal
+import time
 
 import pytest
 
-from harness import ROUSE, alive, wait_until
+from harness import ROUSE, alive, job_id, wait_until
+from harness.fake import FakeNode, reply
 from harness.terminal import Terminal
 
 ACL = """\
@@ -100,6 +102,17 @@ def test_with_a_timeout_rivals_take_turns(lab, nodes):
         rival.check()
 
 
+def test_an_attempt_that_gave_way_has_its_outcomes_on_record(lab, nodes):
+    alice, bob = lab.admin(), lab.admin("bob")
+    first = hold(bob, "web1", "--json").check().summary["job"]
+    wait_until(lambda: job_id()[:15] > first[:15], "a younger id")
+    patient = hold(alice, "web1", "--timeout", "50")
+    wait_until(lambda: "waiting for another hold" in patient.stderr)
+    bob.run("release", "web1").check()
+    patient.check()
+    assert [job["counts"] for job in alice.json("jobs").lines] == [{"held": 1}, {"ok": 1}]
+
+
 def test_the_hold_is_renewed_and_a_lapse_stops_the_whole_group(lab, nodes):
     admin, gate = lab.admin(), lab.gate()
     stubborn = lab.script("stubborn", f"trap '' TERM; {gate.command}")
@@ -123,6 +136,22 @@ def test_a_forced_release_is_never_passed_off_as_success(lab, nodes):
     alice.run("release", "web2", "--force").check()
     gate.open()
     assert "web2 has ended" in held.check(125).stderr
+
+
+def test_a_lapse_that_the_tool_slept_through_is_not_passed_off_as_success(lab):
+    node = FakeNode(lab, "web1", [lambda request: [reply("result", request, outcome="ok")],
+                                  lambda _: [None]])
+    gate = lab.gate()
+    held = hold(lab.admin(inventory=node.line), "web1", "--for", "2s", "--", "sh", "-c",
+                f"kill -STOP $PPID; {gate.command}")
+    (pid,) = gate.wait()
+    time.sleep(2)
+    gate.open()
+    wait_until(lambda: not alive(pid))
+    node.scripts = [lambda request: [None if request["op"] == "hold" else
+                                     reply("result", outcome="ok")]]
+    held.signal(signal.SIGCONT)
+    assert "web1 could not be renewed" in held.check(125).stderr
 
 
 def test_signals_reach_the_command_and_the_hold_is_released(lab, nodes):

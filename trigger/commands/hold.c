@@ -164,7 +164,8 @@ static void release_all(struct attempt *attempt)
                      wording_plural(attempt->refusals), units_span(attempt->lease.for_ms).text);
 }
 
-static void report_hosts(struct attempt *attempt, enum verdict verdict, struct report *report)
+/* Gives each host its last word in this attempt, and records it. */
+static void settle_hosts(struct attempt *attempt, enum verdict verdict)
 {
     static const char *const causes[] = {
         [VERDICT_WON] = "it did not answer in time",
@@ -186,7 +187,6 @@ static void report_hosts(struct attempt *attempt, enum verdict verdict, struct r
         else if (host->grip != GRIP_RIVAL && host->grip != GRIP_NONE && verdict != VERDICT_WON)
             result_set(result, OUTCOME_SKIPPED, "%s", causes[verdict]);
         record_result(attempt->record, i, result);
-        report_result(report, i, result);
     }
 }
 
@@ -202,7 +202,9 @@ static int conclude(struct attempt *attempt, enum verdict verdict)
         release_all(attempt);
     else if (!program)
         lease_stop(&attempt->lease);
-    report_hosts(attempt, verdict, report);
+    settle_hosts(attempt, verdict);
+    for (size_t i = 0; i < tool->hosts.count; i++)
+        report_result(report, i, &attempt->lease.hosts[i].result);
     int status = report_finish(report);
     if (!program) {
         if (verdict == VERDICT_WON && !option_given(&tool->options, FLAG_JSON))
@@ -273,6 +275,8 @@ static int try_once(struct tool *tool, json_t *request, int64_t give_up_at_ms)
         console_note("waiting for another hold to end");
         again = back_off(&attempt, request);
     }
+    if (again)
+        settle_hosts(&attempt, verdict);
     int status = again ? -1 : conclude(&attempt, verdict);
     lease_free(&attempt.lease);
     record_close(attempt.record);

@@ -100,10 +100,10 @@ static bool stood_to_the_end(struct guard *guard)
     struct lease *lease = guard->lease;
     signals_listen(on_late_signal, lease);
     lease_renew_all(lease);
-    int64_t until_ms = clock_steady_ms() + guard->margin_ms;
-    while (lease->open && clock_steady_ms() < until_ms)
+    int64_t ended_at_ms = clock_steady_ms();
+    while (lease->open && clock_steady_ms() < ended_at_ms + guard->margin_ms)
         event_base_loop(lease->tool->base, EVLOOP_ONCE);
-    if (lease->counts[GRIP_QUIET] >= guard->needed)
+    if (lease_good_until_ms(lease, guard->needed) > ended_at_ms)
         return true;
     say_why(guard, "the command ran without it for a time");
     return false;
