@@ -55,11 +55,16 @@ static bool is_plain(const json_t *value)
     return json_is_string(value) && text_is_plain(json_string_value(value));
 }
 
+/* -1 for a member that is there, but that wire_number() would pass over. */
+static int64_t optional_number(const json_t *object, const char *key, int64_t absent)
+{
+    return json_object_get(object, key) ? wire_number(object, key, -1) : absent;
+}
+
 static bool is_sound(const json_t *certificate)
 {
     const char *serial = wire_text(certificate, "serial");
     const json_t *role = json_object_get(certificate, "role");
-    const json_t *revoked = json_object_get(certificate, "revoked_at");
     const json_t *alt_names = json_object_get(certificate, "alt_names");
     for (size_t i = 0; i < json_array_size(alt_names); i++)
         if (!is_plain(json_array_get(alt_names, i)))
@@ -68,7 +73,7 @@ static bool is_sound(const json_t *certificate)
            is_plain(json_object_get(certificate, "name")) &&
            is_plain(json_object_get(certificate, "usage")) && (!role || is_plain(role)) &&
            wire_number(certificate, "expires_at", 0) > 0 &&
-           (!revoked || json_integer_value(revoked) > 0);
+           optional_number(certificate, "revoked_at", 1) > 0;
 }
 
 static bool parse_ledger(struct store *store, const char *path, const struct buffer *text,
@@ -84,9 +89,9 @@ static bool parse_ledger(struct store *store, const char *path, const struct buf
                          path, (long long)version, STORE_VERSION);
     store->certificates = json_object_get(store->ledger, "certificates");
     int64_t number = wire_number(store->ledger, "crl_number", -1);
-    int64_t days = wire_number(store->ledger, "crl_days", 0);
+    int64_t days = optional_number(store->ledger, "crl_days", 0);
     if (version != STORE_VERSION || !json_is_array(store->certificates) || number < 0 ||
-        number == INT64_MAX || days < 0 || days > CRL_DAYS_MAX)
+        days < 0 || days > CRL_DAYS_MAX)
         return error_set(error, "%s: the ledger is damaged; restore it from a backup", path);
     for (size_t i = 0; i < json_array_size(store->certificates); i++)
         if (!is_sound(json_array_get(store->certificates, i)))
@@ -195,8 +200,7 @@ bool store_save(const struct store *store, struct error *error)
     return ok;
 }
 
-/* An expired CRL locks everyone out, so unless it is asked otherwise one lasts as long as the CA.
- */
+/* An expired CRL locks everyone out, so by default one lasts as long as the CA. */
 bool store_publish_crl(struct store *store, int64_t *expires_at, struct error *error)
 {
     struct revocation_list list = {.number = wire_number(store->ledger, "crl_number", 0) + 1,

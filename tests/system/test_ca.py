@@ -226,6 +226,8 @@ def test_a_refusal_changes_nothing(ca, line, status, cause):
 @pytest.mark.parametrize("old, new, cause", [
     ('"v": 1', '"v": 2', "newer rouse-ca"),
     ('"revoked_at": ', '"revoked_at": -', "entry 1 is damaged"),
+    ('"revoked_at": ', '"revoked_at": 99999', "entry 1 is damaged"),
+    ('"crl_number"', '"crl_days": "30", "crl_number"', "damaged"),
     ("]\n}", "", "damaged"),
 ])
 def test_a_damaged_ledger_makes_no_crl(ca, old, new, cause):
