@@ -262,8 +262,8 @@ def test_status_facts_actions_and_whoami(fleet):
     assert row.split()[:3] == ["web01", "idle", "ok"] and "web" in row.split()[-1]
     assert heading.index("STATE") == row.index("idle") == dead.index("unreachable")
     assert os.uname().release in admin.run("facts", "web01").check().stdout
-    assert admin.run("facts", "web01", "--fact", "kernel", "--fact", "nil").stdout.split() == [
-        "HOST", "kernel", "nil", "web01",
+    assert admin.run("facts", "web01", "--fact", "Kernel", "--fact", "nil").stdout.split() == [
+        "HOST", "Kernel", "nil", "web01",
         admin.json("facts", "web01").result["info"]["facts"]["kernel"], "-"]
     assert "--parallel 1 --max-fail 0" in admin.run("actions", "@web").check().stdout
     assert admin.run("whoami", "@web").check().stdout == "web[01-12]: ok\n    alice\n"

@@ -138,8 +138,11 @@ static void facts_heading(const struct options *options, struct strlist *row)
 static void facts_cells(const struct options *options, json_t *info, struct strlist *row)
 {
     const struct strlist *names = &options->given[FLAG_FACT];
-    for (size_t i = 0; i < names->count; i++)
-        table_cell(row, wire_text(json_object_get(info, "facts"), names->items[i]));
+    for (size_t i = 0; i < names->count; i++) {
+        char *name = text_lower(xstrdup(names->items[i])); /* as the node spells it */
+        table_cell(row, wire_text(json_object_get(info, "facts"), name));
+        free(name);
+    }
 }
 
 const struct view view_chosen_facts = {.heading = facts_heading, .cells = facts_cells};
