@@ -287,17 +287,12 @@ static int try_once(struct tool *tool, json_t *request, int64_t give_up_at_ms)
 static bool check_hold(const struct tool *tool, struct error *error)
 {
     const struct options *options = &tool->options;
-    struct share quorum;
     if (!option_given(options, FLAG_REASON))
         return error_set(error, "a hold needs --reason, for those whom it keeps out");
     if (options->program.count && option_given(options, FLAG_NO_WAIT))
         return error_set(error,
                          "a command needs quiet hosts, and --no-wait does not wait for them");
-    if (option_share(options, FLAG_QUORUM, &quorum) &&
-        pace_at_least(quorum, tool->hosts.count) > tool->hosts.count)
-        return error_set(error, "--quorum asks for more hosts than the %zu selected",
-                         tool->hosts.count);
-    return true;
+    return start_check_quorum(tool, error);
 }
 
 int command_hold(struct tool *tool)

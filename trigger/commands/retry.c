@@ -5,7 +5,6 @@
 #include "trigger/commands/commands.h"
 #include "trigger/commands/revisit.h"
 #include "trigger/commands/start.h"
-#include "trigger/job/pace.h"
 #include "trigger/job/request.h"
 #include "trigger/signals.h"
 #include "trigger/targets/fold.h"
@@ -103,9 +102,7 @@ static int retry(struct revisit *revisit)
         return open ? STATUS_NOT_GOOD : STATUS_NOTHING_SENT;
     }
     /* A count that suited the whole job cannot ask for more hosts than are left. */
-    struct share quorum;
-    if (option_share(&tool->options, FLAG_QUORUM, &quorum) &&
-        pace_at_least(quorum, tool->hosts.count) > tool->hosts.count)
+    if (!start_check_quorum(tool, &error))
         options_set(&tool->options, FLAG_QUORUM, "100%", &error);
     json_t *request = repeat_request(revisit);
     if (!vouch_for(revisit, request, all_described, &error)) {

@@ -51,6 +51,16 @@ bool start_check_flags(const struct options *options, struct error *error)
     return true;
 }
 
+bool start_check_quorum(const struct tool *tool, struct error *error)
+{
+    size_t total = tool->hosts.count;
+    struct share quorum;
+    return !option_given(&tool->options, FLAG_QUORUM) ||
+           !option_share(&tool->options, FLAG_QUORUM, &quorum) ||
+           pace_at_least(quorum, total) <= total ||
+           error_set(error, "--quorum asks for more hosts than the %zu selected", total);
+}
+
 void start_recall_flags(struct options *options, const json_t *header)
 {
     for (size_t i = 0; i < COUNT_OF(pacing_flags); i++) {
@@ -175,10 +185,8 @@ static bool pass_guards(const struct sweep *sweep, struct error *error)
     const struct options *options = &tool->options;
     const json_t *request = sweep->plan.request;
     size_t total = tool->hosts.count;
-    struct share quorum;
-    if (option_given(options, FLAG_QUORUM) && option_share(options, FLAG_QUORUM, &quorum) &&
-        pace_at_least(quorum, total) > total)
-        return error_set(error, "--quorum asks for more hosts than the %zu selected", total);
+    if (!start_check_quorum(tool, error))
+        return false;
     if (option_given(options, FLAG_YES) || option_given(options, FLAG_DRY_RUN))
         return true;
     if (!is_convergence(request))

@@ -1,4 +1,4 @@
-/* Starting a job: what `run`, `do`, `retry` and `kick` share. */
+/* Starting a job: what `run`, `do`, `retry`, `kick` and `hold` share. */
 #pragma once
 
 #include <jansson.h>
@@ -14,6 +14,8 @@
 
 /* Refuses flags that contradict each other. */
 bool start_check_flags(const struct options *options, struct error *error);
+/* Refuses a --quorum of more hosts than the tool has. */
+bool start_check_quorum(const struct tool *tool, struct error *error);
 /* Sends a `start` request to the tool's hosts. Takes over `request`, and returns the status. */
 int start_job(struct tool *tool, json_t *request);
 /* Asks a person at the terminal whether the request is to go to the tool's hosts. */
