@@ -1,5 +1,4 @@
-/* rouse, the admin's tool: reads the command line, and hands over to one row of the command table.
- */
+/* rouse, the admin's tool: reads the command line, and hands over to a row of the command table. */
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-/* The commands that send no request of their own: list, jobs, doctor and help. */
+/* The commands that need neither a sweep nor a report: list, jobs, doctor and help. */
 #include <stdlib.h>
 
 #include "common/clock.h"

@@ -1,5 +1,4 @@
-/* A job's record (record.h) as read back. It may be torn or damaged, and then errs towards doubt.
- */
+/* A job's record (record.h) as read back. If it is torn or damaged, it errs towards doubt. */
 #pragma once
 
 #include <jansson.h>

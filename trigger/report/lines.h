@@ -1,5 +1,4 @@
-/* A node's output as lines for a person: prefixed, and with control characters shown, not obeyed.
- */
+/* A node's output as lines for a person: prefixed, with control characters shown, not obeyed. */
 #pragma once
 
 #include <stdbool.h>

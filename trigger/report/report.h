@@ -1,5 +1,4 @@
-/* Shows a job as it goes and when it ends, in the form that --json, --stream and --outdir ask for.
- */
+/* Shows a job as it goes and when it ends, as --json, --stream and --outdir ask. */
 #pragma once
 
 #include <stdbool.h>

@@ -12,7 +12,7 @@
 #define SEARCHED_MAX ((size_t)8 << 10)
 #define QUOTED_MAX 200
 
-enum colour wording_colour(enum outcome outcome)
+static enum colour colour_of(enum outcome outcome)
 {
     if (outcome == OUTCOME_SKIPPED || outcome == OUTCOME_UNMATCHED)
         return COLOUR_FAINT;
@@ -109,7 +109,7 @@ void wording_add_line(struct buffer *out, enum channel channel, const char *host
                       enum outcome outcome, const char *detail, size_t width)
 {
     buffer_printf(out, "%s: ", hosts);
-    console_paint(out, channel, wording_colour(outcome), outcome_name(outcome));
+    console_paint(out, channel, colour_of(outcome), outcome_name(outcome));
     size_t used = lines_width(hosts) + strlen(outcome_name(outcome)) + 2 * strlen(": ");
     if (*detail && used < width) {
         buffer_add_text(out, ": ");
@@ -135,7 +135,7 @@ void wording_add_counts(struct buffer *out, enum channel channel,
         if (!counts[outcome])
             continue;
         buffer_printf(out, "%s%zu ", separator, counts[outcome]);
-        console_paint(out, channel, wording_colour(outcome), outcome_name(outcome));
+        console_paint(out, channel, colour_of(outcome), outcome_name(outcome));
         separator = ", ";
     }
 }

@@ -6,8 +6,7 @@
 #include "common/buffer.h"
 #include "trigger/job/result.h"
 
-enum colour wording_colour(enum outcome outcome);
-/* What is known beyond the outcome: "exit 4; resources: 2 changed, 1 failed". May be empty. */
+/* What is known beyond the outcome: "exit 4; 2 resources changed, 1 failed". May be empty. */
 char *wording_detail(const struct result *result);
 /* The same, with the line of output that most likely says what went wrong. */
 char *wording_cause(const struct result *result);
