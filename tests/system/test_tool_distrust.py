@@ -109,6 +109,15 @@ def test_a_lost_record_is_interrupted_only_if_it_was_volatile(lab):
         "memory": "interrupted", "disk": "unknown", "later": "interrupted"}
 
 
+def test_an_accepted_job_that_someone_else_settled_is_not_skipped(lab):
+    def barred(request):
+        return [reply("result", request, outcome="skipped")]
+
+    admin, _ = fleet(lab, memory=[lambda request: [accepted(request, volatile=True)], barred],
+                     disk=[lambda request: [accepted(request)], barred])
+    assert admin.json("run", "@all").outcomes == {"memory": "interrupted", "disk": "unknown"}
+
+
 def test_a_read_is_tried_a_few_times(lab):
     admin, nodes = fleet(lab, flaky=[drop, lambda _: [reply("result", outcome="ok")]], rude=[drop])
     assert admin.json("ping", "@all").outcomes == {"flaky": "ok", "rude": "unknown"}

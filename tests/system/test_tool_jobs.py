@@ -66,6 +66,9 @@ def test_a_job_that_the_node_accepted_and_lost_is_never_called_skipped(lab):
     node.start()
     assert admin.json("show", "last").result["outcome"] == "unknown"
     admin.run("retry", "last").check(1)
+    assert admin.json("cancel", "last").result["outcome"] == "unknown"
+    assert admin.json("show", "last").result["outcome"] == "unknown"
+    admin.run("retry", "last").check(1)
     assert len(node.runs()) == 1
 
 

@@ -149,9 +149,10 @@ static void adjust(void *context, size_t host, struct talk_plan *plan)
     const struct revisit *revisit = context;
     size_t place = revisit->places[host];
     const struct past_host *fate = place == NOT_RECORDED ? NULL : &revisit->past.fates[place];
+    plan->was_accepted = fate && fate->accepted;
     plan->was_volatile = fate && fate->is_volatile;
     /* A node that has lost a job which it accepted would say that it never ran. */
-    if (revisit->purpose == PURPOSE_CANCEL || (fate && fate->accepted))
+    if (revisit->purpose == PURPOSE_CANCEL || plan->was_accepted)
         return;
     /* Settling keeps the job from starting, which a look must not do to a roll-out under way. */
     plan->settle = revisit->purpose == PURPOSE_RETRY || (fate && !revisit->past.alive);

@@ -344,12 +344,25 @@ static void take_result_of_reboot(struct talk *talk, const struct reply *reply)
     }
 }
 
+/*
+ * A node opens with `accepted` for any job that it has. Without that, these two outcomes say that
+ * the job never arrived, and of one that it once accepted they only show that it has lost it.
+ */
+static bool disowns_job(const struct talk *talk)
+{
+    enum outcome outcome = talk->result.outcome;
+    return talk->plan.kind != TALK_ASK && (talk->accepted || talk->plan.was_accepted) &&
+           talk->phase == PHASE_ASKED &&
+           (outcome == OUTCOME_SKIPPED || outcome == OUTCOME_CANCELLED);
+}
+
 static void take_result(struct talk *talk, const struct reply *reply)
 {
     struct result *result = &talk->result;
     bool starting = talk->plan.kind == TALK_START;
-    bool missing = wire_flag(reply->line, "missing");
     result_from_json(result, reply->line);
+    bool disowned = disowns_job(talk);
+    bool missing = disowned || wire_flag(reply->line, "missing");
     /* The answer to the only copy of a request is also the fate of its job. */
     result->about_job =
         !missing && (reply->about_job || (starting && talk->sent == 1 && !talk->accepted));
@@ -357,6 +370,8 @@ static void take_result(struct talk *talk, const struct reply *reply)
     if (missing && talk->plan.was_volatile && !wire_flag(reply->line, "pruned")) {
         result->about_job = true;
         finish_as(talk, OUTCOME_INTERRUPTED, "the node lost its record, which was only in memory");
+    } else if (disowned) {
+        finish_as(talk, OUTCOME_UNKNOWN, "the node accepted the job, and has lost its record");
     } else if (starting && !result->about_job && result->outcome == OUTCOME_BUSY) {
         lose_contact(talk, result->message ? result->message : "the node is busy");
     } else if (starting && !result->about_job && result->outcome != OUTCOME_UNKNOWN) {

@@ -33,7 +33,8 @@ struct talk_plan {
     bool wait_back;
     bool nested;       /* called from within a run, so a job that has to wait is not waited for */
     bool settle;       /* for `show` */
-    bool was_volatile; /* the job was seen accepted, but only in the node's memory */
+    bool was_accepted; /* as the job's record says */
+    bool was_volatile; /* and only into the node's memory */
 };
 
 /* Only `on_result` is required. It and `on_pace` come last, with the talk already freed. */
