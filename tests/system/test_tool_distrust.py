@@ -118,6 +118,16 @@ def test_an_accepted_job_that_someone_else_settled_is_not_skipped(lab):
     assert admin.json("run", "@all").outcomes == {"memory": "interrupted", "disk": "unknown"}
 
 
+def test_a_canary_that_was_not_waited_for_has_not_succeeded(lab):
+    def going(request):
+        return [accepted(request), reply("result", request, outcome="started")]
+
+    admin, nodes = fleet(lab, db1=[going], db2=[going])
+    done = admin.json("do", "reboot", "@all", "--canary", "1").check(1)
+    assert done.outcomes == {"db1": "started", "db2": "skipped"} and not nodes["db2"].requests
+    assert "not waited for" in done.results["db2"]["message"]
+
+
 def test_a_read_is_tried_a_few_times(lab):
     admin, nodes = fleet(lab, flaky=[drop, lambda _: [reply("result", outcome="ok")]], rude=[drop])
     assert admin.json("ping", "@all").outcomes == {"flaky": "ok", "rude": "unknown"}

@@ -68,6 +68,8 @@ void pace_finish(struct pace *pace, size_t host, enum outcome outcome, int64_t n
     enum outcome_kind kind = outcome_kind(outcome);
     if (pace->in_canary && kind != OUTCOME_KIND_GOOD)
         stop(pace, PACE_CANARY_FAILED);
+    if (pace->in_canary && outcome == OUTCOME_STARTED)
+        stop(pace, PACE_CANARY_UNSEEN);
     /* An open host may be the one that the job has just knocked off the network. */
     pace->failures += kind == OUTCOME_KIND_FAILED || kind == OUTCOME_KIND_OPEN;
     if (pace->failures > pace->rules.max_fail)

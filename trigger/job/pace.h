@@ -24,6 +24,7 @@ struct pace_rules {
 enum pace_stop {
     PACE_GOING,
     PACE_CANARY_FAILED,
+    PACE_CANARY_UNSEEN, /* it was only `started` */
     PACE_TOO_MANY_FAILED,
     PACE_HALTED,
 };

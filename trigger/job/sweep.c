@@ -42,6 +42,8 @@ static const char *why_stopped(const struct sweeping *sweeping)
 {
     if (sweeping->pace.stop == PACE_CANARY_FAILED)
         return "a canary did not succeed";
+    if (sweeping->pace.stop == PACE_CANARY_UNSEEN)
+        return "a canary was started but not waited for; a reboot needs --wait-back";
     return sweeping->pace.stop == PACE_TOO_MANY_FAILED ? "too many hosts failed"
                                                        : sweeping->halted_by;
 }

@@ -41,7 +41,7 @@ TEST(each_outcome_counts_as_the_manual_says)
         pace_init(&pace, &(struct pace_rules){9, PACE_NO_LIMIT, .canary = 1}, 4);
         assert_int_equal(start_all(&pace, 0), 1);
         pace_finish(&pace, 0, outcome, 0);
-        size_t next = strstr("ok changed started", name) ? 3 : outcome == OUTCOME_UNMATCHED;
+        size_t next = strstr("ok changed", name) ? 3 : outcome == OUTCOME_UNMATCHED;
         assert_int_equal(start_all(&pace, 0), next);
         pace_free(&pace);
     }
