@@ -29,6 +29,7 @@ def echo(lab):
     ("ping db1 --noop", 'does not apply to "ping"'),
     ("run db1 --noop=no", "takes no value"),
     ("run db1 --reason --dry-run", "--reason needs a value"),
+    ("run @web --reason -x web01", "--reason needs a value"),
     ("run db1 --parallel 0", "more than 0"),
     ("run db1 --timeout soon", "not a time"),
     ("run db1 --where os", "fact=value"),

@@ -52,6 +52,12 @@ bool options_set(struct options *options, enum flag flag, const char *value, str
     return true;
 }
 
+static bool is_flag(const char *word)
+{
+    return word[0] == '-' && (word[1] == '-' || strlen(word) == 2) &&
+           options_find_flag(NULL, word) >= 0;
+}
+
 /* `attached` is the value within the flag's own word, or NULL. Advances `*at` past another. */
 static bool take_value(struct options *options, int flag, const char *attached, char *const **at,
                        struct error *error)
@@ -59,10 +65,9 @@ static bool take_value(struct options *options, int flag, const char *attached, 
     const struct flag_row *row = &flag_table[flag];
     if (attached)
         return options_set(options, flag, attached, error);
-    /* "--reason --dry-run" must not swallow the one flag that keeps the job from running. */
+    /* "--reason $UNSET" must not swallow a --dry-run or a -x. */
     const char *next = (*at)[1];
-    if (!next || strcmp(next, "--") == 0 ||
-        (text_starts(next, "--") && options_find_flag(NULL, next) >= 0))
+    if (!next || strcmp(next, "--") == 0 || is_flag(next))
         return error_set(error, "--%s needs a value: --%s %s", row->name, row->name, row->value);
     ++*at;
     return options_set(options, flag, next, error);
