@@ -56,7 +56,7 @@ static bool is_yaml(const char *text)
 static bool is_json(const char *text)
 {
     text += strspn(text, " \t\n");
-    return *text == '{' || (*text == '[' && text[1 + strspn(text + 1, " \t\n")] == '"');
+    return *text == '{' || (*text == '[' && strspn(text + 1 + strspn(text + 1, " \t\n"), "\"{]"));
 }
 
 static bool parse_text(struct inventory *inventory, struct textfile *file, const char *group,

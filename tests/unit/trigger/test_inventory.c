@@ -116,6 +116,7 @@ TEST(ansible_json)
     assert_reads("w1(::1 1 w1) w2(w2 1 w2) d1(d1 8139 d1) solo(s 8139 solo)", text);
     assert_selects("d1", "@role::db,@empty,@none", .inventory = text);
     assert_selects("a b", "@all", .inventory = "[\n \"a\", \"b\"]");
+    assert_selects("a", "a,@all", .inventory = "[]\n");
 }
 
 TEST(bad_json_is_refused_and_shown_harmlessly)
@@ -123,6 +124,7 @@ TEST(bad_json_is_refused_and_shown_harmlessly)
     assert_unreadable(":2: bad JSON", "{\"a\":\n[");
     assert_unreadable("group \"a\": hosts and children must be lists", "{\"a\": \"b\"}");
     assert_unreadable("must be lists", "{\"a\": {\"hosts\": [1]}}");
+    assert_unreadable("must be lists", "[{\"certname\": \"a\"}]");
     assert_unreadable("variables must be an object", "{\"a\": {\"vars\": []}}");
     assert_unreadable("\"b\\x1bc\" is not a host name", "{\"a\": [\"b\\u001bc\"]}");
     assert_unreadable("is not a host name", "{\"a\": [\"w[1-999]\"]}");
