@@ -90,8 +90,8 @@ static bool parse_ledger(struct store *store, const char *path, const struct buf
     store->certificates = json_object_get(store->ledger, "certificates");
     int64_t number = wire_number(store->ledger, "crl_number", -1);
     int64_t days = optional_number(store->ledger, "crl_days", 0);
-    if (version != STORE_VERSION || !json_is_array(store->certificates) || number < 0 ||
-        days < 0 || days > CRL_DAYS_MAX)
+    if (version != STORE_VERSION || !json_is_array(store->certificates) || number < 0 || days < 0 ||
+        days > CRL_DAYS_MAX)
         return error_set(error, "%s: the ledger is damaged; restore it from a backup", path);
     for (size_t i = 0; i < json_array_size(store->certificates); i++)
         if (!is_sound(json_array_get(store->certificates, i)))
