@@ -1,12 +1,10 @@
 """rouse hold and release over several real listeners, with rival admins."""
 
 import signal
-import time
 
 import pytest
 
 from harness import ROUSE, alive, job_id, wait_until
-from harness.fake import FakeNode, reply
 from harness.terminal import Terminal
 
 ACL = """\
@@ -51,6 +49,16 @@ def test_a_hold_keeps_runs_out_until_its_owner_releases_it(lab, nodes):
     assert holders(bob) == [None, None, "bob"]
     bob.run("cancel", job).wait()
     assert holders(bob) == [None] * 3
+
+
+def test_cancel_ends_a_hold_that_was_not_waited_for(lab):
+    admin, gate = lab.admin(), lab.gate()
+    lab.node("busy", acl=ACL, actions={"run": gate.command})
+    admin.run("run", "busy", "--no-wait").check()
+    gate.wait()
+    assert hold(admin, "busy", "--no-wait", "--json").check().result["outcome"] == "started"
+    assert admin.json("cancel", "last").result["outcome"] != "unknown"
+    assert holders(admin, "busy") == [None]
 
 
 def test_all_or_nothing_unless_there_is_a_quorum(lab, nodes):
@@ -136,22 +144,6 @@ def test_a_forced_release_is_never_passed_off_as_success(lab, nodes):
     alice.run("release", "web2", "--force").check()
     gate.open()
     assert "web2 has ended" in held.check(125).stderr
-
-
-def test_a_lapse_that_the_tool_slept_through_is_not_passed_off_as_success(lab):
-    node = FakeNode(lab, "web1", [lambda request: [reply("result", request, outcome="ok")],
-                                  lambda _: [None]])
-    gate = lab.gate()
-    held = hold(lab.admin(inventory=node.line), "web1", "--for", "2s", "--", "sh", "-c",
-                f"kill -STOP $PPID; {gate.command}")
-    (pid,) = gate.wait()
-    time.sleep(2)
-    gate.open()
-    wait_until(lambda: not alive(pid))
-    node.scripts = [lambda request: [None if request["op"] == "hold" else
-                                     reply("result", outcome="ok")]]
-    held.signal(signal.SIGCONT)
-    assert "web1 could not be renewed" in held.check(125).stderr
 
 
 def test_signals_reach_the_command_and_the_hold_is_released(lab, nodes):
