@@ -1,5 +1,4 @@
-/* rouse, the admin's tool: reads the command line, and hands over to one row of the command table.
- */
+/* rouse, the admin's tool: reads the command line, and hands over to a row of the command table. */
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
@@ -71,6 +70,9 @@ int main(int argc, char **argv)
         complete_print(&tool, argv + 2, (size_t)argc - 2);
     else
         status = dispatch(&tool, argv);
+    /* After a hold's command, the status is that command's. */
+    if (status == STATUS_GOOD && console_lost_output() && !tool.options.program.count)
+        status = STATUS_NOT_GOOD;
     tool_free(&tool);
     return status;
 }

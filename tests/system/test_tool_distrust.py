@@ -3,11 +3,14 @@
 import base64
 import itertools
 import os
+import signal
+import time
 
 import pytest
 
-from harness import job_id
+from harness import ADDRESS, job_id, wait_until
 from harness.fake import FakeNode, reply
+from harness.wires import Tap
 
 
 def accepted(request, **members):
@@ -106,6 +109,25 @@ def test_a_lost_record_is_interrupted_only_if_it_was_volatile(lab):
         "memory": "interrupted", "disk": "unknown", "later": "interrupted"}
 
 
+def test_an_accepted_job_that_someone_else_settled_is_not_skipped(lab):
+    def barred(request):
+        return [reply("result", request, outcome="skipped")]
+
+    admin, _ = fleet(lab, memory=[lambda request: [accepted(request, volatile=True)], barred],
+                     disk=[lambda request: [accepted(request)], barred])
+    assert admin.json("run", "@all").outcomes == {"memory": "interrupted", "disk": "unknown"}
+
+
+def test_a_canary_that_was_not_waited_for_has_not_succeeded(lab):
+    def going(request):
+        return [accepted(request), reply("result", request, outcome="started")]
+
+    admin, nodes = fleet(lab, db1=[going], db2=[going])
+    done = admin.json("do", "reboot", "@all", "--canary", "1").check(1)
+    assert done.outcomes == {"db1": "started", "db2": "skipped"} and not nodes["db2"].requests
+    assert "not waited for" in done.results["db2"]["message"]
+
+
 def test_a_read_is_tried_a_few_times(lab):
     admin, nodes = fleet(lab, flaky=[drop, lambda _: [reply("result", outcome="ok")]], rude=[drop])
     assert admin.json("ping", "@all").outcomes == {"flaky": "ok", "rude": "unknown"}
@@ -199,3 +221,38 @@ def test_output_beyond_the_memory_budget_arrives_whole(lab):
     admin = lab.admin(inventory=node.line.replace("many", "n[1:16] certname=many"))
     blocks = admin.run("run", "@all", "--parallel", "16").check().stdout.splitlines()
     assert sorted(line.strip().encode() for line in blocks[1::2]) == sorted(texts)
+
+
+@pytest.mark.parametrize("later", [
+    lambda _: [reply("result", outcome="unknown", missing=True)],
+    lambda request: [accepted(request), reply("result", request, outcome="failed")]])
+def test_fetching_output_never_changes_a_final_outcome(lab, later):
+    def loud(request):
+        return [accepted(request, volatile=True), output(request, b"x" * 20_000, 1),
+                reply("result", request, outcome="ok")]
+
+    admin, _ = fleet(lab, web1=[loud, later])
+    admin.run("run", "web1").check()
+    shown = admin.json("show", "last").result
+    assert (shown["outcome"], shown["truncated"]) == ("ok", True)
+    assert "nothing to retry" in admin.run("retry", "last").check(2).stderr
+
+
+def test_a_resend_counts_the_time_that_its_connection_took(lab):
+    class SlowTap(Tap):
+        def connect(self, client):
+            time.sleep(len(self.downloads) - 1)
+            return super().connect(client)
+
+    node = FakeNode(lab, "web1", [drop, succeed])
+    tap = SlowTap(lab, (ADDRESS, node.port))
+    lab.admin(inventory=f"web1 address={ADDRESS} port={tap.port}").run("run", "web1").check()
+    assert node.requests[1]["resent_after_ms"] >= 1000
+
+
+def test_an_interrupted_look_does_not_call_the_job_skipped(lab):
+    admin, nodes = fleet(lab, web1=[lambda _: [None]], web2=[lambda _: [None]])
+    look = admin.spawn("show", job_id(), "@all", "--parallel", "1", "--json")
+    wait_until(lambda: nodes["web1"].requests)
+    look.signal(signal.SIGINT)
+    assert look.check(130).summary["counts"] == {"unknown": 2}

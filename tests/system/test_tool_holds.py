@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness import ROUSE, alive, wait_until
+from harness import ROUSE, alive, job_id, wait_until
 from harness.terminal import Terminal
 
 ACL = """\
@@ -49,6 +49,16 @@ def test_a_hold_keeps_runs_out_until_its_owner_releases_it(lab, nodes):
     assert holders(bob) == [None, None, "bob"]
     bob.run("cancel", job).wait()
     assert holders(bob) == [None] * 3
+
+
+def test_cancel_ends_a_hold_that_was_not_waited_for(lab):
+    admin, gate = lab.admin(), lab.gate()
+    lab.node("busy", acl=ACL, actions={"run": gate.command})
+    admin.run("run", "busy", "--no-wait").check()
+    gate.wait()
+    assert hold(admin, "busy", "--no-wait", "--json").check().result["outcome"] == "started"
+    assert admin.json("cancel", "last").result["outcome"] != "unknown"
+    assert holders(admin, "busy") == [None]
 
 
 def test_all_or_nothing_unless_there_is_a_quorum(lab, nodes):
@@ -98,6 +108,17 @@ def test_with_a_timeout_rivals_take_turns(lab, nodes):
         ("alice", ["web1", "web2"]), ("bob", ["web2", "web3"]), ("alice", ["web3", "web2"])]]
     for rival in rivals:
         rival.check()
+
+
+def test_an_attempt_that_gave_way_has_its_outcomes_on_record(lab, nodes):
+    alice, bob = lab.admin(), lab.admin("bob")
+    first = hold(bob, "web1", "--json").check().summary["job"]
+    wait_until(lambda: job_id()[:15] > first[:15], "a younger id")
+    patient = hold(alice, "web1", "--timeout", "50")
+    wait_until(lambda: "waiting for another hold" in patient.stderr)
+    bob.run("release", "web1").check()
+    patient.check()
+    assert [job["counts"] for job in alice.json("jobs").lines] == [{"held": 1}, {"ok": 1}]
 
 
 def test_the_hold_is_renewed_and_a_lapse_stops_the_whole_group(lab, nodes):

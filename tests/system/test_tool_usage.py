@@ -29,6 +29,7 @@ def echo(lab):
     ("ping db1 --noop", 'does not apply to "ping"'),
     ("run db1 --noop=no", "takes no value"),
     ("run db1 --reason --dry-run", "--reason needs a value"),
+    ("run @web --reason -x web01", "--reason needs a value"),
     ("run db1 --parallel 0", "more than 0"),
     ("run db1 --timeout soon", "not a time"),
     ("run db1 --where os", "fact=value"),
@@ -39,6 +40,7 @@ def echo(lab):
     ("run db1 --in 5m --max-fail 0", "needs the results"),
     ("do reboot db1 --splay 1m --wait-back", "needs the results"),
     ("run @web --no-wait", "--splay"),
+    ("run @web --splay 0", "window of 10"),
     ("run @web --in 5m", "--yes"),
     ("run", "no targets"),
     ("run @wbe", "web"),
@@ -83,6 +85,13 @@ def test_what_must_not_leave_is_refused(echo):
     assert "cannot record" in admin.run("run", "web01").check(2).stderr
     assert requests == []
     admin.run("ping", "web01").check()  # a read needs no record
+
+
+@pytest.mark.parametrize("words", [
+    "--version", "--help", "help run", "whoami", "whoami --json", "list web01"])
+def test_output_that_cannot_be_written_is_a_failure(echo, words):
+    with open("/dev/full", "w") as full:
+        assert "cannot write" in echo[0].run(*words.split(), stdout=full).check(1).stderr
 
 
 def test_every_command_has_help_whose_examples_parse(admin):
