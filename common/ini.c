@@ -24,13 +24,15 @@ struct reader {
     struct textfile *file;
     struct buffer setting; /* the whole of the line whose start inih was given */
     int line;
+    bool at_semicolon; /* the last line read was cut at one */
     bool failed;
     struct error *error;
 };
 
-static char *next_content(struct textfile *file)
+static char *next_content(struct reader *reader)
 {
-    for (char *line; (line = textfile_next(file));) {
+    for (char *line; (line = textfile_next(reader->file));) {
+        reader->at_semicolon = *textfile_find_comment(line) == ';';
         line = textfile_uncomment(line);
         if (*line)
             return line;
@@ -97,7 +99,7 @@ static bool read_setting(struct reader *reader, const char *line)
     buffer_add_text(&reader->setting, line);
     while (text_ends(line, ",")) {
         int comma_line = reader->file->line;
-        line = next_content(reader->file);
+        line = next_content(reader);
         if (!line || starts_anew(line)) {
             reader->line = comma_line;
             return error_set(reader->error, "the list ends with a comma, but no item follows");
@@ -128,7 +130,7 @@ static bool read_setting(struct reader *reader, const char *line)
 static char *feed_inih(char *space, int size, void *context)
 {
     struct reader *reader = context;
-    for (char *line; !reader->failed && (line = next_content(reader->file));) {
+    for (char *line; !reader->failed && (line = next_content(reader));) {
         reader->line = reader->file->line;
         bool is_header = line[0] == '[';
         if (!(is_header ? read_header(reader, line) : read_setting(reader, line))) {
@@ -171,7 +173,8 @@ static bool add_entry(struct reader *reader, const char *key, const char *value)
     *ARRAY_PUSH(section->entries, section->entry_count) =
         (struct ini_entry){.key = xasprintf("%s%s", lowered, key + stem),
                            .value = xstrdup(value),
-                           .line = reader->line};
+                           .line = reader->line,
+                           .at_semicolon = reader->at_semicolon};
     free(lowered);
     return true;
 }

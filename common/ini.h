@@ -14,6 +14,7 @@ struct ini_entry {
     char *key;   /* in lower case up to its first dot: "env.LANG" */
     char *value; /* without comments, with its quotes, continuation lines joined */
     int line;
+    bool at_semicolon; /* a comment that starts with ";" follows it */
 };
 
 struct ini_section {

@@ -92,7 +92,9 @@ static bool set_scalar(const struct setting *setting, const char *file, const ch
     case SETTING_SIZE:
         return units_size(value, field, error) &&
                (*(int64_t *)field >= setting->least ||
-                error_set(error, "must be at least %" PRId64 " bytes", setting->least));
+                error_set(error, "must be at least %" PRId64 " bytes", setting->least)) &&
+               (!setting->most || *(int64_t *)field <= setting->most ||
+                error_set(error, "must be at most %" PRId64 " bytes", setting->most));
     default:
         *(char **)field = xstrdup(value);
         return true;

@@ -17,7 +17,7 @@ enum setting_type {
     SETTING_SWITCH,   /* bool */
     SETTING_NUMBER,   /* int64_t, from `least` to `most` */
     SETTING_DURATION, /* int64_t milliseconds, at least `least` */
-    SETTING_SIZE,     /* int64_t bytes, at least `least` */
+    SETTING_SIZE,     /* int64_t bytes, from `least` to `most` if that is set */
     SETTING_FAMILY,   /* every key that starts with `key`, left to the caller */
 };
 

@@ -126,19 +126,25 @@ static char *closing_quote(const char *line, char *at)
     return *at ? at : NULL;
 }
 
-char *textfile_uncomment(char *line)
+char *textfile_find_comment(char *line)
 {
-    for (char *at = line; *at; at++) {
+    char *at = line;
+    for (; *at; at++) {
         if (*at == '\\' && at[1]) {
             at++;
         } else if (*at == '\'' || *at == '"') {
             char *closing = closing_quote(line, at);
             at = closing ? closing : at;
         } else if ((*at == '#' || *at == ';') && (at == line || at[-1] == ' ' || at[-1] == '\t')) {
-            *at = '\0';
             break;
         }
     }
+    return at;
+}
+
+char *textfile_uncomment(char *line)
+{
+    *textfile_find_comment(line) = '\0';
     return text_trim(line);
 }
 

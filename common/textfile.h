@@ -26,7 +26,9 @@ bool textfile_from(struct textfile *file, const char *name, const char *bytes, s
 char *textfile_next(struct textfile *file);
 void textfile_close(struct textfile *file);
 
-/* Cuts a line at an unquoted # or ; that opens it or follows a blank. Returns it trimmed. */
+/* The unquoted # or ; that opens the line or follows a blank, or else the line's end. */
+char *textfile_find_comment(char *line);
+/* Cuts the line there, and returns it trimmed. */
 char *textfile_uncomment(char *line);
 /* Refuses broken UTF-8, and the blanks and quotes of word processors, which only look right. */
 bool textfile_check_typing(const char *text, struct error *error);

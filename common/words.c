@@ -54,6 +54,21 @@ bool words_split(const char *text, struct strlist *words, struct error *error)
     return true;
 }
 
+char words_find_operator(const char *text)
+{
+    struct buffer ignored = {0};
+    while (text && *text && !strchr("&|;<>`", *text)) {
+        if (*text == '\'' || *text == '"')
+            text = take_quoted(text, &ignored);
+        else if (*text == '\\' && text[1])
+            text++;
+        if (text)
+            text++;
+    }
+    buffer_free(&ignored);
+    return *(text ? text : "");
+}
+
 /* Returns what follows the item that starts at `at`, or NULL. */
 static const char *take_item(const char *at, struct buffer *item, struct error *error)
 {

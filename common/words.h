@@ -9,6 +9,8 @@
 
 /* Splits at blanks with a shell's quotes and backslashes, and expands nothing. */
 bool words_split(const char *text, struct strlist *words, struct error *error);
+/* The first unquoted character that would make a shell chain or redirect commands, or NUL. */
+char words_find_operator(const char *text);
 /*
  * Splits at commas. An item with a blank or a comma must be quoted, so a forgotten comma is an
  * error and never one odd name.

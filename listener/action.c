@@ -68,7 +68,7 @@ static const struct setting action_table[] = {
      .comma_free = true},
     {"timeout", AT(timeout_ms), .type = SETTING_DURATION, .least = 1},
     {"kill_after", AT(kill_after_ms), .type = SETTING_DURATION},
-    {"max_output", AT(max_output), .type = SETTING_SIZE},
+    {"max_output", AT(max_output), .type = SETTING_SIZE, .most = 16 << 20},
     {"concurrency", AT(concurrency), .type = SETTING_NUMBER, .least = 1, .most = 256},
     {"queue", AT(queue), .type = SETTING_NUMBER, .least = 0, .most = 1000},
     {"share", AT(share), .type = SETTING_SWITCH},
@@ -223,6 +223,23 @@ static bool settle_command(struct action *action, const char *file, struct error
     return command_check(action, &action->locks_itself, error);
 }
 
+static char *find_misreading(const struct ini_section *section)
+{
+    const struct ini_entry *entry = ini_find(section, "command");
+    if (!entry)
+        return NULL;
+    char symbol = words_find_operator(entry->value);
+    if (symbol)
+        return xasprintf("%s:%d: no shell runs the command, so \"%c\" is plain text; use "
+                         "/bin/sh -c '...', or quote it",
+                         section->file, entry->line, symbol);
+    if (entry->at_semicolon)
+        return xasprintf("%s:%d: \" ;\" starts a comment, so the command ends there; write \"\\;\" "
+                         "for an argument, or \"#\" for a comment",
+                         section->file, entry->line);
+    return NULL;
+}
+
 /* Returns the key that is at fault, or NULL. */
 static const char *find_conflict(struct action *action, const struct ini_section *section,
                                  struct error *error)
@@ -286,6 +303,7 @@ bool action_read(struct action *action, const struct ini_section *section, struc
         !read_family(action, section, "default.", read_default, error) ||
         !read_family(action, section, "env.", read_variable, error))
         return false;
+    action->misreading = find_misreading(section);
     const char *key = find_conflict(action, section, error);
     if (!key)
         return true;
@@ -304,6 +322,7 @@ void action_free(struct action *action)
     free(action->params);
     free(action->name);
     free(action->origin);
+    free(action->misreading);
     strlist_free(&action->environment);
     settings_free(action_table, action);
 }

@@ -25,7 +25,8 @@ struct param {
 /* The keys are described in docs/configuration.md. */
 struct action {
     char *name;
-    char *origin; /* "file:line" */
+    char *origin;     /* "file:line" */
+    char *misreading; /* a warning, if the command seems meant for a shell */
     char *description;
     char *engine; /* "puppet", or NULL for a command */
     struct strlist command;

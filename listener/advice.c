@@ -24,20 +24,41 @@ static void check_program(const struct config *config, const struct action *acti
     free(path);
 }
 
+static void check_text(const struct action *action, struct strlist *warnings)
+{
+    if (action->misreading)
+        strlist_add(warnings, action->misreading);
+    if (command_feeds_shell(action) && !action->explicit)
+        strlist_take(warnings, xasprintf("%s: a parameter becomes part of a shell script; pass "
+                                         "it after the script, and use \"$1\"",
+                                         action->origin));
+}
+
+static uid_t check_user(const struct action *action, struct strlist *faults)
+{
+    struct account account = {0};
+    struct error error;
+    if (action->user && !account_find(&account, action->user, &error))
+        strlist_take(faults, xasprintf("%s: %s", action->origin, error.text));
+    uid_t uid = account.uid;
+    account_free(&account);
+    return uid;
+}
+
 void check_actions(const struct config *config, struct strlist *faults, struct strlist *warnings)
 {
     for (size_t i = 0; i < config->action_count; i++) {
         const struct action *action = &config->actions[i];
-        struct account account = {0};
-        struct error error;
-        if (action->user && !account_find(&account, action->user, &error))
-            strlist_take(faults, xasprintf("%s: %s", action->origin, error.text));
-        check_program(config, action, account.uid, faults, warnings);
-        account_free(&account);
-        if (command_feeds_shell(action) && !action->explicit)
-            strlist_take(warnings, xasprintf("%s: a parameter becomes part of a shell script; pass "
-                                             "it after the script, and use \"$1\"",
-                                             action->origin));
+        check_program(config, action, check_user(action, faults), faults, warnings);
+        check_text(action, warnings);
+    }
+}
+
+void check_actions_alone(const struct config *config, struct strlist *warnings)
+{
+    for (size_t i = 0; i < config->action_count; i++) {
+        check_user(&config->actions[i], warnings);
+        check_text(&config->actions[i], warnings);
     }
 }
 

@@ -86,9 +86,12 @@ int check_action_file(const char *path)
     struct ini ini;
     struct config *config = config_new(path);
     bool ok = ini_load(&ini, path, &error) && config_add_actions(config, &ini, &error);
+    struct strlist warnings = {0};
+    if (ok)
+        check_actions_alone(config, &warnings);
     ini_free(&ini);
     config_free(config);
-    return ok ? conclude(path, &(struct strlist){0}, &(struct strlist){0}) : broken(&error);
+    return ok ? conclude(path, &(struct strlist){0}, &warnings) : broken(&error);
 }
 
 static bool read_caller(const struct explain_question *question, struct caller *caller,
