@@ -76,6 +76,7 @@ static const struct {
     {"agent_catalog_run_lockfile", {"$statedir/agent_catalog_run.lock"}},
     {"agent_disabled_lockfile", {"$statedir/agent_disabled.lock"}},
     {"lastrunfile", {"$publicdir/last_run_summary.yaml"}},
+    {"lastrunreport", {"$statedir/last_run_report.yaml"}},
 };
 
 /* Where a value came from. The higher wins. */
@@ -345,6 +346,7 @@ static bool read_layout(struct puppet *puppet, enum layout layout, const char *c
          expand_path(&variables, "hostcrl", &puppet->crl, error) &&
          expand_path(&variables, "agent_catalog_run_lockfile", &puppet->run_lock, error) &&
          expand_path(&variables, "agent_disabled_lockfile", &puppet->disabled_lock, error) &&
+         expand_path(&variables, "lastrunreport", &puppet->report, error) &&
          find_summary(&variables, &puppet->summary, error);
     free_variables(&variables);
     free(given);
@@ -408,9 +410,9 @@ bool puppet_find(struct puppet *puppet, const struct puppet_settings *settings, 
 
 void puppet_free(struct puppet *puppet)
 {
-    char *all[] = {puppet->program,  puppet->confdir,       puppet->config, puppet->certname,
-                   puppet->ca,       puppet->cert,          puppet->key,    puppet->crl,
-                   puppet->run_lock, puppet->disabled_lock, puppet->summary};
+    char *all[] = {puppet->program,  puppet->confdir,       puppet->config,  puppet->certname,
+                   puppet->ca,       puppet->cert,          puppet->key,     puppet->crl,
+                   puppet->run_lock, puppet->disabled_lock, puppet->summary, puppet->report};
     for (size_t i = 0; i < COUNT_OF(all); i++)
         free(all[i]);
     *puppet = (struct puppet){0};

@@ -28,6 +28,7 @@ struct puppet {
     char *run_lock;
     char *disabled_lock;
     char *summary;
+    char *report;
 };
 
 /* Fails only on a puppet.conf that cannot be understood. Free the result either way. */

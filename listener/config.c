@@ -178,31 +178,36 @@ static bool load_trusted(struct ini *ini, const char *path, struct strlist *sour
     return ownership_check(path, error) && ini_load(ini, path, error);
 }
 
+/* Adds all of its actions, or none. */
 static bool load_action_file(struct config *config, const char *path, struct strlist *sources,
                              struct error *error)
 {
     struct ini ini = {0};
+    size_t earlier_count = config->action_count;
     bool ok = load_trusted(&ini, path, sources, error) && config_add_actions(config, &ini, error);
+    while (!ok && config->action_count > earlier_count)
+        action_free(&config->actions[--config->action_count]);
     ini_free(&ini);
     return ok;
 }
 
-static bool load_action_directory(struct config *config, struct strlist *sources,
-                                  struct error *error)
+static void load_action_directory(struct config *config, struct strlist *sources)
 {
+    struct error error;
     char *directory = path_beside(config->file, "actions.d");
     strlist_add(sources, directory);
     struct strlist names = {0};
-    bool ok = ownership_check_so_far(directory, error) &&
-              (directory_list(directory, &names, error) || errno == ENOENT);
-    for (size_t i = 0; ok && i < names.count; i++) {
+    if (!ownership_check_so_far(directory, &error) ||
+        (!directory_list(directory, &names, &error) && errno != ENOENT))
+        strlist_add(&config->left_out, error.text);
+    for (size_t i = 0; i < names.count; i++) {
         char *path = xasprintf("%s/%s", directory, names.items[i]);
-        ok = !text_ends(path, ".conf") || load_action_file(config, path, sources, error);
+        if (text_ends(path, ".conf") && !load_action_file(config, path, sources, &error))
+            strlist_add(&config->left_out, error.text);
         free(path);
     }
     strlist_free(&names);
     free(directory);
-    return ok;
 }
 
 static const struct ini_entry *listener_entry(const struct ini *ini, const char *key)
@@ -264,12 +269,14 @@ static bool read_all(struct config *config, const struct ini *ini, struct strlis
     for (size_t i = 0; i < config->groups.count; i++)
         text_lower(config->groups.items[i]);
     complete_paths(config);
-    return load_stock_actions(config, ini, sources, error) &&
-           load_action_directory(config, sources, error) && load_puppet(config, sources, error) &&
+    if (!load_stock_actions(config, ini, sources, error))
+        return false;
+    load_action_directory(config, sources);
+    return load_puppet(config, sources, error) &&
            ownership_check_so_far(config->gateway.state_dir, error);
 }
 
-struct config *config_load(const char *path, struct strlist *sources, struct error *error)
+struct config *config_salvage(const char *path, struct strlist *sources, struct error *error)
 {
     struct config *config = config_new(path);
     struct ini ini = {0};
@@ -278,6 +285,16 @@ struct config *config_load(const char *path, struct strlist *sources, struct err
     ini_free(&ini);
     if (ok)
         return config;
+    config_free(config);
+    return NULL;
+}
+
+struct config *config_load(const char *path, struct strlist *sources, struct error *error)
+{
+    struct config *config = config_salvage(path, sources, error);
+    if (!config || !config->left_out.count)
+        return config;
+    error_set(error, "%s", config->left_out.items[0]);
     config_free(config);
     return NULL;
 }
@@ -291,6 +308,7 @@ void config_free(struct config *config)
     for (size_t i = 0; i < COUNT_OF(sections); i++)
         settings_free(sections[i].table, (char *)config + sections[i].offset);
     puppet_free(&config->puppet);
+    strlist_free(&config->left_out);
     free(config->actions);
     free(config->file);
     free(config);

@@ -27,11 +27,13 @@ struct config {
     int64_t idle_exit_ms;
     struct action *actions;
     size_t action_count;
+    struct strlist left_out; /* what is wrong with each such file in actions.d */
 };
 
-/* Adds to `sources` every file and directory whose change could alter the result, even a failure.
- */
+/* Even if it fails, adds to `sources` each file and directory that could change the result. */
 struct config *config_load(const char *path, struct strlist *sources, struct error *error);
+/* Likewise, but leaves out the broken files in actions.d: for when there is no last good one. */
+struct config *config_salvage(const char *path, struct strlist *sources, struct error *error);
 /* Adds the actions in one file, which may hold nothing else. */
 bool config_add_actions(struct config *config, const struct ini *ini, struct error *error);
 struct config *config_new(const char *path);

@@ -15,7 +15,7 @@ static struct config *load(const char *path)
 {
     struct error error;
     struct strlist sources = {0};
-    struct config *config = config_load(path, &sources, &error);
+    struct config *config = config_salvage(path, &sources, &error);
     strlist_free(&sources);
     if (!config)
         log_info("%s", error.text);

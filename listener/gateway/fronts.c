@@ -109,6 +109,7 @@ static void fall_back(const char *cause)
     if (ration_take(&fronts.remarks))
         log_error("%s; the last good CA, certificate and key stay in force", cause);
     fronts.latest_is_whole = false;
+    fronts.relay.handler->on_change();
     launch();
 }
 
@@ -221,6 +222,11 @@ bool fronts_are_settled(void)
 bool fronts_are_idle(void)
 {
     return !fronts.relay.count && !fronts.relay.front_is_active;
+}
+
+bool fronts_have_fallen_back(void)
+{
+    return !fronts.latest_is_whole;
 }
 
 const struct plan *fronts_plan(void)

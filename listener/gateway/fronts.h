@@ -16,6 +16,7 @@ bool fronts_start(struct event_base *base, const struct gateway_handler *handler
 void fronts_follow(struct plan *plan, const char *problem);
 bool fronts_are_settled(void);
 bool fronts_are_idle(void);
+bool fronts_have_fallen_back(void);
 /* The plan of the last front that came into service. */
 const struct plan *fronts_plan(void);
 void fronts_stop(void);

@@ -125,6 +125,11 @@ bool gateway_is_idle(void)
     return fronts_are_idle() && control_is_idle();
 }
 
+bool gateway_lags(void)
+{
+    return gateway.listen_problem || fronts_have_fallen_back();
+}
+
 void gateway_stop(void)
 {
     if (!gateway.change)

@@ -90,6 +90,8 @@ void gateway_reload(const struct gateway_settings *settings);
 void gateway_child_ended(pid_t pid, int status);
 /* Whether no connection is open, not even one still in its handshake. */
 bool gateway_is_idle(void);
+/* Whether it serves with earlier files or addresses, because the configured ones failed. */
+bool gateway_lags(void);
 const struct identity *gateway_identity(void);
 void gateway_stop(void);
 

@@ -176,6 +176,11 @@ void agent_parse_summary(char *yaml, struct agent_summary *summary)
         summary->pending = 0;
 }
 
+static int64_t written_at(const struct stat *status)
+{
+    return status->st_mtim.tv_sec * SECOND_MS + status->st_mtim.tv_nsec / 1000000;
+}
+
 struct agent_summary agent_read_summary(const struct puppet *puppet)
 {
     struct agent_summary summary = {0};
@@ -187,11 +192,27 @@ struct agent_summary agent_read_summary(const struct puppet *puppet)
         return summary;
     if (fstat(fd, &status) == 0 &&
         file_read_fd(fd, puppet->summary, AGENT_FILE_MAX, &text, &error)) {
-        summary.written_at = status.st_mtim.tv_sec * SECOND_MS + status.st_mtim.tv_nsec / 1000000;
+        summary.written_at = written_at(&status);
         summary.inode = status.st_ino;
         agent_parse_summary(text.data, &summary);
     }
     buffer_free(&text);
     close(fd);
     return summary;
+}
+
+/* A report can be megabytes long. It is written after the summary, with this key at its end. */
+bool agent_fell_back(const struct puppet *puppet, const struct agent_summary *summary)
+{
+    int fd = open(puppet->report, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return false;
+    char tail[1024] = "";
+    off_t room = sizeof tail - 1;
+    struct stat status;
+    bool is_read =
+        fstat(fd, &status) == 0 && written_at(&status) >= summary->written_at &&
+        pread(fd, tail, (size_t)room, status.st_size > room ? status.st_size - room : 0) > 0;
+    close(fd);
+    return is_read && strstr(tail, "\ncached_catalog_status: on_failure\n");
 }

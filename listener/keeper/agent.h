@@ -31,5 +31,7 @@ struct agent_summary {
     int64_t pending;
 };
 struct agent_summary agent_read_summary(const struct puppet *puppet);
+/* Whether that run got no catalog and applied the cached one, which only its report tells. */
+bool agent_fell_back(const struct puppet *puppet, const struct agent_summary *summary);
 /* The part that reads last_run_summary.yaml, which it cuts up. */
 void agent_parse_summary(char *yaml, struct agent_summary *summary);

@@ -116,10 +116,7 @@ bool call_has_facts(struct call *call)
 
 json_t *call_mismatch(const struct call *call)
 {
-    struct error why;
-    if (facts_match(call->facts, json_object_get(call->request, "where"), &why))
-        return NULL;
-    return result_saying(OUTCOME_UNMATCHED, "%s", why.text);
+    return facts_judge(call->facts, json_object_get(call->request, "where"));
 }
 
 bool call_matches(struct call *call)

@@ -12,6 +12,7 @@
 #include "common/text.h"
 #include "common/wire.h"
 #include "common/words.h"
+#include "listener/result.h"
 #include "listener/warden/ledger.h"
 #include "listener/warden/site_facts.h"
 #include "listener/warden/warden.h"
@@ -163,22 +164,49 @@ bool facts_built_in_suffice(const json_t *request)
     return true;
 }
 
-bool facts_match(const json_t *gathered, const json_t *conditions, struct error *why)
+/* The list as a whole, or any one group. */
+static bool groups_match(const char *pattern, const char *groups)
 {
-    bool holds = true;
-    for (size_t i = 0; holds && i < json_array_size(conditions); i++) {
-        const char *condition = json_string_value(json_array_get(conditions, i));
-        size_t length = strcspn(condition, "!=");
-        bool negated = condition[length] == '!';
-        char *name = text_lower(xstrndup(condition, length));
-        const char *value = wire_text(json_object_get(gathered, "facts"), name);
-        const char *problems = wire_text(gathered, "problems");
-        if (!value)
-            holds = error_set(why, "this node has no fact \"%s\"%s%s", name, problems ? "; " : "",
-                              problems ? problems : "");
-        else if (text_glob(condition + length + 1 + negated, value, true) == negated)
-            holds = error_set(why, "%s does not hold here", condition);
-        free(name);
+    bool matches = strcasecmp(pattern, "all") == 0 || text_glob(pattern, groups, true);
+    char *copy = xstrdup(groups);
+    for (char *rest = copy, *group; !matches && (group = strsep(&rest, ","));)
+        matches = text_glob(pattern, group, true);
+    free(copy);
+    return matches;
+}
+
+static json_t *judge_condition(const json_t *gathered, const char *condition)
+{
+    size_t length = strcspn(condition, "!=");
+    bool negated = condition[length] == '!';
+    const char *pattern = condition + length + 1 + negated;
+    char *name = text_lower(xstrndup(condition, length));
+    const char *value = wire_text(json_object_get(gathered, "facts"), name);
+    const char *problems = wire_text(gathered, "problems");
+    json_t *refusal = NULL;
+    if (!value && problems && !is_built_in(name, length))
+        refusal = result_saying(OUTCOME_BUSY, "cannot tell whether %s: %s", condition, problems);
+    else if (!value)
+        refusal = result_saying(OUTCOME_UNMATCHED, "this node has no fact \"%s\"", name);
+    else if (negated == (strcmp(name, "groups") == 0 ? groups_match(pattern, value)
+                                                     : text_glob(pattern, value, true)))
+        refusal = result_saying(OUTCOME_UNMATCHED, "%s does not hold here", condition);
+    free(name);
+    return refusal;
+}
+
+json_t *facts_judge(const json_t *gathered, const json_t *conditions)
+{
+    json_t *doubt = NULL;
+    for (size_t i = 0; i < json_array_size(conditions); i++) {
+        json_t *refusal =
+            judge_condition(gathered, json_string_value(json_array_get(conditions, i)));
+        if (!refusal)
+            continue;
+        json_decref(doubt);
+        if (result_outcome(refusal) == OUTCOME_UNMATCHED)
+            return refusal;
+        doubt = refusal;
     }
-    return holds;
+    return doubt;
 }

@@ -60,8 +60,8 @@ static bool add_state(struct follower *follower, json_t *line, const struct job 
 
 static void send_accepted(struct follower *follower, const struct job *job)
 {
-    static const char *const asked[] = {"action", "params",       "caller",
-                                        "reason", "until_stable", NULL};
+    static const char *const asked[] = {"action",       "params", "caller", "reason",
+                                        "until_stable", "due_at", NULL};
     json_t *line = new_line(follower, "accepted");
     add_state(follower, line, job);
     lines_copy(line, job->header, asked);

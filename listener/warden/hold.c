@@ -26,7 +26,7 @@ struct job *hold_job(void)
     return hold.job;
 }
 
-static int64_t left_ms(void)
+int64_t hold_left_ms(void)
 {
     int64_t left = hold.job->expires_ms - clock_steady_ms();
     return left > 0 ? left : 0;
@@ -34,7 +34,7 @@ static int64_t left_ms(void)
 
 bool hold_is_in_force(void)
 {
-    return hold.job && !hold.ending && left_ms();
+    return hold.job && !hold.ending && hold_left_ms();
 }
 
 bool hold_is_quiet(void)
@@ -61,14 +61,18 @@ json_t *hold_describe(void)
     json_t *description = json_pack("{ss}", "job", hold.job->id.text);
     wire_set_text(description, "caller", hold.job->caller.name);
     wire_set_text(description, "reason", reason());
-    wire_set_number(description, "left_ms", left_ms());
+    wire_set_number(description, "left_ms", hold_left_ms());
     return description;
 }
 
 json_t *hold_refusal(void)
 {
-    json_t *result = result_saying(OUTCOME_HELD, "by %s for another %s: %s", hold.job->caller.name,
-                                   units_span(left_ms()).text, reason());
+    /* Rounded up, so that the nodes under one hold say the same and are folded together. */
+    int64_t left_ms = hold_left_ms();
+    int64_t step_ms = left_ms > MINUTE_MS ? MINUTE_MS : 10 * SECOND_MS;
+    json_t *result =
+        result_saying(OUTCOME_HELD, "by %s for another %s: %s", hold.job->caller.name,
+                      units_span(left_ms + step_ms - left_ms % step_ms).text, reason());
     json_object_set_new(result, "hold", hold_describe());
     return result;
 }
@@ -159,7 +163,7 @@ void hold_advance(void)
     if (!hold.job)
         return;
     int64_t pause_ms = hold.respawn_ms - clock_steady_ms();
-    if (!left_ms())
+    if (!hold_left_ms())
         begin_ending(result_saying(OUTCOME_OK, "the hold expired"));
     /* After our own run: the two keepers would otherwise race for the same lock. */
     if (!hold.ending && !hold.job->run && pause_ms <= 0 && !queue_exclusive_is_running())
@@ -167,7 +171,8 @@ void hold_advance(void)
     if (hold.ending && !hold.job->run)
         finish();
     else if (!hold.ending)
-        warden_arm(hold.timer, pause_ms > 0 && pause_ms < left_ms() ? pause_ms : left_ms());
+        warden_arm(hold.timer,
+                   pause_ms > 0 && pause_ms < hold_left_ms() ? pause_ms : hold_left_ms());
 }
 
 static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *context UNUSED)

@@ -8,6 +8,8 @@
 struct job *hold_job(void);
 /* Whether there is one that has neither expired nor been released. */
 bool hold_is_in_force(void);
+/* For when there is one. */
+int64_t hold_left_ms(void);
 /* Whether the runs that were under way have ended, and others are kept out. */
 bool hold_is_quiet(void);
 /* Whether there is a hold that this job does not carry. */

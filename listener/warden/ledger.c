@@ -75,12 +75,31 @@ void ledger_count_refusal(enum outcome outcome)
     count(part_to_change(ledger, "refusals"), outcome);
 }
 
+static bool is_rehearsal(const struct job *job)
+{
+    const char *noop = wire_text(job->values, "noop");
+    return strcmp(job->action, ACTION_RUN) == 0 && noop && strcmp(noop, "true") == 0;
+}
+
+void ledger_before_run(const struct job *job)
+{
+    json_t *last = is_rehearsal(job) ? ledger_last_run() : NULL;
+    if (last) {
+        json_object_set_new(ledger, "last_run", last);
+        changed = true;
+    }
+}
+
 void ledger_count_run(const struct job *job, const json_t *result)
 {
     enum outcome outcome = result_outcome(result);
     count(part_to_change(part_to_change(ledger, "runs"), job->action), outcome);
     if (strcmp(job->action, ACTION_RUN) != 0 || outcome_kind(outcome) == OUTCOME_KIND_NOT_RUN)
         return;
+    if (is_rehearsal(job)) {
+        wire_set_number(ledger, "rehearsed_at", clock_wall_ms());
+        return;
+    }
     json_t *last = part_to_change(ledger, "last_run");
     wire_set_text(last, "outcome", outcome_name(outcome));
     wire_set_text(last, "job", job->id.text);
@@ -109,10 +128,11 @@ json_t *ledger_last_run(void)
     json_t *ours = json_object_get(ledger, "last_run");
     const struct puppet *puppet = config_engine(warden_config());
     struct agent_summary summary = puppet ? agent_read_summary(puppet) : (struct agent_summary){0};
-    if (summary.written_at <= wire_number(ours, "ended_at", 0))
+    if (summary.written_at <= wire_number(ours, "ended_at", 0) ||
+        summary.written_at <= wire_number(ledger, "rehearsed_at", 0))
         return wire_text(ours, "outcome") ? json_copy(ours) : NULL;
     enum outcome outcome = summary.changed ? OUTCOME_CHANGED : OUTCOME_OK;
-    if (!summary.applied || summary.failed)
+    if (!summary.applied || summary.failed || agent_fell_back(puppet, &summary))
         outcome = OUTCOME_FAILED;
     return json_pack("{ss sI}", "outcome", outcome_name(outcome), "ended_at",
                      (json_int_t)summary.written_at);

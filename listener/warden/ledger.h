@@ -13,6 +13,8 @@ void ledger_save(void);
 void ledger_close(void);
 
 void ledger_count_refusal(enum outcome outcome);
+/* A --noop run converges nothing, but overwrites Puppet's summary of the last run that did. */
+void ledger_before_run(const struct job *job);
 void ledger_count_run(const struct job *job, const json_t *result);
 void ledger_note_start(const char *action);
 int64_t ledger_last_start_at(const char *action);

@@ -76,6 +76,10 @@ void metrics_write(void)
     add_gauge(&out, "jobs_waiting", (int64_t)queue_waiting_count(), "Jobs yet to start.");
     add_gauge(&out, "acl_ok", warden_policy()->acl != NULL,
               "0 while a broken ACL refuses everyone.");
+    json_t *troubles = warden_troubles();
+    add_gauge(&out, "config_ok", json_array_size(troubles) == 0,
+              "0 while another broken file is not in force.");
+    json_decref(troubles);
     add_time(&out, "cert_expiry_timestamp_seconds", gateway_identity()->cert_expires_at,
              "When the node's certificate expires.");
     add_time(&out, "crl_expiry_timestamp_seconds", gateway_identity()->crl_expires_at,

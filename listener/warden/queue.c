@@ -212,6 +212,7 @@ static void start(struct job *job, const struct action *action)
         ledger_note_start(action->name);
         ledger_save();
     }
+    ledger_before_run(job);
     if (run_launch(run, job, action, action->exclusive && hold_job()))
         on_growth(run);
     else

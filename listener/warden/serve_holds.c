@@ -64,6 +64,8 @@ void serve_hold(struct call *call)
         return;
     }
     json_t *refusal = refuse_id(call);
+    if (!refusal)
+        refusal = warden_doubt_locks();
     if (refusal)
         call_answer(call, refusal);
     else if (!call_matches(call))

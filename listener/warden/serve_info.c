@@ -15,6 +15,7 @@
 #include "listener/warden/warden.h"
 
 #define RUNNING_LISTED_MAX 100
+#define WAITING_LISTED_MAX 16
 
 static bool may_look(struct call *call)
 {
@@ -49,16 +50,25 @@ void serve_ping(struct call *call)
         answer(call, basic_info(call), NULL);
 }
 
-static json_t *list_running(void)
+static json_t *describe_job(const struct job *job)
+{
+    json_t *description = json_pack("{ss ss ss}", "job", job->id.text, "action", job->action,
+                                    "caller", job->caller.name);
+    int64_t due_ms = job->due_ms - clock_steady_ms();
+    if (job->run)
+        wire_set_number(description, "age_ms", clock_wall_ms() - job->run->started_at);
+    else if (due_ms > 0)
+        wire_set_number(description, "due_ms", due_ms);
+    return description;
+}
+
+static json_t *list_jobs(bool running, size_t most)
 {
     json_t *list = json_array();
     const struct job *job;
     TAILQ_FOREACH (job, queue_jobs(), link)
-        if (job->run && json_array_size(list) < RUNNING_LISTED_MAX)
-            json_array_append_new(list,
-                                  json_pack("{ss ss ss sI}", "job", job->id.text, "action",
-                                            job->action, "caller", job->caller.name, "age_ms",
-                                            (json_int_t)(clock_wall_ms() - job->run->started_at)));
+        if ((job->run != NULL) == running && json_array_size(list) < most)
+            json_array_append_new(list, describe_job(job));
     return list;
 }
 
@@ -75,7 +85,7 @@ static void add_state(json_t *info)
     struct error message;
     const struct puppet *puppet = config_engine(warden_config());
     bool disabled = puppet && agent_disabled_by_other(puppet, &message);
-    json_t *running = list_running();
+    json_t *running = list_jobs(true, RUNNING_LISTED_MAX);
     const char *state = "held";
     if (!hold_job() && (json_array_size(running) || others_are_running()))
         state = "running";
@@ -84,6 +94,7 @@ static void add_state(json_t *info)
     wire_set_text(info, "state", state);
     json_object_set_new(info, "running", running);
     wire_set_number(info, "waiting", (int64_t)queue_waiting_count());
+    json_object_set_new(info, "queue", list_jobs(false, WAITING_LISTED_MAX));
     wire_set_text(info, "disabled", disabled ? message.text : NULL);
     if (hold_job())
         json_object_set_new(info, "hold", hold_describe());
@@ -99,6 +110,10 @@ void serve_status(struct call *call)
     wire_set_number(info, "cert_expires_at", gateway_identity()->cert_expires_at);
     if (gateway_identity()->crl_expires_at)
         wire_set_number(info, "crl_expires_at", gateway_identity()->crl_expires_at);
+    json_t *troubles = warden_troubles();
+    if (json_array_size(troubles))
+        json_object_set(info, "trouble", troubles);
+    json_decref(troubles);
     json_t *last = ledger_last_run();
     if (last) {
         wire_set_number(last, "age_ms", clock_wall_ms() - wire_number(last, "ended_at", 0));

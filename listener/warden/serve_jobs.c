@@ -10,6 +10,7 @@
 #include "listener/warden/hold.h"
 #include "listener/warden/lookup.h"
 #include "listener/warden/queue.h"
+#include "listener/warden/turn.h"
 #include "listener/warden/warden.h"
 
 static json_t *no_record(enum job_lookup found)
@@ -194,16 +195,22 @@ static void accept_job(struct call *call, struct job *job)
 
 static void offer_job(struct call *call, const struct action *action, struct job *job)
 {
+    bool dry_run = wire_flag(call->request, "dry_run");
     json_t *refusal = call_mismatch(call);
+    if (!refusal && action->exclusive)
+        refusal = warden_doubt_locks();
     if (!refusal)
         refusal = queue_refusal(job, action);
+    if (!refusal && dry_run)
+        refusal = turn_foresee(job, action, wire_number(call->request, "delay_ms", 0));
     if (refusal) {
         turn_away(call, refusal);
-    } else if (wire_flag(call->request, "dry_run")) {
+    } else if (dry_run) {
         call_answer(call, result_saying(OUTCOME_OK, "would be accepted"));
     } else if (wire_flag(call->request, "ask_pace") && (action->parallel || action->max_fail)) {
-        reply_send(call->client, json_pack("{ss ss* ss*}", "type", "pace", "parallel",
-                                           action->parallel, "max_fail", action->max_fail));
+        reply_send(call->client, json_pack("{ss ss* ss* so*}", "type", "pace", "parallel",
+                                           action->parallel, "max_fail", action->max_fail,
+                                           "reboots", action->reboots ? json_true() : NULL));
         client_end(call_hand_over(call));
     } else {
         accept_job(call, job);
@@ -237,8 +244,9 @@ static void answer_missing(struct call *call, enum job_lookup found)
         found = JOB_PRUNED;
     json_decref(forgotten);
     if (found == JOB_MISSING && call->op == OP_CANCEL)
-        bar_id(call,
-               result_saying(OUTCOME_CANCELLED, "by %s, before it arrived", call->caller->name));
+        bar_id(call, result_saying(OUTCOME_CANCELLED,
+                                   "by %s; this node had no such job, and will never start it",
+                                   call->caller->name));
     else if (found == JOB_MISSING && wire_flag(call->request, "settle"))
         bar_id(call, result_saying(OUTCOME_SKIPPED, "the job never reached this node"));
     else

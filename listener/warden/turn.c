@@ -88,23 +88,40 @@ static struct turn behind_locks(struct job *job, const struct action *action, st
     return wait_for("%s", lock);
 }
 
+static json_t *refuse_if_disabled(const struct action *action)
+{
+    struct error why;
+    if (!action->engine || !agent_disabled_by_other(&warden_config()->puppet, &why))
+        return NULL;
+    return result_saying(OUTCOME_HELD, "Puppet is disabled: %s", why.text);
+}
+
+json_t *turn_foresee(const struct job *job, const struct action *action, int64_t delay_ms)
+{
+    if (action->exclusive && hold_bars(job) && hold_left_ms() > delay_ms)
+        return hold_refusal();
+    return refuse_if_disabled(action);
+}
+
 struct turn turn_of(struct job *job, const struct action *action, struct round *round)
 {
-    int64_t due_at = wire_number(job->header, "due_at", 0);
     if (job->due_ms > clock_steady_ms()) {
         look_again(round, job->due_ms);
-        return wait_for("its time, %s", clock_date(due_at).text);
+        return wait_for("its time");
     }
+    if (warden_config()->left_out.count && (!action || action->exclusive))
+        return wait_for("a file in actions.d to be mended");
     if (!action)
         return refuse(
             result_saying(OUTCOME_INVALID, "this node no longer has \"%s\"", job->action));
     /* Nobody is there to try a scheduled job again, so it outlasts a short hold by itself. */
+    bool scheduled = wire_number(job->header, "due_at", 0);
     if (action->exclusive && hold_bars(job))
-        return due_at && has_patience(job, action, round) ? wait_for("the hold to end")
-                                                          : refuse(hold_refusal());
-    struct error why;
-    if (action->engine && agent_disabled_by_other(&warden_config()->puppet, &why))
-        return refuse(result_saying(OUTCOME_HELD, "Puppet is disabled: %s", why.text));
+        return scheduled && has_patience(job, action, round) ? wait_for("the hold to end")
+                                                             : refuse(hold_refusal());
+    json_t *disabled = refuse_if_disabled(action);
+    if (disabled)
+        return refuse(disabled);
     if (action->exclusive && queue_exclusive_is_running()) {
         job->blocked_since_ms = 0;
         return wait_for("the run under way");

@@ -19,3 +19,5 @@ struct turn {
 };
 /* `action` is NULL if it has left the configuration. */
 struct turn turn_of(struct job *job, const struct action *action, struct round *round);
+/* For a dry run: the `held` that would stand in the job's way after `delay_ms`, or NULL. */
+json_t *turn_foresee(const struct job *job, const struct action *action, int64_t delay_ms);

@@ -11,6 +11,7 @@
 #include "listener/check.h"
 #include "listener/keeper/spawn.h"
 #include "listener/log.h"
+#include "listener/result.h"
 #include "listener/store/store.h"
 #include "listener/warden/audit.h"
 #include "listener/warden/call.h"
@@ -32,6 +33,7 @@ static struct {
     struct event *settle_timer;
     struct event *idle_timer;
     bool activated; /* by systemd's socket or inetd */
+    bool reload_failed;
 } warden;
 
 const struct policy *warden_policy(void)
@@ -42,6 +44,29 @@ const struct policy *warden_policy(void)
 const struct config *warden_config(void)
 {
     return warden.policy.config;
+}
+
+/* These go to any caller, so they quote nothing from the files. */
+json_t *warden_troubles(void)
+{
+    json_t *troubles = json_array();
+    if (warden_config()->left_out.count)
+        json_array_append_new(troubles, json_string("a broken file in actions.d is left out"));
+    else if (warden.reload_failed)
+        json_array_append_new(
+            troubles, json_string("the configuration is broken; the last good one is in force"));
+    if (gateway_lags())
+        json_array_append_new(troubles, json_string("the TLS files or listen addresses cannot be "
+                                                    "used; the last good ones are in force"));
+    return troubles;
+}
+
+json_t *warden_doubt_locks(void)
+{
+    if (!warden_config()->left_out.count)
+        return NULL;
+    return result_saying(OUTCOME_BUSY, "a broken file in actions.d is left out, and may be the "
+                                       "engine's; see roused --check");
 }
 
 struct event_base *warden_loop(void)
@@ -81,7 +106,8 @@ static void on_settled(evutil_socket_t fd UNUSED, short what UNUSED, void *conte
 
 static void on_idle(evutil_socket_t fd UNUSED, short what UNUSED, void *context UNUSED)
 {
-    if (!is_idle())
+    /* The last good files are only in memory, and the next start would fail without them. */
+    if (!is_idle() || warden.reload_failed || gateway_lags())
         return;
     log_info("idle, so leaving until the next call");
     event_base_loopbreak(warden.loop);
@@ -144,6 +170,7 @@ static void reload(void)
     struct error error;
     struct strlist sources = {0};
     struct config *config = config_load(warden_config()->file, &sources, &error);
+    warden.reload_failed = !config;
     if (config) {
         keep_directory(&config->gateway.state_dir, PLACE_DURABLE);
         keep_directory(&config->gateway.runtime_dir, PLACE_VOLATILE);
@@ -251,11 +278,14 @@ int warden_serve(const char *config_path)
     struct error error;
     struct strlist sources = {0};
     warden.activated = gateway_inherit_sockets();
-    warden.policy.config = config_load(config_path, &sources, &error);
+    warden.policy.config = config_salvage(config_path, &sources, &error);
     if (!warden.policy.config) {
         strlist_free(&sources);
         return refuse_to_start(&error, EXIT_BROKEN);
     }
+    for (size_t i = 0; i < warden_config()->left_out.count; i++)
+        log_error("%s; starting without this file, and without convergence runs and holds",
+                  warden_config()->left_out.items[i]);
     set_up_process();
     store_locate(warden_config()->gateway.state_dir, warden_config()->gateway.runtime_dir);
     watch_start(reload);

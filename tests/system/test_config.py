@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from harness import ALLOW_ALICE, ROUSE, ROUSE_CA, ROUSED, wait_until, write, write_script
+from harness import ALLOW_ALICE, ROUSE, ROUSE_CA, ROUSED, job_id, wait_until, write, write_script
 
 ALLOW_BOB = ALLOW_ALICE.replace("alice", "bob")
 GREET = "[action greet]\ncommand = echo {}\n"
@@ -15,6 +15,10 @@ GREET = "[action greet]\ncommand = echo {}\n"
 
 def outcome(node, caller="alice", action="run"):
     return node.client(caller).start(action)["outcome"]
+
+
+def troubles(node, caller="alice"):
+    return node.client(caller).request("status")["info"].get("trouble", [])
 
 
 def wait_for(node, wanted, caller="alice", action="run"):
@@ -32,6 +36,7 @@ def wait_for(node, wanted, caller="alice", action="run"):
     ("[listener]\nallow_from = 10.0.0.0/33", 2, "not an address or a network"),
     ("[listener]\n\nstock_actions = teleport", 3, 'no stock action "teleport"'),
     ("[action x]\ncommand = true\ntimeout = soon", 3, '"soon" is not a time'),
+    ("[action x]\ncommand = true\nmax_output = 17M", 3, "at most 16777216 bytes"),
     ("[action x]\ncommand = echo {y}", 2, "{y} needs a param.y"),
 ])
 def test_check_names_the_line_and_nothing_starts(lab, text, line, message):
@@ -67,6 +72,20 @@ def test_check_covers_every_file(lab):
 def test_check_looks_at_what_an_action_would_run(lab, action, status, message):
     node = lab.node(start=False, actions={"x": action})
     assert message in node.roused("--check").check(status).stderr
+
+
+@pytest.mark.parametrize("setting, warning", [
+    ("command = true && false", '2: no shell runs the command, so "&" is plain text'),
+    ("command = ps | wc", '"|" is plain'), ("command = true 2>/dev/null", '">" is plain'),
+    ("command = true; false", '";" is plain'), ("command = true ; false", '2: " ;" starts a'),
+    ("command = true\nuser = no-such-user", 'no user "no-such-user"'),
+    ("command = sh -c 'ps | wc; true' \"a>b\" # note; more", ""),
+    ("; note\ncommand = find / -exec true \\;\ntimeout = 1s ; note", ""),
+])
+def test_a_command_that_seems_meant_for_a_shell_draws_a_warning(lab, setting, warning):
+    path = lab.write("a.conf", f"[action x]\n{setting}\n")
+    stderr = lab.run([ROUSED, "--check-actions", path]).check(0).stderr
+    assert warning in stderr and bool(stderr) == bool(warning)
 
 
 def test_check_actions_needs_no_configuration(lab):
@@ -178,10 +197,56 @@ def test_another_broken_file_leaves_the_last_good_one(lab, name):
     node.wait_log("reloaded in part")
     assert re.search(rf"ERROR.*{path}:\d+: unknown key", node.log())
     assert [outcome(node, action=name) for name in ("greet", "new")] == ["ok", "invalid"]
+    assert troubles(node) == ["the configuration is broken; the last good one is in force"]
     node.set_acl(ALLOW_BOB)  # a dismissal must not wait for an unrelated repair
     wait_for(node, "denied")
     write(path, better)
     wait_for(node, "ok", "bob", "new")
+    assert troubles(node, "bob") == []
+
+
+def test_a_broken_key_shows_in_the_status_and_the_metrics(lab):
+    metrics = lab.directory("metrics") / "rouse.prom"
+    node = lab.node(listener={"metrics_file": metrics})
+    for key, value in ((lab.write("bad.key", "junk", 0o600), 0), (node.identity.key, 1)):
+        node.configure(tls={"key": key})
+        wait_until(lambda: metrics.exists() and f"\nrouse_config_ok {value}" in metrics.read_text())
+        assert ["TLS files" in text for text in troubles(node)] == [True] * (1 - value)
+
+
+def test_a_start_leaves_out_a_broken_drop_in_and_all_that_it_might_govern(lab):
+    node = lab.node(start=False, acl=ALLOW_ALICE.replace("= *", "= *, hold", 1),
+                    actions={"sound": "true"})
+    extra = write(node.dir / "actions.d/greet.conf",
+                  "[action half]\ncommand = true\n" + GREET.format("{typo}"))
+    client = node.start().client()
+    assert re.search(rf"ERROR.*{extra}:4: ", node.log())
+    assert [outcome(node, action=name) for name in ("sound", "half", "run")] == [
+        "ok", "invalid", "busy"]
+    assert client.request("hold", job=job_id(), reason="x", for_ms=1000)["outcome"] == "busy"
+    assert troubles(node) == ["a broken file in actions.d is left out"]
+    node.roused("--request", "sound").check(0)
+    node.roused("--check").check(2)
+    write(extra, GREET.format("hi"))
+    wait_for(node, "ok")
+    assert troubles(node) == []
+
+
+def test_an_accepted_job_waits_for_its_broken_drop_in(lab):
+    gate = lab.gate()
+    node = lab.node(start=False)
+    text = f"[action one]\ncommand = {lab.script('one', gate.command)}\nconcurrency = 1\n"
+    extra = write(node.dir / "actions.d/one.conf", text)
+    node.start()
+    jobs = [node.client().start("one", wait=False)["job"] for _ in range(2)]
+    node.stop()
+    write(extra, text + "oops\n")
+    client = node.start().client()
+    gate.open()
+    assert client.request("show", job=jobs[0], wait=True)["outcome"] == "ok"
+    assert "to be mended" in client.request("show", job=jobs[1])["message"]
+    write(extra, text)
+    assert client.request("show", job=jobs[1], wait=True)["outcome"] == "ok"
 
 
 def give_away(path):

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import signal
 
 import pytest
@@ -101,6 +102,13 @@ def test_a_hold_belongs_to_its_job(held):
     assert held.ask(renew=True).finish()["outcome"] == "failed"
     assert held.ask().finish()["outcome"] == "failed"  # a late copy does not take it again
     assert held.cron_gets_in()
+
+
+def test_a_dry_run_sees_the_hold_that_a_scheduled_job_would_meet(held):
+    soon, late = (held.client.start(dry_run=True, delay_ms=ms) for ms in (60000, 3600000))
+    assert (soon["outcome"], late["outcome"]) == ("held", "ok")
+    assert held.client.start(dry_run=True, splay_ms=3600000)["outcome"] == "held"
+    assert re.fullmatch(r"by alice for another \d+m: deploy", soon["message"])
 
 
 def test_a_scheduled_job_outlasts_the_hold(held):

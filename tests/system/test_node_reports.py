@@ -25,6 +25,37 @@ def test_status_tells_what_runs_and_what_ran_last(lab):
     assert (last["outcome"], last["job"]) == ("failed", job)
 
 
+def test_status_lists_what_waits(lab):
+    client = lab.node().client()
+    replies = [client.start(wait=False, delay_ms=3600000, splay_ms=60000) for _ in range(17)]
+    info = client.request("status")["info"]
+    assert info["waiting"] == 17
+    assert [job["job"] for job in info["queue"]] == [reply["job"] for reply in replies[:16]]
+    assert all((job["action"], job["caller"]) == ("run", "alice") and 0 < job["due_ms"] <= 3660000
+               for job in info["queue"])
+    assert len({reply.get("message") for reply in replies}) == 1  # or they would not be folded
+    accepted = client.send("show", job=replies[0]["job"]).read_until("accepted")
+    assert accepted["due_at"] > info["now_at"]
+
+
+def test_a_noop_run_is_not_the_last_run(lab):
+    node = lab.node(actions={"run": {"command": "sh -c '[ $ROUSE_PARAM_NOOP = true ]'",
+                                     "param.noop": "true|false", "default.noop": "false"}})
+    real = node.client().start()
+    assert node.client().start(params={"noop": "true"})["outcome"] == "ok"
+    last = node.client().request("status")["info"]["last_run"]
+    assert (last["outcome"], last["job"]) == ("failed", real["job"])
+
+
+def test_a_pace_says_whether_the_action_reboots(lab):
+    node = lab.node(actions={"down": {"command": "true", "parallel": 1, "reboots": True},
+                             "slow": {"command": "true", "parallel": "5%"}})
+    down, slow = (node.client().send("start", action=name, ask_pace=True).read_until("pace")
+                  for name in ("down", "slow"))
+    assert (down["parallel"], down["reboots"], slow["parallel"]) == ("1", True, "5%")
+    assert "reboots" not in slow
+
+
 def test_built_in_facts_agree_with_the_system(lab):
     facts = lab.node().client().request("facts")["info"]["facts"]
     assert facts.items() >= {
@@ -50,13 +81,23 @@ def test_a_bad_site_fact_costs_only_its_own_facts(lab):
 @pytest.mark.parametrize("where, outcome", [
     (["rack=r7"], "ok"), (["rack=R*", "last_run=never"], "ok"), (["rack!=r8"], "ok"),
     (["rack=r8"], "unmatched"), (["rack=r7", "cpus=0"], "unmatched"), (["row!=1"], "unmatched"),
-    (["rack"], "invalid"),
+    (["rack"], "invalid"), (["groups=prod", "groups=w*", "groups=all", "groups!=db"], "ok"),
+    (["groups!=web"], "unmatched"), (["groups=a*"], "unmatched"),
 ])
 def test_where_is_judged_on_the_node(lab, where, outcome):
-    node = lab.node()
+    node = lab.node(groups=["web", "prod"])
     write_script(node.dir / "facts.d/rack", "echo rack=r7")
     assert node.client().start(where=where)["outcome"] == outcome
     assert len(node.runs()) == (outcome == "ok")
+
+
+def test_a_node_whose_fact_script_fails_is_not_just_left_out(lab):
+    node = lab.node()
+    write_script(node.dir / "facts.d/rack", "exit 1")
+    doubt = node.client().start(where=["rack=r7", "cpus!=0"])
+    assert doubt["outcome"] == "busy" and "no facts from rack" in doubt["message"]
+    assert node.client().start(where=["rack=r7", "cpus=0"])["outcome"] == "unmatched"
+    assert node.runs() == []
 
 
 def test_the_decision_is_audited_before_the_run_starts(lab):

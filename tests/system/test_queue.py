@@ -145,8 +145,10 @@ def test_a_delayed_job_starts_no_sooner_and_blocks_no_other(lab):
 
 def test_a_splay_spreads_jobs_over_its_span(lab):
     client = lab.node(actions={"later": {"command": "true"}}).client()
-    times = {client.start("later", wait=False, splay_ms=86400000)["message"] for _ in range(8)}
-    assert len(times) > 4
+    for _ in range(8):
+        client.start("later", wait=False, splay_ms=86400000)
+    due = [job["due_ms"] for job in client.request("status")["info"]["queue"]]
+    assert 3600000 < max(due) - min(due) and max(due) <= 86400000
 
 
 def test_a_run_can_ask_for_its_own_next_and_a_minimum_interval_damps_the_loop(lab):

@@ -142,6 +142,22 @@ def test_systemd_starts_it_and_it_exits_when_idle_but_not_during_a_handshake(lab
     node.process.check(0)
 
 
+def test_it_does_not_idle_out_on_files_that_it_could_not_start_with(lab):
+    node = lab.node(start=False, listener={"idle_exit": "100ms"})
+    node.wrapper = ["systemd-socket-activate", "--listen", node.endpoint,
+                    "--setenv=ASAN_OPTIONS", "--setenv=UBSAN_OPTIONS"]
+    node.launch()
+    wait_until(lambda: is_bound(node.port), "the socket")
+    with node.client().connect():
+        node.configure(listener={"typo": "1"})
+        node.wait_log("reloaded in part")
+    with pytest.raises(AssertionError, match="in vain"):
+        node.process.wait(timeout=1.5)
+    assert node.client().start()["outcome"] == "ok"
+    node.configure(listener={"typo": None})
+    node.process.check(0)
+
+
 def test_a_local_request_wakes_a_sleeping_listener(lab):
     node = lab.node(start=False)
     node.wrapper = ["systemd-socket-activate", "--listen", node.endpoint]
