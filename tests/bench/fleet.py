@@ -33,7 +33,11 @@ class Fleet:
 
     def __init__(self, lab: Lab, name: str, size: int) -> None:
         self.lab, self.size, self.port = lab, size, free_port()
+        # Real hosts share no disk. Without this, ext4 gives them one group of inodes, where each
+        # new file waits on a scan of all that the others have just deleted. Elsewhere it fails.
+        lab.run(["chattr", "+T", lab.dir])
         self.dir = lab.directory(name)
+        lab.run(["chattr", "+T", self.dir])
         self.marks = Path("/run/marks", lab.dir.name, self.dir.name)
         self.marks.mkdir(parents=True)
         self.marks.chmod(0o777)
