@@ -15,7 +15,6 @@
 #include "trigger/net/net.h"
 
 #define KEEP_FOR_MS (30 * DAY_MS)
-#define WORKERS_MAX 64
 #define AT(member) offsetof(struct config, member)
 
 static bool check_domain(const char *value, struct error *error)
@@ -32,7 +31,7 @@ static const struct setting own_settings[] = {
     {"state_dir", AT(state_dir), .type = SETTING_PATH},
     {"keep_for", AT(keep_for_ms), SETTING_DURATION, .least = HOUR_MS},
     {"session_lifetime", AT(session_lifetime_ms), .type = SETTING_DURATION},
-    {"workers", AT(workers), SETTING_NUMBER, .most = WORKERS_MAX},
+    {"workers", AT(workers), SETTING_NUMBER, .most = NET_WORKERS_MAX},
 };
 
 struct trigger_table {

@@ -13,6 +13,7 @@ trigger_sources = files(
   'commands/start.c',
   'config.c',
   'console.c',
+  'doctor.c',
   'hold/child.c',
   'hold/guard.c',
   'hold/lease.c',

@@ -1,5 +1,4 @@
 trigger_sources += files(
-  '../doctor.c',
   'cache.c',
   'call.c',
   'dial.c',

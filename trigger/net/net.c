@@ -12,7 +12,6 @@
 #include "trigger/net/pool.h"
 #include "trigger/net/workers.h"
 
-#define WORKERS_MAX 64
 #define DESCRIPTORS_MAX ((rlim_t)1 << 20)
 /* For the event loop, the job's record, a session file and the like. */
 #define DESCRIPTORS_KEPT 20
@@ -32,15 +31,15 @@ static size_t count_cores(void)
 {
     cpu_set_t cores;
     return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores)
-                                                           : WORKERS_MAX;
+                                                           : NET_WORKERS_MAX;
 }
 
 static void set_limits(struct net *net, int64_t wanted_workers)
 {
     size_t descriptors = raise_descriptor_limit();
     size_t workers = wanted_workers > 0 ? (size_t)wanted_workers : count_cores();
-    if (workers > WORKERS_MAX)
-        workers = WORKERS_MAX;
+    if (workers > NET_WORKERS_MAX)
+        workers = NET_WORKERS_MAX;
     if (workers > descriptors / DESCRIPTORS_PER_WORKER)
         workers = descriptors / DESCRIPTORS_PER_WORKER;
     net->gate.workers = workers ? workers : 1;

@@ -20,6 +20,7 @@
 
 #define NET_CONNECT_TIMEOUT_MS (10 * SECOND_MS)
 #define NET_SESSION_LIFETIME_MS (8 * HOUR_MS)
+#define NET_WORKERS_MAX 64
 
 struct host;
 struct net;
@@ -87,8 +88,7 @@ struct call_handler {
     void (*on_line)(void *context, const char *line, size_t length);
     /* The last callback. The call is already freed. */
     void (*on_closed)(void *context, const struct call_closed *closed);
-    /* All that was queued has gone to the kernel: the time for the next call_send(). May be NULL.
-     */
+    /* All that was queued is with the kernel: time for the next call_send(). May be NULL. */
     void (*on_drained)(void *context);
     /* A step went well, with what it found. It must not close the call. May be NULL. */
     void (*on_step)(void *context, enum call_step step, const char *detail);
@@ -105,8 +105,7 @@ const struct net_identity *net_identity(struct net *net);
 struct tls_credentials *net_credentials(struct net *net);
 /* How many calls can be open at once, after raising the descriptor limit as far as it goes. */
 size_t net_capacity(const struct net *net);
-/* Prunes the sessions, ends the workers and closes the open calls, without callbacks. NULL is fine.
- */
+/* Prunes the sessions, ends the workers and closes open calls, without callbacks. NULL is fine. */
 void net_free(struct net *net);
 
 /* For a `check` in a settings table, and for checking hosts before any is contacted. */
@@ -114,13 +113,14 @@ bool net_check_proxy(const char *url, struct error *error);
 
 /*
  * Never fails: trouble arrives through on_closed. `request` is one line with its newline, as from
- * wire_format(). It and `host` are copied, and `handler` must outlive the call. Once connected, a
- * call has no deadline but TCP's keepalive. Calls begin in order, no faster than the processors
- * can shake hands, and the wait for that turn does not count towards the connect timeout.
+ * wire_format(); or it is empty, and on_connected gives it to call_send(). It and `host` are
+ * copied, and `handler` must outlive the call. Once connected, a call has no deadline but TCP's
+ * keepalive. Calls begin in order, no faster than the processors can shake hands, and the wait for
+ * that turn does not count towards the connect timeout.
  */
 struct call *call_open(struct net *net, const struct host *host, const char *request, size_t length,
                        const struct call_handler *handler, void *context);
-/* Queues a copy of further lines, each with its newline. Only after on_connected. */
+/* Queues a copy of further lines, each with its newline. Only in or after on_connected. */
 void call_send(struct call *call, const char *lines, size_t length);
 /* Ends and frees the call, with no further callback. Before on_connected, nothing has left. */
 void call_close(struct call *call);
