@@ -24,6 +24,7 @@ struct tool {
     struct options options;
     struct config config;
     struct hosts hosts;
+    bool confirmed; /* a person has agreed to the request and the hosts, which is less than --yes */
     struct event_base *base;
     struct net *net;
     struct rlimit descriptors; /* the limit from before `net` raised it */

@@ -97,6 +97,36 @@ def test_a_rolling_reboot_waits_for_each_node_to_be_back(lab, sandbox):
     assert rollout.check().summary["counts"] == {"ok": 2} and journal.began() == ["db1", "db2"]
 
 
+def paced_fleet(lab):
+    journal = Journal(lab)
+    start_all([lab.node(name, start=False, actions={
+        "reboot": journal.action(name, reboots=True, parallel=1, max_fail=0),
+        "upgrade": journal.action(name, parallel=2)}) for name in ("db1", "db2", "db3")])
+    return lab.admin(trigger={"parallel": 5}), journal
+
+
+def test_a_pace_that_nothing_would_keep_is_refused(lab):
+    admin, journal = paced_fleet(lab)
+    for words, remedy in [
+            ("reboot", "add --wait-back"), ("reboot --max-fail 1 --quorum 2", "add --wait-back"),
+            ("reboot --canary 1", "add --wait-back"), ("reboot --no-wait", "--wait-back instead"),
+            ("upgrade --no-wait", "wait for the results"), ("upgrade --in 1ms", "2 hosts at a time"),
+            ("upgrade --splay 0", "all 3 would go at once")]:
+        done = admin.run("do", *words.split(), "@all").check(2)
+        assert remedy in done.stderr and "--splay" in done.stderr and not done.stdout
+    assert admin.json("do", "reboot", "@all").check(2).summary["counts"] == {"skipped": 3}
+    assert admin.json("jobs").lines == [] and journal.began() == []
+
+
+@pytest.mark.parametrize("words, count", [
+    ("reboot db1", 1), ("reboot @all --yes", 3), ("reboot @all --parallel 3", 3),
+    ("upgrade db1 db2 --no-wait", 2), ("upgrade @all --splay 1ms", 3)])
+def test_a_pace_may_be_given_up_on_purpose(lab, words, count):
+    admin, journal = paced_fleet(lab)
+    assert admin.json("do", *words.split()).check().summary["counts"] == {"started": count}
+    wait_until(lambda: len(journal.entries()) == 2 * count)
+
+
 @pytest.fixture(scope="module")
 def shared(module_lab):
     lab = module_lab

@@ -128,6 +128,18 @@ def test_a_canary_that_was_not_waited_for_has_not_succeeded(lab):
     assert "not waited for" in done.results["db2"]["message"]
 
 
+def test_a_job_that_began_where_there_is_no_pace_is_not_called_refused(lab):
+    def paced(_):
+        wait_until(lambda: nodes["free"].requests)
+        return [reply("pace", parallel="1", reboots=True)]
+
+    admin, nodes = fleet(lab, free=[succeed], paced=[paced])
+    done = admin.json("do", "reboot", "@all").check(1)
+    assert done.outcomes == admin.json("show", "last").outcomes == {
+        "free": "ok", "paced": "skipped"}
+    assert "--wait-back" in done.stderr and len(nodes["paced"].requests) == 1
+
+
 def test_a_read_is_tried_a_few_times(lab):
     admin, nodes = fleet(lab, flaky=[drop, lambda _: [reply("result", outcome="ok")]], rude=[drop])
     assert admin.json("ping", "@all").outcomes == {"flaky": "ok", "rude": "unknown"}

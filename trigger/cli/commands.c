@@ -37,7 +37,8 @@ const struct command command_table[] = {
         "run a named action on hosts",
         "A word that starts with a name and an equals sign is a parameter, wherever it stands; any "
         "other is a target. A dangerous action sets its own pace, which only --parallel and "
-        "--max-fail override. On a terminal it asks before acting on more than ten hosts.",
+        "--max-fail override; a reboot needs --wait-back to keep it. On a terminal it asks before "
+        "acting on more than ten hosts.",
         {"rouse do service name=nscd op=restart @all",
          "rouse do reboot @db --wait-back --reason 'new kernel'"},
         STARTING | FLAG(WAIT_BACK),

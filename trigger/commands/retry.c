@@ -65,8 +65,7 @@ static bool vouch_for(const struct revisit *revisit, const json_t *request, bool
     if (all_described || option_given(&tool->options, FLAG_YES))
         return true;
     if (console_can_ask())
-        return start_confirm(tool, request, error) &&
-               options_set(&tool->options, FLAG_YES, "", error);
+        return tool->confirmed = start_confirm(tool, request, error);
     struct buffer words = {0};
     request_describe(&words, request);
     error_set(error,

@@ -153,6 +153,8 @@ static struct sweep plan_sweep(struct tool *tool, json_t *request, const struct 
 
     sweep.adopt_window = !option_given(options, FLAG_PARALLEL);
     sweep.adopt_max_fail = !option_given(options, FLAG_MAX_FAIL);
+    sweep.keep_pace = sweep.adopt_window && !option_given(options, FLAG_YES) &&
+                      !option_span_ms(options, FLAG_SPLAY, 0);
     sweep.plan.kind = TALK_START;
     sweep.plan.job = job;
     sweep.plan.ask_pace = total > 1 && (sweep.adopt_window || sweep.adopt_max_fail);
@@ -190,7 +192,8 @@ static bool pass_guards(const struct sweep *sweep, struct error *error)
     if (option_given(options, FLAG_YES) || option_given(options, FLAG_DRY_RUN))
         return true;
     if (!is_convergence(request))
-        return total <= UNASKED_MAX || !console_can_ask() || start_confirm(tool, request, error);
+        return total <= UNASKED_MAX || tool->confirmed || !console_can_ask() ||
+               start_confirm(tool, request, error);
     if (unwaiting_flag(options) >= 0 && !wire_number(request, "splay_ms", 0) &&
         total > sweep->rules.window)
         return error_set(error,
@@ -236,8 +239,8 @@ static void on_roll_call(void *context, size_t host, struct result *result)
     conclude(roll->job, host, result);
 }
 
-/* Asks every host first, and starts the job on those that are ready if they are enough. */
-static void run_with_quorum(const struct sweep *sweep, struct share quorum)
+/* Asks every host first, and if enough are ready, does sweep_run() on those. */
+static bool run_with_quorum(const struct sweep *sweep, struct share quorum)
 {
     size_t total = sweep->tool->hosts.count;
     json_t *question = json_copy(sweep->plan.request);
@@ -253,10 +256,11 @@ static void run_with_quorum(const struct sweep *sweep, struct share quorum)
     size_t needed = pace_at_least(quorum, total - roll.unmatched);
     /* A default from the configuration cannot ask for more hosts than there are. */
     needed = needed > total ? total : needed;
+    bool stands = true;
     if (roll.ready >= needed || signals_first()) {
         struct sweep present = *sweep;
         present.left_out = roll.absent;
-        sweep_run(&present);
+        stands = sweep_run(&present);
     } else {
         for (size_t host = 0; host < total; host++) {
             struct result result = {0};
@@ -268,6 +272,7 @@ static void run_with_quorum(const struct sweep *sweep, struct share quorum)
         }
     }
     free(roll.absent);
+    return stands;
 }
 
 static int dry_run(struct tool *tool, json_t *request)
@@ -301,13 +306,17 @@ static int start(struct tool *tool, json_t *request)
         return tool_refuse(&error);
     }
     struct share quorum;
-    if (option_share(&tool->options, FLAG_QUORUM, &quorum))
-        run_with_quorum(&sweep, quorum);
-    else
-        sweep_run(&sweep);
+    bool stands = option_share(&tool->options, FLAG_QUORUM, &quorum)
+                      ? run_with_quorum(&sweep, quorum)
+                      : sweep_run(&sweep);
     /* Before the report, whose reader may be slow: `retry` waits for nothing else. */
     record_close(sweep.record);
-    return report_finish(sweep.report);
+    if (stands)
+        return report_finish(sweep.report);
+    /* As after any other refusal, "last" goes on meaning the job before. */
+    records_remove(tool->config.state_dir, job.text);
+    report_withdraw(sweep.report);
+    return STATUS_NOTHING_SENT;
 }
 
 int start_job(struct tool *tool, json_t *request)

@@ -75,6 +75,13 @@ bool records_alive(const char *state_dir, const char *id)
     return alive;
 }
 
+void records_remove(const char *state_dir, const char *id)
+{
+    char *path = records_path(state_dir, id);
+    unlink(path);
+    free(path);
+}
+
 static void list_files(const char *state_dir, struct strlist *names)
 {
     char *directory = records_path(state_dir, "");

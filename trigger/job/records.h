@@ -15,6 +15,7 @@ void records_list(const char *state_dir, size_t most, struct strlist *ids);
 /* A new reference, or NULL. */
 json_t *records_header(const char *state_dir, const char *id);
 bool records_alive(const char *state_dir, const char *id);
+void records_remove(const char *state_dir, const char *id);
 /* Removes old records. It looks at most once an hour. */
 void records_prune(const char *state_dir, int64_t keep_for_ms);
 

@@ -35,6 +35,7 @@ static bool read_limit(const json_t *line, const char *key, bool *has, struct sh
 
 static bool read_pace(struct reply *reply, struct error *error)
 {
+    reply->pace.reboots = wire_flag(reply->line, "reboots");
     return read_limit(reply->line, "parallel", &reply->pace.has_parallel, &reply->pace.parallel,
                       error) &&
            read_limit(reply->line, "max_fail", &reply->pace.has_max_fail, &reply->pace.max_fail,

@@ -35,6 +35,7 @@ struct reply {
     struct {
         bool has_parallel;
         bool has_max_fail;
+        bool reboots; /* so it answers `started` even to a caller that waits */
         struct share parallel;
         struct share max_fail;
     } pace;

@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "common/wire.h"
+#include "trigger/report/wording.h"
 #include "trigger/signals.h"
 
 struct slot {
@@ -20,7 +21,10 @@ struct sweeping {
     struct pace pace;
     struct slot *slots;
     struct event *pause;
+    size_t taking_part;
     const char *halted_by;
+    bool refused; /* by `keep_pace` */
+    bool may_have_begun;
     bool told_stop;
     bool told_pace;
     bool told_unpaced;
@@ -56,6 +60,8 @@ static void deliver(struct slot *slot, struct result *result)
     else if (result->outcome == OUTCOME_SKIPPED && !result->about_job &&
              why_stopped(slot->sweeping))
         result_set(result, OUTCOME_SKIPPED, "%s", why_stopped(slot->sweeping));
+    slot->sweeping->may_have_begun |= result->outcome != OUTCOME_UNMATCHED &&
+                                      outcome_kind(result->outcome) != OUTCOME_KIND_NOT_RUN;
     if (sweep->on_result)
         sweep->on_result(sweep->context, host_of(slot), result);
     record_result(sweep->record, host_of(slot), result);
@@ -113,6 +119,41 @@ static void tell_pace(struct sweeping *sweeping)
                      rules->max_fail);
 }
 
+static bool waits_for_results(const struct sweep *sweep)
+{
+    return !json_is_false(json_object_get(sweep->plan.request, "wait"));
+}
+
+/* A slot is free again at `started`, so without a wait the window would hold nobody back. */
+static bool loses_pace(const struct sweeping *sweeping, const struct reply *reply)
+{
+    const struct sweep *sweep = sweeping->sweep;
+    bool waits = waits_for_results(sweep) && (!reply->pace.reboots || sweep->plan.wait_back);
+    return !waits && reply->pace.has_parallel &&
+           sweeping->taking_part > pace_width(reply->pace.parallel, sweep->tool->hosts.count);
+}
+
+static void refuse_unpaced(struct sweeping *sweeping, const struct reply *reply)
+{
+    const struct sweep *sweep = sweeping->sweep;
+    size_t total = sweep->tool->hosts.count;
+    size_t window = pace_width(reply->pace.parallel, total);
+    const char *remedy = waits_for_results(sweep) ? "add --wait-back"
+                         : reply->pace.reboots    ? "use --wait-back instead of not waiting"
+                                                  : "wait for the results";
+    console_note("\"%s\" goes %zu host%s at a time, but without a wait all %zu would go at once",
+                 wire_text(sweep->plan.request, "action"), window, wording_plural(window),
+                 sweeping->taking_part);
+    console_note("%s, spread the hosts with --splay, or insist with --parallel or --yes", remedy);
+    sweeping->refused = true;
+    halt(sweeping, "the action's own pace cannot be kept without a wait");
+    for (size_t host = 0; host < total; host++) {
+        struct talk *talk = sweeping->slots[host].talk;
+        if (talk && !talk_has_sent(talk))
+            talk_abandon(talk);
+    }
+}
+
 static void on_pace(void *context, const struct reply *reply, bool resent)
 {
     struct slot *slot = context;
@@ -128,7 +169,9 @@ static void on_pace(void *context, const struct reply *reply, bool resent)
     bool max_fail = sweep->adopt_max_fail && reply->pace.has_max_fail;
     pace_tighten(&sweeping->pace, window ? pace_width(reply->pace.parallel, total) : PACE_NO_LIMIT,
                  max_fail ? pace_at_most(reply->pace.max_fail, total) : PACE_NO_LIMIT);
-    if (window || max_fail)
+    if (sweep->keep_pace && !sweeping->refused && loses_pace(sweeping, reply))
+        refuse_unpaced(sweeping, reply);
+    if ((window || max_fail) && !sweeping->refused)
         tell_pace(sweeping);
     pace_requeue(&sweeping->pace, host_of(slot));
     if (sweep->report)
@@ -144,9 +187,8 @@ static void on_result(void *context, struct result *result)
     deliver(slot, result);
     if (result->outcome == OUTCOME_STARTED && sweeping->told_pace && !sweeping->told_unpaced) {
         sweeping->told_unpaced = true;
-        bool waits = !json_object_get(sweeping->sweep->plan.request, "wait");
         console_note("warning: hosts are started in turn, but not waited for%s",
-                     waits ? "; see --wait-back" : "");
+                     waits_for_results(sweeping->sweep) ? "; see --wait-back" : "");
     }
     pace_finish(&sweeping->pace, host_of(slot), result->outcome, clock_steady_ms());
     if (sweeping->pace.stop && !sweeping->halted_by && sweeping->pace.active &&
@@ -224,7 +266,7 @@ struct sweep sweep_new(struct tool *tool, json_t *request)
     };
 }
 
-void sweep_run(const struct sweep *sweep)
+bool sweep_run(const struct sweep *sweep)
 {
     struct tool *tool = sweep->tool;
     struct sweeping sweeping = {
@@ -239,6 +281,7 @@ void sweep_run(const struct sweep *sweep)
         if (sweep->left_out && sweep->left_out[host])
             pace_leave_out(&sweeping.pace, host);
     }
+    sweeping.taking_part = sweeping.pace.waiting;
 
     signals_catch(tool->base);
     signals_listen(on_signal, &sweeping);
@@ -259,4 +302,5 @@ void sweep_run(const struct sweep *sweep)
     event_free(sweeping.pause);
     pace_free(&sweeping.pace);
     free(sweeping.slots);
+    return !sweeping.refused || sweeping.may_have_begun;
 }

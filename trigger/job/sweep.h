@@ -21,6 +21,7 @@ struct sweep {
     /* Which limits an action's own pace may tighten, with plan.ask_pace. */
     bool adopt_window;
     bool adopt_max_fail;
+    bool keep_pace;       /* stop if the action's own window cannot be kept, for want of waiting */
     const bool *left_out; /* for each host */
     struct record *record;
     struct report *report;
@@ -34,5 +35,8 @@ struct sweep {
 
 /* A sweep of `request` with no pacing but --parallel, and the wait of --timeout. */
 struct sweep sweep_new(struct tool *tool, json_t *request);
-/* Gives each host that is not left out exactly one result, even after a signal. */
-void sweep_run(const struct sweep *sweep);
+/*
+ * Gives each host that is not left out exactly one result, even after a signal. Returns false,
+ * having said why, if `keep_pace` stopped it before the job can have begun anywhere.
+ */
+bool sweep_run(const struct sweep *sweep);

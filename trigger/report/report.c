@@ -365,6 +365,13 @@ int report_finish(struct report *report)
     return status;
 }
 
+void report_withdraw(struct report *report)
+{
+    if (report->form == FORM_JSON)
+        machine_print_summary(report->plan.job, report->counts);
+    report_discard(report);
+}
+
 void report_discard(struct report *report)
 {
     progress_free(report->progress);

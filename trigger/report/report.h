@@ -34,5 +34,7 @@ void report_output(struct report *report, size_t host, enum channel stream, cons
 void report_result(struct report *report, size_t host, struct result *result);
 /* Prints what is left and the summary, frees the report, and returns the exit status. */
 int report_finish(struct report *report);
+/* For a job that was refused after all. It prints only what must close a JSON stream, and frees. */
+void report_withdraw(struct report *report);
 /* Frees it and prints nothing. */
 void report_discard(struct report *report);
