@@ -204,8 +204,9 @@ def test_an_ended_job_in_format_1_is_shown_whole(jobs_1):
 
 def test_a_job_in_format_1_is_retried_as_it_was_asked(jobs_1):
     admin, requests = jobs_1
-    assert "--canary needs" in admin.run("retry", ENDED, "--no-wait").check(2).stderr
-    assert admin.json("retry", ENDED).check().outcomes == {"web2": "ok", "web5": "ok"}
+    again = admin.json("retry", ENDED).check()
+    assert again.outcomes == {"web2": "ok", "web5": "ok"}
+    assert "--max-fail 10% --parallel 2 --batch 4 --batch-wait 10ms" in again.stderr
     assert len(requests) == 2 and requests[0].items() >= {
         "op": "start", "action": "run", "params": {"tag": "motd"}, "until_stable": 3,
         "reason": "why", "where": ["os=debian"]}.items()
@@ -213,11 +214,11 @@ def test_a_job_in_format_1_is_retried_as_it_was_asked(jobs_1):
 
 def test_a_job_in_format_1_that_was_cut_short_is_settled(jobs_1):
     admin, requests = jobs_1
-    assert "--wait-back needs" in admin.run("retry", KILLED, "--no-wait").check(2).stderr
     assert admin.json("show", KILLED).outcomes == {
         "db1": "unknown", "db2": "interrupted", "db3": "timeout", "db4": "skipped"}
     assert [request.get("settle", False) for request in requests].count(True) == 1
     assert len(requests) == 4
+    assert "do reboot --wait-back --quorum" in admin.run("retry", KILLED, "--dry-run").stderr
 
 
 def test_holds_in_format_1_are_released(jobs_1):

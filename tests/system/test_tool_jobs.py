@@ -164,6 +164,50 @@ def test_retry_without_a_record_takes_the_nodes_word_with_care(lab):
     assert elsewhere.json("retry", job, "@all", "--yes").check().summary["counts"] == {"ok": 2}
 
 
+@pytest.mark.parametrize("flags, defaults", [
+    ("--quorum 2", {}), ("--quorum 50%", {}), ("--canary 1 --batch-wait 1ms", {}),
+    ("", {"quorum": 2, "canary": 1})])
+def test_hosts_that_succeeded_count_towards_a_retrys_canary_and_quorum(lab, flags, defaults):
+    nodes, admin = fleet(lab, 4, "true"), lab.admin(trigger=defaults)
+    for node in nodes[2:]:
+        node.stop()
+    admin.run("run", "@web", *flags.split()).check(1)
+    assert "more hosts than" in admin.run("retry", "last", "--quorum", "3").check(2).stderr
+    nodes[3].start()
+    assert admin.json("retry", "last").outcomes == {"web3": "unreachable", "web4": "ok"}
+    nodes[2].start()
+    assert admin.json("retry", "last").check().outcomes == {"web3": "ok"}
+
+
+@pytest.mark.parametrize("flags", ["--quorum 3", "--canary 1"])
+def test_a_canary_or_quorum_that_was_not_met_still_binds_a_retry(lab, flags):
+    nodes, admin = fleet(lab, 3, "true"), lab.admin()
+    nodes[0].stop()
+    admin.run("run", "@web", *flags.split()).check(1)
+    assert admin.json("retry", "last").summary["counts"] == {"unreachable": 1, "skipped": 2}
+    assert admin.json("retry", "last", "-x", "web1").check().summary["counts"] == {"ok": 2}
+
+
+def test_a_retry_says_what_it_repeats_and_need_not_wait(lab):
+    lab.nodes(["web1", "web2"], actions={"fix": {"command": "/bin/false {what}", "param.what": ".+"}})
+    admin = lab.admin()
+    job = admin.json("do", "fix", "what=the cache", "@all", "--where", "kernel!=x", "--canary", "1",
+                     "--max-fail", "0", "-p", "2").check(1).summary["job"]
+    again = admin.json("retry", "last", "--no-wait").check()
+    assert again.summary["counts"] == {"started": 2}
+    assert again.stderr == (f"rouse: retrying job {job} on 2 hosts: web[1-2]\n"
+                            "rouse: as: do fix what='the cache' --where 'kernel!=x' --parallel 2\n")
+    assert "needs the results" in admin.run("retry", job, "--no-wait", "--canary", "1").stderr
+
+
+def test_a_recalled_window_is_no_leave_to_drop_an_actions_pace(lab):
+    lab.nodes(["web1", "web2"], actions={"fix": {"command": "/bin/false", "parallel": 1}})
+    admin = lab.admin()
+    admin.run("do", "fix", "@all", "--parallel", "1").check(1)
+    assert "would go at once" in admin.run("retry", "last", "--no-wait").check(2).stderr
+    admin.run("retry", "last", "--no-wait", "--parallel", "2").check()
+
+
 def test_inside_a_run_a_queued_job_is_not_waited_for(lab):
     gate = lab.gate()
     fleet(lab, 1, gate.command)

@@ -128,8 +128,8 @@ const struct command command_table[] = {
         "retry",
         "JOB [TARGET...]",
         "repeat a job where it did not succeed",
-        "Starts a new job with the same request and pace. A host on which the first may still be "
-        "running is left alone.",
+        "Starts a new job with the same request and pace. Hosts that have succeeded count towards "
+        "its canary and quorum. A host on which the first may still be running is left alone.",
         {"rouse retry last", "rouse retry last -x web17 --parallel 1"},
         STARTING | FLAG(WAIT_BACK),
         OPERAND_JOB,

@@ -52,6 +52,17 @@ bool options_set(struct options *options, enum flag flag, const char *value, str
     return true;
 }
 
+void options_recall(struct options *options, enum flag flag, const char *value)
+{
+    struct error unused;
+    if (value) {
+        options->recalled[flag] |= options_set(options, flag, value, &unused);
+        return;
+    }
+    strlist_free(&options->given[flag]);
+    options->defaults[flag] = NULL;
+}
+
 static bool is_flag(const char *word)
 {
     return word[0] == '-' && (word[1] == '-' || strlen(word) == 2) &&
@@ -161,6 +172,11 @@ void options_free(struct options *options)
 bool option_given(const struct options *options, enum flag flag)
 {
     return options->given[flag].count > 0;
+}
+
+bool option_typed(const struct options *options, enum flag flag)
+{
+    return option_given(options, flag) && !options->recalled[flag];
 }
 
 const char *option_text(const struct options *options, enum flag flag)

@@ -1,13 +1,19 @@
 /* retry: a new job where an earlier one did not succeed. An open host is never run again. */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "common/wire.h"
+#include "common/words.h"
 #include "trigger/commands/commands.h"
 #include "trigger/commands/revisit.h"
 #include "trigger/commands/start.h"
+#include "trigger/job/pace.h"
 #include "trigger/job/request.h"
+#include "trigger/report/wording.h"
 #include "trigger/signals.h"
 #include "trigger/targets/fold.h"
+
+#define SHOWN_TARGETS_MAX 200
 
 static json_t *repeat_request(const struct revisit *revisit)
 {
@@ -75,6 +81,43 @@ static bool vouch_for(const struct revisit *revisit, const json_t *request, bool
     return false;
 }
 
+/* A canary or quorum was asked of the whole job, so the hosts that have met it count towards it. */
+static void carry_over(struct tool *tool, enum flag flag, size_t total, size_t met)
+{
+    struct options *options = &tool->options;
+    struct share share;
+    if (option_typed(options, flag) || !option_share(options, flag, &share))
+        return;
+    size_t needed = pace_at_least(share, total);
+    char *rest = needed <= met                       ? NULL
+                 : needed - met >= tool->hosts.count ? xstrdup("100%")
+                                                     : xasprintf("%zu", needed - met);
+    options_recall(options, flag, rest);
+    free(rest);
+}
+
+static void announce(const struct revisit *revisit, const json_t *request)
+{
+    const struct tool *tool = revisit->tool;
+    const json_t *where = json_object_get(request, "where");
+    struct buffer words = {0};
+    request_describe(&words, request);
+    if (wire_number(request, "until_stable", 0))
+        buffer_printf(&words, " --until-stable %" PRId64, wire_number(request, "until_stable", 0));
+    for (size_t i = 0; i < json_array_size(where); i++) {
+        const char *condition = json_string_value(json_array_get(where, i));
+        buffer_add_text(&words, " --where ");
+        words_quote(&words, condition ? condition : "");
+    }
+    start_describe_flags(&words, &tool->options);
+    char *targets = start_fold_targets(tool, SHOWN_TARGETS_MAX);
+    console_note("retrying job %s on %zu host%s: %s", revisit->job.text, tool->hosts.count,
+                 wording_plural(tool->hosts.count), targets);
+    console_note("as: %s", words.data);
+    free(targets);
+    buffer_free(&words);
+}
+
 static bool may_retry(struct revisit *revisit, struct error *error)
 {
     if (revisit_is_hold(revisit))
@@ -94,20 +137,24 @@ static int retry(struct revisit *revisit)
     revisit_gather(revisit, NULL);
     if (signals_first())
         return STATUS_SIGNALLED + signals_first();
+    size_t counts[OUTCOME_COUNT] = {0};
+    size_t total = revisit_count(revisit, counts);
     bool all_described;
     size_t open = keep_unsuccessful(revisit, &all_described);
     if (!tool->hosts.count) {
         console_note("nothing to retry%s", open ? "" : ": every host succeeded");
         return open ? STATUS_NOT_GOOD : STATUS_NOTHING_SENT;
     }
-    /* A count that suited the whole job cannot ask for more hosts than are left. */
-    if (!start_check_quorum(tool, &error))
-        options_set(&tool->options, FLAG_QUORUM, "100%", &error);
+    size_t succeeded = counts[OUTCOME_OK] + counts[OUTCOME_CHANGED];
+    carry_over(tool, FLAG_CANARY, total, succeeded);
+    carry_over(tool, FLAG_QUORUM, total - counts[OUTCOME_UNMATCHED],
+               succeeded + counts[OUTCOME_RUNNING]);
     json_t *request = repeat_request(revisit);
     if (!vouch_for(revisit, request, all_described, &error)) {
         json_decref(request);
         return tool_refuse(&error);
     }
+    announce(revisit, request);
     int status = start_job(tool, request);
     return status == STATUS_GOOD && open ? STATUS_NOT_GOOD : status;
 }

@@ -258,6 +258,29 @@ void revisit_gather(struct revisit *revisit, struct report *report)
     json_decref(request);
 }
 
+size_t revisit_count(const struct revisit *revisit, size_t counts[OUTCOME_COUNT])
+{
+    const struct past *past = &revisit->past;
+    size_t total = revisit->tool->hosts.count;
+    bool *chosen = xcalloc(past->hosts.count + 1, sizeof *chosen);
+    for (size_t host = 0; host < total; host++) {
+        counts[revisit->outcomes[host]]++;
+        if (revisit->places[host] != NOT_RECORDED)
+            chosen[revisit->places[host]] = true;
+    }
+    for (size_t place = 0; place < past->hosts.count; place++) {
+        if (chosen[place])
+            continue;
+        struct result recorded = {0};
+        past_result(past, place, &recorded);
+        counts[recorded.outcome]++;
+        total++;
+        result_free(&recorded);
+    }
+    free(chosen);
+    return total;
+}
+
 static int show_or_cancel(struct tool *tool, enum purpose purpose)
 {
     struct revisit revisit = {tool, .purpose = purpose};

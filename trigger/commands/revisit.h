@@ -42,4 +42,6 @@ bool revisit_begin(struct revisit *revisit, struct error *error);
 bool revisit_is_hold(const struct revisit *revisit);
 /* Gives every host its outcome. `report` may be NULL. */
 void revisit_gather(struct revisit *revisit, struct report *report);
+/* Then counts the outcomes of the whole job, chosen hosts or not, and returns their sum. */
+size_t revisit_count(const struct revisit *revisit, size_t counts[OUTCOME_COUNT]);
 void revisit_end(struct revisit *revisit);

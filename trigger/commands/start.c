@@ -45,7 +45,7 @@ bool start_check_flags(const struct options *options, struct error *error)
         if (needs_results(pacing_flags[i]) && option_given(options, pacing_flags[i]))
             return error_set(error, "--%s needs the results, and --%s does not wait for them",
                              flag_table[pacing_flags[i]].name, flag_table[unwaiting].name);
-    if (option_given(options, FLAG_BATCH_WAIT) && !option_text(options, FLAG_BATCH) &&
+    if (option_typed(options, FLAG_BATCH_WAIT) && !option_text(options, FLAG_BATCH) &&
         !option_text(options, FLAG_CANARY))
         return error_set(error, "--batch-wait needs --batch or --canary");
     return true;
@@ -66,9 +66,22 @@ void start_recall_flags(struct options *options, const json_t *header)
     for (size_t i = 0; i < COUNT_OF(pacing_flags); i++) {
         enum flag flag = pacing_flags[i];
         const char *value = wire_text(json_object_get(header, "flags"), flag_table[flag].name);
-        struct error unused;
-        if (value && !option_given(options, flag))
-            options_set(options, flag, value, &unused);
+        if (option_given(options, flag))
+            continue;
+        if (needs_results(flag) && unwaiting_flag(options) >= 0)
+            options_recall(options, flag, NULL);
+        else if (value)
+            options_recall(options, flag, value);
+    }
+}
+
+void start_describe_flags(struct buffer *out, const struct options *options)
+{
+    for (size_t i = 0; i < COUNT_OF(pacing_flags); i++) {
+        const struct flag_row *row = &flag_table[pacing_flags[i]];
+        if (option_given(options, pacing_flags[i]))
+            buffer_printf(out, " --%s%s%s", row->name, row->value ? " " : "",
+                          option_text(options, pacing_flags[i]));
     }
 }
 
@@ -80,7 +93,7 @@ bool start_inherited_hold(struct jobid *hold, bool *given, struct error *error)
            error_set(error, "ROUSE_HOLD is \"%s\", which is not the id of a hold", text);
 }
 
-static char *folded_targets(const struct tool *tool, size_t width)
+char *start_fold_targets(const struct tool *tool, size_t width)
 {
     const char **names = xcalloc(tool->hosts.count, sizeof *names);
     for (size_t i = 0; i < tool->hosts.count; i++)
@@ -105,7 +118,7 @@ struct record *start_record(struct tool *tool, const struct jobid *job, json_t *
                                request, "flags", flags);
     if (tool->options.program.count)
         json_object_set_new(header, "with_command", json_true());
-    char *targets = folded_targets(tool, RECORDED_TARGETS_MAX);
+    char *targets = start_fold_targets(tool, RECORDED_TARGETS_MAX);
     wire_set_text(header, "targets", targets);
     free(targets);
     records_prune(tool->config.state_dir, tool->config.keep_for_ms);
@@ -117,7 +130,7 @@ struct record *start_record(struct tool *tool, const struct jobid *job, json_t *
 bool start_confirm(const struct tool *tool, const json_t *request, struct error *error)
 {
     struct buffer question = {0};
-    char *targets = folded_targets(tool, SHOWN_TARGETS_MAX);
+    char *targets = start_fold_targets(tool, SHOWN_TARGETS_MAX);
     request_describe(&question, request);
     buffer_printf(&question, "\non %zu host%s: %s\nGo ahead?", tool->hosts.count,
                   wording_plural(tool->hosts.count), targets);
@@ -153,8 +166,10 @@ static struct sweep plan_sweep(struct tool *tool, json_t *request, const struct 
 
     sweep.adopt_window = !option_given(options, FLAG_PARALLEL);
     sweep.adopt_max_fail = !option_given(options, FLAG_MAX_FAIL);
-    sweep.keep_pace = sweep.adopt_window && !option_given(options, FLAG_YES) &&
-                      !option_span_ms(options, FLAG_SPLAY, 0);
+    /* A --parallel that was meant for a job that waited is no leave to start all at once. */
+    bool own_window = waits ? !sweep.adopt_window : option_typed(options, FLAG_PARALLEL);
+    sweep.keep_pace =
+        !own_window && !option_given(options, FLAG_YES) && !option_span_ms(options, FLAG_SPLAY, 0);
     sweep.plan.kind = TALK_START;
     sweep.plan.job = job;
     sweep.plan.ask_pace = total > 1 && (sweep.adopt_window || sweep.adopt_max_fail);

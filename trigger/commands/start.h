@@ -23,7 +23,11 @@ bool start_confirm(const struct tool *tool, const json_t *request, struct error 
 /* Writes the record of a new job on the tool's hosts, and prunes old ones. */
 struct record *start_record(struct tool *tool, const struct jobid *job, json_t *request,
                             struct error *error);
-/* Takes up the pacing flags in a record's header, except those given anew. */
+/* Takes up the pacing flags in a record's header, but for those given anew or ruled out by such. */
 void start_recall_flags(struct options *options, const json_t *header);
+/* Adds the pacing flags that are given, each after a blank. */
+void start_describe_flags(struct buffer *out, const struct options *options);
+/* The tool's hosts as ranges, cut to `width`. The caller frees it. */
+char *start_fold_targets(const struct tool *tool, size_t width);
 /* Sets `given` to whether ROUSE_HOLD names a hold. */
 bool start_inherited_hold(struct jobid *hold, bool *given, struct error *error);
