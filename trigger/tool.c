@@ -33,6 +33,15 @@ struct selection tool_selection(const struct tool *tool)
     };
 }
 
+/* Frees the remarks, and passes on `selected`. */
+static bool warn_of(struct strlist *remarks, bool selected)
+{
+    for (size_t i = 0; selected && i < remarks->count; i++)
+        console_note("warning: %s", remarks->items[i]);
+    strlist_free(remarks);
+    return selected;
+}
+
 bool tool_select(struct tool *tool, size_t first, struct error *error)
 {
     const struct strlist *words = &tool->options.words;
@@ -41,7 +50,15 @@ bool tool_select(struct tool *tool, size_t first, struct error *error)
         return error_set(error, "no targets; usage: rouse %s %s", command->name, command->usage);
     struct selection selection = tool_selection(tool);
     selection.targets = (struct strlist){words->items + first, words->count - first};
-    return select_hosts(&selection, &tool->hosts, error);
+    selection.remarks = &(struct strlist){0};
+    return warn_of(selection.remarks, select_hosts(&selection, &tool->hosts, error));
+}
+
+bool tool_select_among(struct tool *tool, const struct hosts *known, struct error *error)
+{
+    struct selection selection = tool_selection(tool);
+    selection.remarks = &(struct strlist){0};
+    return warn_of(selection.remarks, select_among(&selection, known, &tool->hosts, error));
 }
 
 bool tool_net_settings(struct tool *tool, struct net_settings *settings, struct error *error)

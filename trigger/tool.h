@@ -35,6 +35,8 @@ bool tool_configure(struct tool *tool, struct error *error);
 struct selection tool_selection(const struct tool *tool);
 /* Fills `hosts` from the words of the command line, starting with word number `first`. */
 bool tool_select(struct tool *tool, size_t first, struct error *error);
+/* Fills `hosts` with those of `known` that -x leaves in. */
+bool tool_select_among(struct tool *tool, const struct hosts *known, struct error *error);
 /* The result borrows from the tool. */
 bool tool_net_settings(struct tool *tool, struct net_settings *settings, struct error *error);
 /* Makes `base` and `net`, once. It contacts nobody. */

@@ -136,7 +136,9 @@ def test_x_leaves_hosts_out_of_a_job_as_it_does_out_of_targets(lab):
     assert "would not leave out" in admin.run("retry", job, "-x", "web1").check(2).stderr
     assert set(admin.json("retry", job, "-x", "web[1-2].example.com", "-x", "@spare").results) == {
         "web3.example.com:1"}
-    assert len(admin.json("show", job, "-x", "@spare").results) == 3
+    shown = admin.json("show", job, "-x", "@spare")
+    assert len(shown.results) == 3 and "removed no host" in shown.stderr
+    assert "@web" in admin.run("retry", job, "-x", "web").check(2).stderr
     assert "every host" in admin.run("retry", job, "-x", "@web").check(2).stderr
 
 

@@ -45,6 +45,7 @@ def echo(lab):
     ("run", "no targets"),
     ("run @wbe", "web"),
     ("run db1 -x db1", ""),
+    ("run @all -x db", 'did you mean "@db"'),
     ("run db1 --outdir rouse.conf", "rouse.conf"),
     ("do @web", "name of an action"),
     ("do service op=a op=b db1", "given twice"),
@@ -60,6 +61,16 @@ def test_bad_usage_sends_nothing(admin, words, complaint):
     done = admin.run(*words.split()).check(2)
     assert complaint in done.stderr and done.stderr.startswith("rouse: ") and not done.stdout
     assert not (admin.state_dir / "jobs").exists()
+
+
+@pytest.mark.parametrize("words, in_vain", [
+    ("@web -x wbe01", ["wbe01"]), ("@web -x @db -x web01 -x db1", ["@db", "db1"]),
+    ("@web -x web01,wbe02,wbe03", ["wbe[02-03]"]), ("@web!wbe01", ["wbe01"]),
+    ("@web -x web01:2", ["web01:2"]), ("@web -x web01:1", []), ("@all -x @db -x db1", []),
+    ("web01 db1 -x @web", [])])
+def test_an_exclusion_that_removes_nothing_says_so(admin, words, in_vain):
+    assert admin.run("list", *words.split()).check().stderr.splitlines() == [
+        f'rouse: warning: leaving out "{text}" removed no host' for text in in_vain]
 
 
 def test_flags_and_parameters_stand_anywhere(echo):

@@ -77,9 +77,8 @@ static bool choose_hosts(struct revisit *revisit, struct error *error)
 {
     struct tool *tool = revisit->tool;
     bool named = tool->options.words.count > 1;
-    struct selection selection = tool_selection(tool);
     if (!(named ? tool_select(tool, 1, error)
-                : select_among(&selection, &revisit->past.hosts, &tool->hosts, error)))
+                : tool_select_among(tool, &revisit->past.hosts, error)))
         return false;
     size_t count = tool->hosts.count;
     revisit->places = xcalloc(count, sizeof *revisit->places);

@@ -6,6 +6,7 @@
 
 #include "common/files.h"
 #include "common/text.h"
+#include "trigger/targets/fold.h"
 #include "trigger/targets/groups.h"
 #include "trigger/targets/hostlist.h"
 #include "trigger/targets/range.h"
@@ -72,6 +73,27 @@ static bool add_operand(struct expression_scope *scope, const char *operand, str
     return add_hosts_or_group(operand, &reader, error);
 }
 
+void expression_check_exclusion(struct expression_scope *scope, const char *text,
+                                const struct ids *hosts, const struct ids *excluded)
+{
+    if (!scope->remarks)
+        return;
+    struct ids unknown = {0};
+    if (!sets_overlap(scope->inventory, hosts, excluded, &unknown)) {
+        strlist_take(scope->remarks, xasprintf("leaving out \"%.100s\" removed no host", text));
+    } else if (unknown.count) {
+        sets_make_unique(scope->inventory, &unknown);
+        const char **names = xcalloc(unknown.count, sizeof *names);
+        for (size_t i = 0; i < unknown.count; i++)
+            names[i] = scope->inventory->names.names.items[unknown.items[i]];
+        char *folded = fold_names(names, unknown.count);
+        strlist_take(scope->remarks, xasprintf("leaving out \"%.100s\" removed no host", folded));
+        free(folded);
+        free(names);
+    }
+    free(unknown.items);
+}
+
 static bool apply(struct expression_scope *scope, char operation, const char *operand,
                   struct ids *result, struct error *error)
 {
@@ -81,10 +103,12 @@ static bool apply(struct expression_scope *scope, char operation, const char *op
         return add_operand(scope, operand, result, error);
     struct ids other = {0};
     bool ok = add_operand(scope, operand, &other, error);
-    if (ok && operation == '&')
+    if (ok && operation == '&') {
         sets_intersect(scope->inventory, result, &other);
-    else if (ok)
+    } else if (ok) {
+        expression_check_exclusion(scope, operand, result, &other);
         ok = sets_subtract(scope->inventory, result, &other, error);
+    }
     free(other.items);
     return ok;
 }

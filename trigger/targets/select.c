@@ -51,6 +51,7 @@ static struct expression_scope scope_of(const struct selection *selection,
         .inventory = inventory,
         .has_sources = selection->sources.count > 0,
         .may_read_files = true,
+        .remarks = selection->remarks,
     };
 }
 
@@ -58,8 +59,18 @@ static bool leave_out(const struct selection *selection, struct expression_scope
                       struct ids *chosen, struct error *error)
 {
     struct ids excluded = {0};
-    bool ok = evaluate_all(scope, &selection->excluded, &excluded, error) &&
-              sets_subtract(scope->inventory, chosen, &excluded, error);
+    bool ok = true;
+    for (size_t i = 0; ok && i < selection->excluded.count; i++) {
+        const char *text = selection->excluded.items[i];
+        struct ids these = {0};
+        ok = expression_evaluate(scope, text, &these, error);
+        if (ok)
+            expression_check_exclusion(scope, text, chosen, &these);
+        for (size_t at = 0; at < these.count; at++)
+            ids_add(&excluded, these.items[at]);
+        free(these.items);
+    }
+    ok = ok && sets_subtract(scope->inventory, chosen, &excluded, error);
     free(excluded.items);
     return ok && (chosen->count || error_set(error, "no targets: -x leaves out every host"));
 }

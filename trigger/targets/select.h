@@ -8,7 +8,7 @@
 #include "common/strlist.h"
 #include "trigger/targets/host.h"
 
-/* Only borrowed: nothing here is changed or freed. */
+/* Only borrowed: nothing here is freed, and only `remarks` is changed. */
 struct selection {
     struct strlist targets;  /* one for each word of the command line */
     struct strlist excluded; /* one for each -x */
@@ -16,6 +16,7 @@ struct selection {
     const char *domain;      /* completes names that have no dot; may be NULL */
     int port;                /* for hosts that name none; 0 means WIRE_PORT */
     int64_t timeout_ms;      /* for each executable source; 0 means 30 seconds */
+    struct strlist *remarks; /* gets the exclusions that were in vain, unescaped; may be NULL */
 };
 
 /*

@@ -68,6 +68,27 @@ void sets_intersect(const struct inventory *inventory, struct ids *set, const st
     free(filter(inventory, set, other, true));
 }
 
+bool sets_overlap(const struct inventory *inventory, const struct ids *set, const struct ids *other,
+                  struct ids *unknown)
+{
+    uint8_t *marks = new_marks(inventory);
+    for (size_t i = 0; i < set->count; i++) {
+        marks[identity(inventory, set->items[i])] |= MARK_HOST;
+        marks[inventory->entries[set->items[i]].bare] |= MARK_USED;
+    }
+    bool overlap = false;
+    for (size_t i = 0; i < other->count; i++) {
+        uint32_t id = other->items[i];
+        uint32_t host = identity(inventory, id);
+        bool covers = marks[host] & (inventory->entries[id].port ? MARK_HOST : MARK_USED);
+        if (!covers && !inventory->entries[id].listed && !inventory->entries[host].listed)
+            ids_add(unknown, id);
+        overlap |= covers;
+    }
+    free(marks);
+    return overlap;
+}
+
 /* It was to be left out, but is neither in the set nor in any source. */
 static bool is_stray(const struct inventory *inventory, const uint8_t *marks, uint32_t id)
 {
@@ -92,6 +113,19 @@ static bool check_short_name(const struct inventory *inventory, const uint8_t *m
                      names[typed], names[meant]);
 }
 
+static bool check_group_name(const struct inventory *inventory, const uint8_t *marks,
+                             const char *group, struct error *error)
+{
+    struct name as_host;
+    struct error unused;
+    uint32_t id;
+    if (!name_parse(group, inventory->domain, &as_host, &unused) ||
+        !index_find(&inventory->names, as_host.host, &id) || !is_stray(inventory, marks, id))
+        return true;
+    return error_set(error, "there is no host \"%s\" to leave out (did you mean \"@%s\"?)", group,
+                     group);
+}
+
 bool sets_subtract(const struct inventory *inventory, struct ids *set, const struct ids *other,
                    struct error *error)
 {
@@ -101,6 +135,8 @@ bool sets_subtract(const struct inventory *inventory, struct ids *set, const str
     bool ok = true;
     for (uint32_t id = 0; ok && id < inventory->names.names.count; id++)
         ok = !marks[id] || check_short_name(inventory, marks, id, error);
+    for (size_t i = 0; ok && i < inventory->group_names.names.count; i++)
+        ok = check_group_name(inventory, marks, inventory->group_names.names.items[i], error);
     free(marks);
     return ok;
 }

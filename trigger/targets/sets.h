@@ -9,6 +9,12 @@
 void sets_make_unique(const struct inventory *inventory, struct ids *set);
 /* In `other`, a name without a port stands for that name on every port. */
 void sets_intersect(const struct inventory *inventory, struct ids *set, const struct ids *other);
-/* Refuses to subtract "web01" and leave "web01.example.com" in by oversight, or the reverse. */
+/* Whether `other` covers any host of `set`. Adds to `unknown` those that are nowhere else. */
+bool sets_overlap(const struct inventory *inventory, const struct ids *set, const struct ids *other,
+                  struct ids *unknown);
+/*
+ * Refuses to subtract "web01" and leave "web01.example.com" in by oversight, or the reverse; or to
+ * subtract "db" where there is only a group of that name.
+ */
 bool sets_subtract(const struct inventory *inventory, struct ids *set, const struct ids *other,
                    struct error *error);

@@ -169,6 +169,15 @@ TEST(a_short_name_that_excludes_nothing_is_refused)
     assert_selects("w2.x", "w2,w2.x", "w2");
 }
 
+TEST(a_group_without_its_sign_is_not_excluded_in_vain)
+{
+    assert_refused("did you mean \"@prod\"", "@all", "prod", site);
+    assert_refused("did you mean \"@prod\"", "@all", "web1,PROD", site, .domain = "x");
+    assert_refused("did you mean \"@prod\"", "@web!prod", .inventory = site);
+    assert_selects("a", "a,prod", "prod", site);
+    assert_selects("a", "a", "db", "db\n[db]\nb\n");
+}
+
 TEST(a_full_name_that_excludes_nothing_is_refused)
 {
     assert_refused("leaving out \"w2.x\" would not leave out \"w2\"", "w[1-3]", "w2.x");
@@ -207,6 +216,7 @@ int main(void)
         cmocka_unit_test(operators_work_from_left_to_right),
         cmocka_unit_test(exclusion_without_a_port_covers_every_port),
         cmocka_unit_test(a_short_name_that_excludes_nothing_is_refused),
+        cmocka_unit_test(a_group_without_its_sign_is_not_excluded_in_vain),
         cmocka_unit_test(a_full_name_that_excludes_nothing_is_refused),
         cmocka_unit_test(groups_must_exist_and_something_must_be_left),
     };
