@@ -22,6 +22,9 @@
 /* As much as Puppet tolerates. Past it, a new certificate or CRL is not yet valid somewhere. */
 #define CLOCK_SKEW_MAX_MS (5 * MINUTE_MS)
 #define LABEL_WIDTH 17
+#define TROUBLES_SHOWN_MAX 16
+/* How a node words a refusal that no rule is to blame for. */
+#define BROKEN_ACL "ACL is missing or broken"
 
 struct check {
     const char *label;
@@ -43,6 +46,9 @@ static const struct check node_clock = {"clock", "Set both clocks, and keep them
 static const struct check node_state = {"node's state", NULL};
 static const struct check acl = {
     "ACL", "Allow your name in the node's ACL. There, \"roused --explain NAME run\" tests a rule."};
+static const struct check acl_file = {
+    "ACL", "Correct the node's ACL file. There, \"roused --check\" says what is wrong with it."};
+static const struct check node_files = {"node's files", NULL};
 
 static const struct check steps[] = {
     [STEP_LOOKUP] = {"name lookup",
@@ -256,7 +262,9 @@ static bool check_outcome(const json_t *result)
     struct error cause;
     error_set(&cause, "%s: %s", outcome ? outcome : "unknown",
               message ? message : "no cause given");
-    return fail(outcome && strcmp(outcome, "denied") == 0 ? &acl : &steps[STEP_REPLY], cause.text);
+    if (!outcome || strcmp(outcome, "denied") != 0)
+        return fail(&steps[STEP_REPLY], cause.text);
+    return fail(message && strstr(message, BROKEN_ACL) ? &acl_file : &acl, cause.text);
 }
 
 static bool check_clock(const json_t *info)
@@ -293,6 +301,17 @@ static void note_state(const json_t *info)
         note("warn", &node_state, "its agent is disabled: %s", wire_text(info, "disabled"));
 }
 
+static void note_trouble(const json_t *info)
+{
+    const json_t *trouble = json_object_get(info, "trouble");
+    for (size_t at = 0; at < json_array_size(trouble) && at < TROUBLES_SHOWN_MAX; at++) {
+        const char *text = json_string_value(json_array_get(trouble, at));
+        note("warn", &node_files, "not in force: %s", text ? text : "no cause given");
+    }
+    if (json_array_size(trouble))
+        note("warn", &node_files, "correct that; there, \"roused --check\" tests them all");
+}
+
 /* Takes a list of names, or of objects that have one. */
 static void add_names(struct buffer *out, const json_t *list)
 {
@@ -325,6 +344,7 @@ static bool check_node(struct visit *visit)
     if (!check_outcome(result) || !check_clock(json_object_get(result, "info")))
         return false;
     note_state(json_object_get(result, "info"));
+    note_trouble(json_object_get(result, "info"));
     result = ask(visit, "actions", false);
     if (!result || !check_outcome(result))
         return false;

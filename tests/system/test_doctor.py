@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ADDRESS, free_port, write
+from harness import ADDRESS, free_port, wait_until, write
 from harness.wires import Tap
 
 LINE = re.compile(r"^(ok|warn|FAIL) +(.{17}) (.*)$", re.MULTILINE)
@@ -102,3 +102,22 @@ def test_a_node_that_has_revoked_the_admin(lab):
 def test_an_admin_whom_the_acl_does_not_name(lab):
     lab.node()
     expect_failure(lab.admin("bob"), "ACL", "denied")
+
+
+def test_a_broken_acl_is_to_be_mended_and_not_added_to(lab):
+    node, admin = lab.node(), lab.admin()
+    assert "Allow your name" in lab.admin("bob").run("doctor", "web01").stdout
+    node.set_acl("[allow alice]\nwhom = alice\n")
+    wait_until(lambda: admin.run("ping", "web01").status)
+    advice = admin.run("doctor", "web01").check(1).stdout.splitlines()[-1]
+    assert "roused --check" in advice and "Allow your name" not in advice
+
+
+def test_a_file_that_is_not_in_force_is_a_warning(lab):
+    node, admin = lab.node(), lab.admin()
+    write(node.dir / "actions.d/x.conf", "[action x]\ncomand = /bin/true\n")
+    wait_until(lambda: "trouble" in admin.json("status", "web01").result["info"])
+    warnings = [text for verdict, _, text in steps(admin.run("doctor", "web01").check())
+                if verdict == "warn"]
+    assert "x.conf:2: unknown key" in warnings[0] and "roused --check" in warnings[1]
+    assert re.search(r"web01: broken.*x.conf:2", admin.run("status", "web01").check().stdout)

@@ -200,6 +200,27 @@ def test_control_characters_are_shown_and_never_obeyed(lab, words):
     assert "owned" in shown and shown.replace("\n", "").isprintable()
 
 
+def test_a_nodes_queue_and_trouble_are_bounded_and_escaped(lab):
+    text = NASTY + "\n" + "x" * 1500
+    job = {"job": text, "action": text, "caller": text, "due_ms": 2 ** 62}
+    admin, _ = fleet(lab, a=[lambda _: [reply("result", outcome="ok", info={
+        "now_at": int(time.time() * 1000), "waiting": 99, "queue": [7, *[job] * 30],
+        "trouble": [None, *[text] * 30]})]])
+    status, doctor = (admin.run(command, "a").check().stdout for command in ("status", "doctor"))
+    assert "and 83 more" in status and "and 15 more" in status and len(status) < 10_000
+    assert status.count("not in force") == doctor.count("not in force") == 16
+    assert "owned" in doctor and (status + doctor).replace("\n", "").isprintable()
+
+
+def test_a_table_shows_the_nodes_message_below(lab):
+    def partly(_):
+        return [reply("result", outcome="ok", message="rack.sh exited 1", info={"facts": {}})]
+
+    admin, _ = fleet(lab, web1=[partly], web2=[partly])
+    assert admin.run("facts", "@all", "--fact", "rack").check().stdout.endswith(
+        "web2  -\n\nweb[1-2]: rack.sh exited 1\n")
+
+
 def test_json_and_outdir_carry_any_bytes(lab):
     admin, _ = fleet(lab, a=[nasty])
     done = admin.json("run", "a", "--outdir", "out")

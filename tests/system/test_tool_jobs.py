@@ -210,6 +210,16 @@ def test_a_recalled_window_is_no_leave_to_drop_an_actions_pace(lab):
     admin.run("retry", "last", "--no-wait", "--parallel", "2").check()
 
 
+def test_status_gives_the_id_that_cancels_a_waiting_job(lab):
+    fleet(lab, 2, "true")
+    job = lab.admin().json("run", "@web", "--in", "150m").check().summary["job"]
+    admin = lab.admin()
+    assert admin.run("status", "@web").check().stdout.endswith(
+        f"\nweb[1-2]: 1 waiting\n    {job}  run by alice, due in 2h\n")
+    assert admin.json("cancel", job, "@web").summary["counts"] == {"cancelled": 2}
+    assert job not in admin.run("status", "@web").check().stdout
+
+
 def test_inside_a_run_a_queued_job_is_not_waited_for(lab):
     gate = lab.gate()
     fleet(lab, 1, gate.command)

@@ -175,6 +175,11 @@ static void apply_view(struct report *report, size_t host, struct result *result
     struct buffer text = {0};
     if (view->describe && result->info)
         view->describe(result->info, &text);
+    /* A row has no room for it, and the summary repeats only those of hosts that failed. */
+    if (row && result->info && result->message) {
+        buffer_add_text(&text, text.length ? "\n" INDENT : "");
+        text_escape(&text, result->message, strlen(result->message), "");
+    }
     tape_add(&result->output[CHANNEL_OUT], text.data, text.length);
     buffer_free(&text);
 }

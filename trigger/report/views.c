@@ -5,17 +5,30 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "common/jobid.h"
 #include "common/text.h"
 #include "common/wire.h"
+#include "trigger/report/lines.h"
 #include "trigger/report/table.h"
 
 #define NAME_WIDTH_MAX 32
+/* Of a list in a node's status. */
+#define ITEMS_SHOWN_MAX 16
+#define TROUBLE_WIDTH_MAX 400
+#define NEXT_LINE "\n    "
 
 /* Keeps a node's text on its line. NULL is fine. */
 static void add_text(struct buffer *out, const char *text)
 {
     if (text)
         text_escape(out, text, strlen(text), "");
+}
+
+static void add_clipped(struct buffer *out, const char *text, size_t width)
+{
+    char *tame = lines_tame(text);
+    lines_clip(out, tame, width);
+    free(tame);
 }
 
 static void add_list(struct buffer *out, const json_t *list, const char *separator)
@@ -53,6 +66,47 @@ static void add_days_left(struct strlist *row, const json_t *info, const char *k
     take_cell(row, &text);
 }
 
+static size_t items_shown(const json_t *list)
+{
+    return json_array_size(list) < ITEMS_SHOWN_MAX ? json_array_size(list) : ITEMS_SHOWN_MAX;
+}
+
+static void add_queue(const json_t *info, struct buffer *text)
+{
+    const json_t *queue = json_object_get(info, "queue");
+    int64_t waiting = wire_number(info, "waiting", 0);
+    if (waiting <= 0)
+        return;
+    buffer_printf(text, "%s%" PRId64 " waiting", text->length ? "; " : "", waiting);
+    size_t shown = items_shown(queue);
+    for (size_t i = 0; i < shown; i++) {
+        const json_t *job = json_array_get(queue, i);
+        int64_t due_ms = wire_number(job, "due_ms", 0);
+        buffer_add_text(text, NEXT_LINE);
+        add_clipped(text, wire_text(job, "job"), JOBID_LENGTH);
+        buffer_add_text(text, "  ");
+        add_clipped(text, wire_text(job, "action"), NAME_WIDTH_MAX);
+        buffer_add_text(text, " by ");
+        add_clipped(text, wire_text(job, "caller"), NAME_WIDTH_MAX);
+        if (due_ms > 0)
+            buffer_printf(text, ", due in %s", roughly(due_ms).text);
+    }
+    if (shown && waiting > (int64_t)shown)
+        buffer_printf(text, NEXT_LINE "and %" PRId64 " more", waiting - (int64_t)shown);
+}
+
+static void add_trouble(const json_t *info, struct buffer *text)
+{
+    const json_t *trouble = json_object_get(info, "trouble");
+    size_t shown = items_shown(trouble);
+    for (size_t i = 0; i < shown; i++) {
+        buffer_printf(text, "%sbroken, and not in force: ", text->length ? NEXT_LINE : "");
+        add_clipped(text, json_string_value(json_array_get(trouble, i)), TROUBLE_WIDTH_MAX);
+    }
+    if (json_array_size(trouble) > shown)
+        buffer_printf(text, NEXT_LINE "and %zu more", json_array_size(trouble) - shown);
+}
+
 /* What does not fit the table goes below it. */
 static void status_remark(json_t *info, struct buffer *text)
 {
@@ -72,9 +126,8 @@ static void status_remark(json_t *info, struct buffer *text)
         add_text(text, wire_text(running, "caller"));
         buffer_printf(text, ", %s so far", roughly(wire_number(running, "age_ms", 0)).text);
     }
-    int64_t waiting = wire_number(info, "waiting", 0);
-    if (waiting > 0)
-        buffer_printf(text, "%s%" PRId64 " waiting", text->length ? "; " : "", waiting);
+    add_queue(info, text);
+    add_trouble(info, text);
 }
 
 static void status_heading(UNUSED const struct options *options, struct strlist *row)
