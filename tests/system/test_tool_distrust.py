@@ -174,6 +174,19 @@ def test_a_reboot_that_may_still_come_is_not_retried(lab):
         assert [request["op"] for request in node.requests].count("start") == 1
 
 
+def test_a_reboot_that_ends_after_its_timeout_says_both(lab):
+    said = {"outcome": "started", "boot_id": "a"}
+    admin, _ = fleet(lab, late=[lambda request: [accepted(request, boot_id="a"),
+                                                 reply("result", request, **said)]])
+    done = admin.json("do", "reboot", "late", "--wait-back", "--timeout", "2")
+    assert done.result["outcome"] == "timeout"
+    assert "late: running: first reported as timeout" in admin.run("show", "last").stdout
+    said.update(outcome="ok", boot_id="b")
+    for _ in ("from the node", "from the record"):
+        assert admin.run("show", "last").check().stdout == (
+            "late: ok: first reported as timeout; the node came back later\n")
+
+
 NASTY = "\x1b]0;owned\x07\x9b2J\r\x7f\u202e"
 
 

@@ -206,6 +206,15 @@ static bool contradicts_record(const struct revisit *revisit, size_t place,
     return differs;
 }
 
+/* The roll-out stopped for that timeout, so a later outcome must not pass for the first. */
+static void mention_timeout(struct result *result)
+{
+    const char *since =
+        result->outcome == OUTCOME_OK ? "the node came back later" : result->message;
+    result_set(result, result->outcome, "first reported as timeout%s%s", since ? "; " : "",
+               since ? since : "");
+}
+
 static void on_result(void *context, size_t host, struct result *result)
 {
     struct revisit *revisit = context;
@@ -214,6 +223,8 @@ static void on_result(void *context, size_t host, struct result *result)
     /* A reboot that has been announced, and has yet to be seen. */
     if (result->outcome == OUTCOME_STARTED)
         result->outcome = OUTCOME_RUNNING;
+    if (place != NOT_RECORDED && answered && revisit->past.fates[place].timed_out)
+        mention_timeout(result);
     if (place != NOT_RECORDED && answered)
         record_result(revisit->record, place, result);
     else if (place != NOT_RECORDED)

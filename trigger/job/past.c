@@ -56,6 +56,7 @@ static void take_mark(struct past *past, json_t *line)
         outcome_parse(wire_text(line, "outcome"), &outcome);
         fate->accepted |= outcome == OUTCOME_STARTED || outcome == OUTCOME_RUNNING;
         fate->is_volatile |= wire_flag(line, "volatile");
+        fate->timed_out |= outcome == OUTCOME_TIMEOUT && wire_flag(line, "provisional");
     }
 }
 

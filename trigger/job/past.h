@@ -14,6 +14,7 @@ struct past_host {
     bool sent; /* the request may have left */
     bool accepted;
     bool is_volatile;
+    bool timed_out; /* --wait-back gave up on it, whatever was recorded since */
     json_t *result; /* the last one recorded, or NULL */
 };
 
