@@ -93,6 +93,26 @@ def test_show_has_small_output_at_hand_and_fetches_the_rest(lab):
     assert (offline["outcome"], offline["truncated"]) == ("ok", True)
 
 
+def test_saved_output_gives_way_only_to_that_of_another_run(lab):
+    quiet = lab.dir / "quiet"
+    (node,), admin = fleet(lab, 1, f"test -e {quiet} || seq 20000"), lab.admin()
+    saved = admin.home / "out/web1.stdout"
+    job = admin.json("run", "web1", "--outdir", "out").check()
+    for words in ("--dry-run", "--where kernel=none", "--in 1h"):
+        admin.run("run", "web1", "--outdir", "out", *words.split())
+        assert saved.read_text() == job.result["stdout"] != "", words
+    admin.run("run", "web1", "--outdir", "other", "--dry-run").check()
+    assert not (admin.home / "other").exists()
+    node.stop()
+    for words in (["run", "web1"], ["show", job.summary["job"]]):
+        admin.run(*words, "--outdir", "out")
+        assert saved.read_text() == job.result["stdout"], words
+    node.start()
+    quiet.touch()
+    admin.run("run", "web1", "--outdir", "out").check()
+    assert saved.read_text() == ""
+
+
 def test_a_timeout_leaves_the_run_and_cancel_ends_it(lab):
     gate = lab.gate()
     fleet(lab, 3, gate.command)

@@ -94,9 +94,20 @@ void machine_print_summary(const struct jobid *job, const size_t counts[OUTCOME_
     machine_print(line);
 }
 
-static bool save(const char *path, const struct tape *tape, struct error *error)
+/* No output may also mean that nothing ran, or that the node could not be asked for it. */
+static bool knows_output(const struct result *result)
 {
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
+    if (result->output[CHANNEL_OUT].length || result->output[CHANNEL_ERR].length)
+        return true;
+    bool ran = result->outcome == OUTCOME_OK || result->outcome == OUTCOME_CHANGED ||
+               result->has_exit_code;
+    return ran && !result->truncated;
+}
+
+static bool save(const char *path, const struct tape *tape, bool replace, struct error *error)
+{
+    int fd =
+        open(path, O_WRONLY | O_CREAT | (replace ? O_TRUNC : 0) | O_NOFOLLOW | O_CLOEXEC, 0666);
     bool ok = fd >= 0;
     for (struct tape_reader reader = {.tape = tape}; ok && tape_read(&reader);)
         ok = file_write_all(fd, reader.piece, reader.length);
@@ -111,7 +122,7 @@ bool machine_save_output(const char *directory, const char *host, const struct r
     bool ok = true;
     for (int channel = 0; ok && channel < CHANNEL_COUNT; channel++) {
         char *path = xasprintf("%s/%s.%s", directory, host, channel_names[channel]);
-        ok = save(path, &result->output[channel], error);
+        ok = save(path, &result->output[channel], knows_output(result), error);
         free(path);
     }
     return ok;

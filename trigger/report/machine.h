@@ -15,5 +15,6 @@ void machine_print_result(const struct jobid *job, const char *host, const struc
 void machine_print_summary(const struct jobid *job, const size_t counts[OUTCOME_COUNT]);
 /* A new object with the counts that are not 0. */
 json_t *machine_counts(const size_t counts[OUTCOME_COUNT]);
+/* A host whose output is not known keeps the files of an earlier job, or else gets empty ones. */
 bool machine_save_output(const char *directory, const char *host, const struct result *result,
                          struct error *error);

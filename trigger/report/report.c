@@ -61,7 +61,8 @@ static enum form form_for(const struct tool *tool, const struct report_plan *pla
 
 struct report *report_new(struct tool *tool, const struct report_plan *plan, struct error *error)
 {
-    const char *outdir = option_text(&tool->options, FLAG_OUTDIR);
+    bool dry_run = option_given(&tool->options, FLAG_DRY_RUN);
+    const char *outdir = dry_run ? NULL : option_text(&tool->options, FLAG_OUTDIR);
     char *inside = outdir ? xasprintf("%s/.", outdir) : NULL;
     bool usable = !outdir ||
                   (directory_make(outdir, 0777, error) &&
