@@ -278,5 +278,6 @@ def test_push_crl_revokes_on_nodes_that_allow_it(lab):
         "web1": "changed", "web2": "denied"}
     assert bob.json("ping", "@all").outcomes == {"web1": "untrusted", "web2": "ok"}
     assert alice.json("push-crl", lab.ca.crl, "web1").result["outcome"] == "ok"
-    assert alice.json("push-crl", lab.write("junk", "x" * 200_000), "web1").outcomes == {
-        "web1": "invalid"}
+    padded = lab.write("padded", b"a comment\n" * 20_000 + lab.ca.crl.read_bytes())
+    assert alice.json("push-crl", padded, "web1").outcomes == {"web1": "ok"}
+    assert alice.json("push-crl", lab.other_ca().crl, "web1").outcomes == {"web1": "invalid"}

@@ -91,6 +91,8 @@ def test_what_must_not_leave_is_refused(echo):
     admin, requests = echo
     assert "4096" in admin.run("do", "fix", "x=" + "y" * 5000, "web01").check(2).stderr
     assert "private key" in admin.run("push-crl", admin.identity.key, "web01").check(2).stderr
+    for other in (admin.conf, admin.identity.cert):
+        assert "as a CRL" in admin.run("push-crl", other, "web01", "--dry-run").check(2).stderr
     assert "ROUSE_HOLD" in admin.run("run", "web01", env={"ROUSE_HOLD": "x"}).check(2).stderr
     admin.configure(trigger={"state_dir": admin.conf / "state"})
     assert "cannot record" in admin.run("run", "web01").check(2).stderr
@@ -119,6 +121,14 @@ def test_every_command_has_help_whose_examples_parse(admin):
             assert words[0] == command
             admin.run(*words, "--version").check()
     assert re.match(r"rouse \d.*mbedTLS \d+\.\d+", admin.run("--version").stdout)
+
+
+def test_the_facts_in_the_help_exist(lab):
+    lab.node()
+    admin = lab.admin()
+    named = set(re.findall(r"--(?:fact|where) ([a-z]\w*)", "".join(
+        admin.run("help", command).stdout for command in ("facts", "ping"))))
+    assert len(named) > 1 and named <= set(admin.json("facts", "web01").result["info"]["facts"])
 
 
 def test_which_file_is_read(lab, admin):

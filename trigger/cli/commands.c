@@ -72,7 +72,7 @@ const struct command command_table[] = {
         "TARGET...",
         "show facts about hosts",
         NULL,
-        {"rouse facts web01", "rouse facts @all --fact kernel --fact load"},
+        {"rouse facts web01", "rouse facts @all --fact kernel --fact load1"},
         ASKING | FLAG(FACT),
         .perform = command_facts,
     },

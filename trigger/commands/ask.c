@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "common/files.h"
+#include "common/tls/crl.h"
 #include "common/wire.h"
 #include "trigger/commands/commands.h"
 #include "trigger/job/request.h"
@@ -104,8 +105,13 @@ static bool read_crl(const char *path, struct buffer *bytes, struct error *error
         return error_set(error, "%s is empty", path);
     /* The CA's key lies beside its CRL, one slip of the completion key away. */
     static const char secret[] = "PRIVATE KEY-----";
-    return !memmem(bytes->data, bytes->length, secret, strlen(secret)) ||
-           error_set(error, "%s holds a private key, and was sent to nobody", path);
+    if (memmem(bytes->data, bytes->length, secret, strlen(secret)))
+        return error_set(error, "%s holds a private key, and was sent to nobody", path);
+    /* Whose list it is, and whether it is newer, each node judges by its own CAs. */
+    struct crl_set lists = {0};
+    bool ok = crl_set_add(&lists, path, bytes->data, bytes->length, error);
+    crl_set_free(&lists);
+    return ok || error_set(error, "%s cannot be read as a CRL: %s", path, error->text);
 }
 
 int command_push_crl(struct tool *tool)
