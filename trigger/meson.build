@@ -5,6 +5,7 @@ trigger_sources = files(
   'cli/help.c',
   'cli/options.c',
   'commands/ask.c',
+  'commands/extend.c',
   'commands/hold.c',
   'commands/kick.c',
   'commands/local.c',

@@ -51,6 +51,28 @@ def test_a_hold_keeps_runs_out_until_its_owner_releases_it(lab, nodes):
     assert holders(bob) == [None] * 3
 
 
+def test_only_its_holder_extends_a_hold_and_it_stays_the_same_hold(lab, nodes):
+    alice, bob = lab.admin(), lab.admin("bob")
+
+    def holds():
+        found = [node.client().request("status")["info"].get("hold") for node in nodes]
+        return [each and (each["job"], each["left_ms"] // 3_600_000) for each in found]
+
+    first, second = (hold(alice, name, "--json").check().summary["job"] for name in ("web1", "web2"))
+    assert "--extend" in hold(alice, "web1", "--json").check(1).result["message"]
+    assert "--extend" not in hold(bob, "web1", "--json").check(1).result["message"]
+    assert bob.json("hold", "web1", "--extend", "--for", "9h").check(1).outcomes == {"web1": "held"}
+    alice.run("hold", "web1", "--extend", "--for", "9h", "--dry-run").check()
+    assert holds() == [(first, 0), (second, 0), None]
+
+    assert alice.json("hold", "@web", DEAD, "--extend", "--for", "150m").check(1).outcomes == {
+        "web1": "ok", "web2": "ok", "web3": "failed", DEAD: "unreachable"}
+    assert "already held for more" in alice.run("hold", "web1", "--extend").check().stdout
+    assert holds() == [(first, 2), (second, 2), None]
+    alice.run("release", "@web").check()
+    assert holds() == [None] * 3
+
+
 def test_cancel_ends_a_hold_that_was_not_waited_for(lab):
     admin, gate = lab.admin(), lab.gate()
     lab.node("busy", acl=ACL, actions={"run": gate.command})

@@ -51,6 +51,7 @@ def echo(lab):
     ("do service op=a op=b db1", "given twice"),
     ("hold db1", "needs --reason"),
     ("hold db1 --reason x --", "no command follows"),
+    ("hold db1 --extend -- true", "no command"),
     ("show last", "no last job"),
     ("show yesterday", "neither a job id"),
     ("cancel 20260301-140509-9f3a6c1d2e4b", "name its targets"),

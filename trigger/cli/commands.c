@@ -145,9 +145,9 @@ const struct command command_table[] = {
         "Stops new runs and waits for those under way. It takes every target, or --quorum of "
         "them, or none. A COMMAND runs here, with ROUSE_HOLD set, while the hold is renewed; the "
         "hold ends with it. With --timeout it waits that long for another hold to end.",
-        {"rouse hold db1 --reason 'schema change' --for 2h",
+        {"rouse hold db1 --reason 'schema change' --for 2h", "rouse hold db1 --extend --for 1h",
          "rouse hold @all --quorum 95% --reason deploy -- r10k deploy environment"},
-        CHANGING | FLAG(FOR) | FLAG(QUORUM) | FLAG(NO_WAIT),
+        CHANGING | FLAG(FOR) | FLAG(EXTEND) | FLAG(QUORUM) | FLAG(NO_WAIT),
         .runs_program = true,
         .perform = command_hold,
     },

@@ -112,6 +112,7 @@ const struct flag_row flag_table[FLAG_COUNT] = {
     [FLAG_FOLLOW] = {"follow", "f", .help = "wait for the hosts that are still running"},
     [FLAG_FOR] = {"for", NULL, "TIME", "how long the hold lasts unless renewed (default 30m)",
                   .check = check_lease},
+    [FLAG_EXTEND] = {"extend", .help = "make the hold that you have last --for from now"},
     [FLAG_FORCE] = {"force", .help = "end the hold whoever took it"},
     [FLAG_FOREGROUND] = {"foreground", "f", .help = "wait for each run to end"},
     [FLAG_TEST] = {"test", .help = "print the hosts and contact none"},

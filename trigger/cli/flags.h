@@ -18,6 +18,7 @@ enum flag {
     FLAG_FACT,
     FLAG_FOLLOW,
     FLAG_FOR,
+    FLAG_EXTEND,
     FLAG_FORCE,
     FLAG_FOREGROUND,
     FLAG_TEST,

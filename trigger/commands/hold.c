@@ -9,6 +9,7 @@
 #include "common/wire.h"
 #include "trigger/commands/ask.h"
 #include "trigger/commands/commands.h"
+#include "trigger/commands/extend.h"
 #include "trigger/commands/start.h"
 #include "trigger/hold/guard.h"
 #include "trigger/job/records.h"
@@ -186,6 +187,9 @@ static void settle_hosts(struct attempt *attempt, enum verdict verdict)
                        causes[verdict]);
         else if (host->grip != GRIP_RIVAL && host->grip != GRIP_NONE && verdict != VERDICT_WON)
             result_set(result, OUTCOME_SKIPPED, "%s", causes[verdict]);
+        else if (host->grip == GRIP_RIVAL && extend_is_own(attempt->tool, result->hold))
+            result_set(result, result->outcome, "%s (your own hold, which --extend prolongs)",
+                       result->message ? result->message : "held");
         record_result(attempt->record, i, result);
     }
 }
@@ -287,6 +291,9 @@ static int try_once(struct tool *tool, json_t *request, int64_t give_up_at_ms)
 static bool check_hold(const struct tool *tool, struct error *error)
 {
     const struct options *options = &tool->options;
+    if (option_given(options, FLAG_EXTEND))
+        return !(options->program.count || option_given(options, FLAG_QUORUM)) ||
+               error_set(error, "--extend takes no new hold, and so no command and no --quorum");
     if (!option_given(options, FLAG_REASON))
         return error_set(error, "a hold needs --reason, for those whom it keeps out");
     if (options->program.count && option_given(options, FLAG_NO_WAIT))
@@ -301,8 +308,11 @@ int command_hold(struct tool *tool)
     struct error error;
     if (!tool_select(tool, 0, &error) || !check_hold(tool, &error) || !tool_connect(tool, &error))
         return tool_refuse(&error);
+    int64_t for_ms = option_span_ms(options, FLAG_FOR, DEFAULT_FOR_MS);
+    if (option_given(options, FLAG_EXTEND))
+        return extend_holds(tool, for_ms);
     json_t *request = request_new("hold", options);
-    wire_set_number(request, "for_ms", option_span_ms(options, FLAG_FOR, DEFAULT_FOR_MS));
+    wire_set_number(request, "for_ms", for_ms);
     if (option_given(options, FLAG_NO_WAIT))
         json_object_set_new(request, "wait", json_false());
     if (option_given(options, FLAG_DRY_RUN)) {
