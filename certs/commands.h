@@ -20,6 +20,8 @@ struct options {
     int64_t rsa_bits;
     bool node;
     bool admin;
+    bool dual_use;
+    bool no_role;
     bool accept_sans;
     bool force;
     bool json;

@@ -10,6 +10,7 @@
 
 #include "certs/commands.h"
 #include "certs/output.h"
+#include "certs/renewal.h"
 #include "certs/store.h"
 #include "common/address.h"
 #include "common/clock.h"
@@ -32,6 +33,11 @@ struct batch {
     struct strlist names;
     struct buffer news;
 };
+
+static bool serves(const struct options *options)
+{
+    return options->node || options->dual_use;
+}
 
 static bool is_word(const char *name, const char *characters)
 {
@@ -75,10 +81,17 @@ static bool gather_alt_names(const char *name, const struct strlist *more, struc
 
 static bool check_options(const struct options *options, struct error *error)
 {
-    if (!options->node && !options->admin)
+    int uses = options->node + options->admin + options->dual_use;
+    if (!uses)
         return error_set(error, "say what it is for: --node (runs roused), --admin (runs rouse), "
-                                "or both");
-    if (options->alt_names.count && !options->node)
+                                "or --dual-use (both)");
+    /* "--admin bob --node web01" reads as one of each, and would make two of both. */
+    if (uses > 1)
+        return error_set(error, "give only one of --node, --admin and --dual-use: it applies to "
+                                "every name, so nodes and admins need a command each");
+    if (options->role && options->no_role)
+        return error_set(error, "give either --role or --no-role");
+    if (options->alt_names.count && !serves(options))
         return error_set(error, "--san is for nodes: a caller is known by its name alone");
     if (options->alt_names.count && options->operands.count > 1)
         return error_set(error, "with --san, make one certificate at a time");
@@ -150,6 +163,8 @@ static bool certify(struct batch *batch, const char *name, mbedtls_pk_context *k
     const struct options *options = batch->options;
     char serial[TLS_SERIAL_SIZE];
     encode_new_serial(serial);
+    const json_t *former = renewal_former(&batch->store, name);
+    struct renewal kept = renewal_keep(former, options);
     struct strlist alt_names = {0};
     int64_t now = clock_wall_ms(), last = store_ca_expires_at(&batch->store);
     int64_t until = now + (options->days ? options->days : CERTIFICATE_DAYS) * DAY_MS;
@@ -157,19 +172,24 @@ static bool certify(struct batch *batch, const char *name, mbedtls_pk_context *k
         .name = name,
         .key = key,
         .alt_names = &alt_names,
-        .role = options->role,
-        .server = options->node,
-        .client = options->admin,
+        .role = options->role ? options->role : kept.role,
+        .server = serves(options),
+        .client = !options->node,
         .serial = serial,
         .valid_from = now - STORE_BACKDATE_MS,
         .valid_until = until < last ? until : last,
     };
     struct buffer *pem;
-    bool ok = (!options->node || gather_alt_names(name, more_names, &alt_names, error)) &&
+    bool ok = (!subject.server ||
+               gather_alt_names(name, kept.alt_names.count ? &kept.alt_names : more_names,
+                                &alt_names, error)) &&
               (pem = outputs_add(&batch->outputs, options->out, name, ".pem", error)) &&
               encode_certificate(&subject, &batch->store.issuer, pem, error);
-    if (ok)
+    if (ok) {
+        renewal_tell(&batch->news, former, &subject);
         record(batch, &subject);
+    }
+    strlist_free(&kept.alt_names);
     strlist_free(&alt_names);
     return ok;
 }
@@ -258,9 +278,9 @@ static bool check_request(const struct options *options, mbedtls_x509_csr *reque
         return error_set(error, "it %s", error->text);
     if (!*name)
         return error_set(error, "it has no common name (CN)");
-    if (!check_name(name, options->node, error))
+    if (!check_name(name, serves(options), error))
         return false;
-    if (!options->node || (options->alt_names.count && !options->accept_sans))
+    if (!serves(options) || (options->alt_names.count && !options->accept_sans))
         return true;
     if (!requested_names(request, wanted))
         return error_set(error, "its extensions are damaged");
@@ -334,7 +354,7 @@ static enum status run_batch(const struct options *options,
 
 enum status command_issue(const struct options *options, struct error *error)
 {
-    if (!check_options(options, error) || !check_operands(options, options->node, error))
+    if (!check_options(options, error) || !check_operands(options, serves(options), error))
         return STATUS_USAGE;
     return run_batch(options, issue_one, error);
 }

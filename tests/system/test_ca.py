@@ -64,7 +64,7 @@ def ca(lab):
 
 
 @pytest.mark.parametrize("flags, server, client", [
-    ("--node", True, False), ("--admin", False, True), ("--node --admin", True, True)])
+    ("--node", True, False), ("--admin", False, True), ("--dual-use", True, True)])
 def test_a_certificate_serves_only_its_purpose(ca, flags, server, client):
     ca(f"issue {flags} Web01.example.com")
     assert (ca.verify("web01.example.com", "-purpose sslserver") == "OK") == server
@@ -122,6 +122,27 @@ def test_revoking_a_name_takes_its_renewals_too(ca):
     ca("revoke alice")
     ca("issue --admin alice --out new")
     assert ca.states() == [("alice", "revoked"), ("alice", "revoked"), ("alice", "valid")]
+
+
+def test_a_renewal_keeps_names_and_role_and_says_what_it_drops(ca):
+    def renew(line):
+        said = ca(f"{line} --force").stdout
+        newest = ca("list --json").lines[-1]
+        return (newest["alt_names"][1:], newest.get("role"),
+                re.findall(r"(?m)^db01: ((?:keeps|drops) .*)", said))
+
+    ca("issue --dual-use db01 --san 192.0.2.7,db --role store")
+    ca("request db01 --out new")
+    for line in ("issue --dual-use web01 db01", "sign --dual-use new/db01.csr"):
+        assert renew(line) == (["192.0.2.7", "db"], "store",
+                               ["keeps san=192.0.2.7 san=db role=store"])
+        assert ca.verify("db01", "-verify_ip 192.0.2.7") == "OK"
+        assert "store" in ca.openssl("x509 -in db01.pem -noout -text").stdout
+    assert renew("issue --node db01 --san db --role cache") == (
+        ["db"], "cache", ["keeps san=db", "drops san=192.0.2.7 role=store usage=admin"])
+    assert renew("issue --node db01 --no-role") == (["db"], None, ["keeps san=db", "drops role=cache"])
+    ca("revoke db01")
+    assert renew("issue --node db01") == ([], None, ["drops san=db"])
 
 
 def test_a_crl_lasts_as_long_as_the_ca_unless_asked(ca):
@@ -202,6 +223,9 @@ def test_an_altered_request_is_refused(ca):
     ("isue", 2, 'did you mean "issue"'),
     ("issue --nod x", 2, 'did you mean "--node"'),
     ("issue x", 2, "--node"),
+    ("issue --admin carol --node h", 2, "a command each"),
+    ("sign --node --admin bob.csr", 2, "--dual-use"),
+    ("issue --admin x --role a --no-role", 2, "either"),
     ("issue --node", 2, "NAME"),
     ("issue --node ../x", 2, "will not do"),
     ("issue --node a@b", 2, "will not do"),
