@@ -140,7 +140,8 @@ def test_a_renewal_keeps_names_and_role_and_says_what_it_drops(ca):
         assert "store" in ca.openssl("x509 -in db01.pem -noout -text").stdout
     assert renew("issue --node db01 --san db --role cache") == (
         ["db"], "cache", ["keeps san=db", "drops san=192.0.2.7 role=store usage=admin"])
-    assert renew("issue --node db01 --no-role") == (["db"], None, ["keeps san=db", "drops role=cache"])
+    assert renew("issue --node db01 --no-role") == (
+        ["db"], None, ["keeps san=db", "drops role=cache"])
     ca("revoke db01")
     assert renew("issue --node db01") == ([], None, ["drops san=db"])
 

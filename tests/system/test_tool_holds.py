@@ -58,7 +58,8 @@ def test_only_its_holder_extends_a_hold_and_it_stays_the_same_hold(lab, nodes):
         found = [node.client().request("status")["info"].get("hold") for node in nodes]
         return [each and (each["job"], each["left_ms"] // 3_600_000) for each in found]
 
-    first, second = (hold(alice, name, "--json").check().summary["job"] for name in ("web1", "web2"))
+    first, second = (hold(alice, name, "--json").check().summary["job"]
+                     for name in ("web1", "web2"))
     assert "--extend" in hold(alice, "web1", "--json").check(1).result["message"]
     assert "--extend" not in hold(bob, "web1", "--json").check(1).result["message"]
     assert bob.json("hold", "web1", "--extend", "--for", "9h").check(1).outcomes == {"web1": "held"}

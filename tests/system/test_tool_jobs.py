@@ -5,6 +5,8 @@ import shlex
 import shutil
 import time
 
+import pytest
+
 from harness import ALLOW_ALICE, job_id, wait_until
 
 
@@ -211,7 +213,8 @@ def test_a_canary_or_quorum_that_was_not_met_still_binds_a_retry(lab, flags):
 
 
 def test_a_retry_says_what_it_repeats_and_need_not_wait(lab):
-    lab.nodes(["web1", "web2"], actions={"fix": {"command": "/bin/false {what}", "param.what": ".+"}})
+    lab.nodes(["web1", "web2"], actions={
+        "fix": {"command": "/bin/false {what}", "param.what": ".+"}})
     admin = lab.admin()
     job = admin.json("do", "fix", "what=the cache", "@all", "--where", "kernel!=x", "--canary", "1",
                      "--max-fail", "0", "-p", "2").check(1).summary["job"]
