@@ -306,10 +306,10 @@ static void note_trouble(const json_t *info)
     const json_t *trouble = json_object_get(info, "trouble");
     for (size_t at = 0; at < json_array_size(trouble) && at < TROUBLES_SHOWN_MAX; at++) {
         const char *text = json_string_value(json_array_get(trouble, at));
-        note("warn", &node_files, "not in force: %s", text ? text : "no cause given");
+        note("warn", &node_files, "%s", text ? text : "no cause given");
     }
     if (json_array_size(trouble))
-        note("warn", &node_files, "correct that; there, \"roused --check\" tests them all");
+        note("warn", &node_files, "there, \"roused --check\" says what to correct");
 }
 
 /* Takes a list of names, or of objects that have one. */

@@ -119,5 +119,5 @@ def test_a_file_that_is_not_in_force_is_a_warning(lab):
     wait_until(lambda: "trouble" in admin.json("status", "web01").result["info"])
     warnings = [text for verdict, _, text in steps(admin.run("doctor", "web01").check())
                 if verdict == "warn"]
-    assert "x.conf:2: unknown key" in warnings[0] and "roused --check" in warnings[1]
-    assert re.search(r"web01: broken.*x.conf:2", admin.run("status", "web01").check().stdout)
+    assert "is broken" in warnings[0] and "roused --check" in warnings[1]
+    assert f"web01: warning: {warnings[0]}\n" in admin.run("status", "web01").check().stdout

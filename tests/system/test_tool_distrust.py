@@ -221,8 +221,8 @@ def test_a_nodes_queue_and_trouble_are_bounded_and_escaped(lab):
         "trouble": [None, *[text] * 30]})]])
     status, doctor = (admin.run(command, "a").check().stdout for command in ("status", "doctor"))
     assert "and 83 more" in status and "and 15 more" in status and len(status) < 10_000
-    assert status.count("not in force") == doctor.count("not in force") == 16
-    assert "owned" in doctor and (status + doctor).replace("\n", "").isprintable()
+    assert status.count("warning: ") == 16 and doctor.count("owned") == 15
+    assert (status + doctor).replace("\n", "").isprintable()
 
 
 def test_a_table_shows_the_nodes_message_below(lab):

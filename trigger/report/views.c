@@ -100,7 +100,7 @@ static void add_trouble(const json_t *info, struct buffer *text)
     const json_t *trouble = json_object_get(info, "trouble");
     size_t shown = items_shown(trouble);
     for (size_t i = 0; i < shown; i++) {
-        buffer_printf(text, "%sbroken, and not in force: ", text->length ? NEXT_LINE : "");
+        buffer_printf(text, "%swarning: ", text->length ? NEXT_LINE : "");
         add_clipped(text, json_string_value(json_array_get(trouble, i)), TROUBLE_WIDTH_MAX);
     }
     if (json_array_size(trouble) > shown)
