@@ -197,6 +197,7 @@ def test_hosts_that_succeeded_count_towards_a_retrys_canary_and_quorum(lab, flag
         node.stop()
     admin.run("run", "@web", *flags.split()).check(1)
     assert "more hosts than" in admin.run("retry", "last", "--quorum", "3").check(2).stderr
+    assert admin.json("retry", "last").summary["counts"] == {"unreachable": 2}
     nodes[3].start()
     assert admin.json("retry", "last").outcomes == {"web3": "unreachable", "web4": "ok"}
     nodes[2].start()

@@ -1,6 +1,7 @@
 /* retry: a new job where an earlier one did not succeed. An open host is never run again. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/wire.h"
 #include "common/words.h"
@@ -82,9 +83,14 @@ static bool vouch_for(const struct revisit *revisit, const json_t *request, bool
 }
 
 /* A canary or quorum was asked of the whole job, so the hosts that have met it count towards it. */
-static void carry_over(struct tool *tool, enum flag flag, size_t total, size_t met)
+static void carry_over(const struct revisit *revisit, enum flag flag, size_t total, size_t met)
 {
+    struct tool *tool = revisit->tool;
     struct options *options = &tool->options;
+    /* An earlier retry recorded all that was still lacking, of a default too. */
+    const char *command = wire_text(revisit->past.header, "command");
+    if (command && strcmp(command, "retry") == 0)
+        options->defaults[flag] = NULL;
     struct share share;
     if (option_typed(options, flag) || !option_share(options, flag, &share))
         return;
@@ -146,8 +152,8 @@ static int retry(struct revisit *revisit)
         return open ? STATUS_NOT_GOOD : STATUS_NOTHING_SENT;
     }
     size_t succeeded = counts[OUTCOME_OK] + counts[OUTCOME_CHANGED];
-    carry_over(tool, FLAG_CANARY, total, succeeded);
-    carry_over(tool, FLAG_QUORUM, total - counts[OUTCOME_UNMATCHED],
+    carry_over(revisit, FLAG_CANARY, total, succeeded);
+    carry_over(revisit, FLAG_QUORUM, total - counts[OUTCOME_UNMATCHED],
                succeeded + counts[OUTCOME_RUNNING]);
     json_t *request = repeat_request(revisit);
     if (!vouch_for(revisit, request, all_described, &error)) {
