@@ -111,7 +111,8 @@ def test_a_pace_that_nothing_would_keep_is_refused(lab):
             ("reboot", "add --wait-back"), ("reboot --max-fail 1 --quorum 2", "add --wait-back"),
             ("reboot --canary 1", "add --wait-back"), ("reboot --no-wait", "--wait-back instead"),
             ("upgrade --no-wait", "wait for the results"),
-            ("upgrade --in 1ms", "2 hosts at a time"), ("upgrade --splay 0", "all 3 would go at once")]:
+            ("upgrade --in 1ms", "2 hosts at a time"),
+            ("upgrade --splay 0", "all 3 would go at once")]:
         done = admin.run("do", *words.split(), "@all").check(2)
         assert remedy in done.stderr and "--splay" in done.stderr and not done.stdout
     assert admin.json("do", "reboot", "@all").check(2).summary["counts"] == {"skipped": 3}
