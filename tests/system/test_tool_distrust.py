@@ -128,6 +128,18 @@ def test_a_canary_that_was_not_waited_for_has_not_succeeded(lab):
     assert "not waited for" in done.results["db2"]["message"]
 
 
+def test_a_job_that_began_where_there_is_no_pace_is_not_called_refused(lab):
+    def paced(_):
+        wait_until(lambda: nodes["free"].requests)
+        return [reply("pace", parallel="1", reboots=True)]
+
+    admin, nodes = fleet(lab, free=[succeed], paced=[paced])
+    done = admin.json("do", "reboot", "@all").check(1)
+    assert done.outcomes == admin.json("show", "last").outcomes == {
+        "free": "ok", "paced": "skipped"}
+    assert "--wait-back" in done.stderr and len(nodes["paced"].requests) == 1
+
+
 def test_a_read_is_tried_a_few_times(lab):
     admin, nodes = fleet(lab, flaky=[drop, lambda _: [reply("result", outcome="ok")]], rude=[drop])
     assert admin.json("ping", "@all").outcomes == {"flaky": "ok", "rude": "unknown"}
@@ -162,6 +174,19 @@ def test_a_reboot_that_may_still_come_is_not_retried(lab):
         assert [request["op"] for request in node.requests].count("start") == 1
 
 
+def test_a_reboot_that_ends_after_its_timeout_says_both(lab):
+    said = {"outcome": "started", "boot_id": "a"}
+    admin, _ = fleet(lab, late=[lambda request: [accepted(request, boot_id="a"),
+                                                 reply("result", request, **said)]])
+    done = admin.json("do", "reboot", "late", "--wait-back", "--timeout", "2")
+    assert done.result["outcome"] == "timeout"
+    assert "late: running: first reported as timeout" in admin.run("show", "last").stdout
+    said.update(outcome="ok", boot_id="b")
+    for _ in ("from the node", "from the record"):
+        assert admin.run("show", "last").check().stdout == (
+            "late: ok: first reported as timeout; the node came back later\n")
+
+
 NASTY = "\x1b]0;owned\x07\x9b2J\r\x7f\u202e"
 
 
@@ -186,6 +211,27 @@ def test_control_characters_are_shown_and_never_obeyed(lab, words):
     done = admin.run(*words.split())
     shown = (done.stdout_path.read_bytes() + done.stderr_path.read_bytes()).decode()
     assert "owned" in shown and shown.replace("\n", "").isprintable()
+
+
+def test_a_nodes_queue_and_trouble_are_bounded_and_escaped(lab):
+    text = NASTY + "\n" + "x" * 1500
+    job = {"job": text, "action": text, "caller": text, "due_ms": 2 ** 62}
+    admin, _ = fleet(lab, a=[lambda _: [reply("result", outcome="ok", info={
+        "now_at": int(time.time() * 1000), "waiting": 99, "queue": [7, *[job] * 30],
+        "trouble": [None, *[text] * 30]})]])
+    status, doctor = (admin.run(command, "a").check().stdout for command in ("status", "doctor"))
+    assert "and 83 more" in status and "and 15 more" in status and len(status) < 10_000
+    assert status.count("warning: ") == 16 and doctor.count("owned") == 15
+    assert (status + doctor).replace("\n", "").isprintable()
+
+
+def test_a_table_shows_the_nodes_message_below(lab):
+    def partly(_):
+        return [reply("result", outcome="ok", message="rack.sh exited 1", info={"facts": {}})]
+
+    admin, _ = fleet(lab, web1=[partly], web2=[partly])
+    assert admin.run("facts", "@all", "--fact", "rack").check().stdout.endswith(
+        "web2  -\n\nweb[1-2]: rack.sh exited 1\n")
 
 
 def test_json_and_outdir_carry_any_bytes(lab):

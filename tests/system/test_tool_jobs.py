@@ -5,6 +5,8 @@ import shlex
 import shutil
 import time
 
+import pytest
+
 from harness import ALLOW_ALICE, job_id, wait_until
 
 
@@ -93,6 +95,26 @@ def test_show_has_small_output_at_hand_and_fetches_the_rest(lab):
     assert (offline["outcome"], offline["truncated"]) == ("ok", True)
 
 
+def test_saved_output_gives_way_only_to_that_of_another_run(lab):
+    quiet = lab.dir / "quiet"
+    (node,), admin = fleet(lab, 1, f"test -e {quiet} || seq 20000"), lab.admin()
+    saved = admin.home / "out/web1.stdout"
+    job = admin.json("run", "web1", "--outdir", "out").check()
+    for words in ("--dry-run", "--where kernel=none", "--in 1h"):
+        admin.run("run", "web1", "--outdir", "out", *words.split())
+        assert saved.read_text() == job.result["stdout"] != "", words
+    admin.run("run", "web1", "--outdir", "other", "--dry-run").check()
+    assert not (admin.home / "other").exists()
+    node.stop()
+    for words in (["run", "web1"], ["show", job.summary["job"]]):
+        admin.run(*words, "--outdir", "out")
+        assert saved.read_text() == job.result["stdout"], words
+    node.start()
+    quiet.touch()
+    admin.run("run", "web1", "--outdir", "out").check()
+    assert saved.read_text() == ""
+
+
 def test_a_timeout_leaves_the_run_and_cancel_ends_it(lab):
     gate = lab.gate()
     fleet(lab, 3, gate.command)
@@ -136,7 +158,9 @@ def test_x_leaves_hosts_out_of_a_job_as_it_does_out_of_targets(lab):
     assert "would not leave out" in admin.run("retry", job, "-x", "web1").check(2).stderr
     assert set(admin.json("retry", job, "-x", "web[1-2].example.com", "-x", "@spare").results) == {
         "web3.example.com:1"}
-    assert len(admin.json("show", job, "-x", "@spare").results) == 3
+    shown = admin.json("show", job, "-x", "@spare")
+    assert len(shown.results) == 3 and "removed no host" in shown.stderr
+    assert "@web" in admin.run("retry", job, "-x", "web").check(2).stderr
     assert "every host" in admin.run("retry", job, "-x", "@web").check(2).stderr
 
 
@@ -162,6 +186,62 @@ def test_retry_without_a_record_takes_the_nodes_word_with_care(lab):
     assert again.result["stdout"] == "cache\n" and again.summary["job"] != job
     assert "nothing to retry" in elsewhere.run("retry", "last").check(2).stderr
     assert elsewhere.json("retry", job, "@all", "--yes").check().summary["counts"] == {"ok": 2}
+
+
+@pytest.mark.parametrize("flags, defaults", [
+    ("--quorum 2", {}), ("--quorum 50%", {}), ("--canary 1 --batch-wait 1ms", {}),
+    ("", {"quorum": 2, "canary": 1})])
+def test_hosts_that_succeeded_count_towards_a_retrys_canary_and_quorum(lab, flags, defaults):
+    nodes, admin = fleet(lab, 4, "true"), lab.admin(trigger=defaults)
+    for node in nodes[2:]:
+        node.stop()
+    admin.run("run", "@web", *flags.split()).check(1)
+    assert "more hosts than" in admin.run("retry", "last", "--quorum", "3").check(2).stderr
+    assert admin.json("retry", "last").summary["counts"] == {"unreachable": 2}
+    nodes[3].start()
+    assert admin.json("retry", "last").outcomes == {"web3": "unreachable", "web4": "ok"}
+    nodes[2].start()
+    assert admin.json("retry", "last").check().outcomes == {"web3": "ok"}
+
+
+@pytest.mark.parametrize("flags", ["--quorum 3", "--canary 1"])
+def test_a_canary_or_quorum_that_was_not_met_still_binds_a_retry(lab, flags):
+    nodes, admin = fleet(lab, 3, "true"), lab.admin()
+    nodes[0].stop()
+    admin.run("run", "@web", *flags.split()).check(1)
+    assert admin.json("retry", "last").summary["counts"] == {"unreachable": 1, "skipped": 2}
+    assert admin.json("retry", "last", "-x", "web1").check().summary["counts"] == {"ok": 2}
+
+
+def test_a_retry_says_what_it_repeats_and_need_not_wait(lab):
+    lab.nodes(["web1", "web2"], actions={
+        "fix": {"command": "/bin/false {what}", "param.what": ".+"}})
+    admin = lab.admin()
+    job = admin.json("do", "fix", "what=the cache", "@all", "--where", "kernel!=x", "--canary", "1",
+                     "--max-fail", "0", "-p", "2").check(1).summary["job"]
+    again = admin.json("retry", "last", "--no-wait").check()
+    assert again.summary["counts"] == {"started": 2}
+    assert again.stderr == (f"rouse: retrying job {job} on 2 hosts: web[1-2]\n"
+                            "rouse: as: do fix what='the cache' --where 'kernel!=x' --parallel 2\n")
+    assert "needs the results" in admin.run("retry", job, "--no-wait", "--canary", "1").stderr
+
+
+def test_a_recalled_window_is_no_leave_to_drop_an_actions_pace(lab):
+    lab.nodes(["web1", "web2"], actions={"fix": {"command": "/bin/false", "parallel": 1}})
+    admin = lab.admin()
+    admin.run("do", "fix", "@all", "--parallel", "1").check(1)
+    assert "would go at once" in admin.run("retry", "last", "--no-wait").check(2).stderr
+    admin.run("retry", "last", "--no-wait", "--parallel", "2").check()
+
+
+def test_status_gives_the_id_that_cancels_a_waiting_job(lab):
+    fleet(lab, 2, "true")
+    job = lab.admin().json("run", "@web", "--in", "150m").check().summary["job"]
+    admin = lab.admin()
+    assert admin.run("status", "@web").check().stdout.endswith(
+        f"\nweb[1-2]: 1 waiting\n    {job}  run by alice, due in 2h\n")
+    assert admin.json("cancel", job, "@web").summary["counts"] == {"cancelled": 2}
+    assert job not in admin.run("status", "@web").check().stdout
 
 
 def test_inside_a_run_a_queued_job_is_not_waited_for(lab):
@@ -202,5 +282,6 @@ def test_push_crl_revokes_on_nodes_that_allow_it(lab):
         "web1": "changed", "web2": "denied"}
     assert bob.json("ping", "@all").outcomes == {"web1": "untrusted", "web2": "ok"}
     assert alice.json("push-crl", lab.ca.crl, "web1").result["outcome"] == "ok"
-    assert alice.json("push-crl", lab.write("junk", "x" * 200_000), "web1").outcomes == {
-        "web1": "invalid"}
+    padded = lab.write("padded", b"a comment\n" * 20_000 + lab.ca.crl.read_bytes())
+    assert alice.json("push-crl", padded, "web1").outcomes == {"web1": "ok"}
+    assert alice.json("push-crl", lab.other_ca().crl, "web1").outcomes == {"web1": "invalid"}

@@ -45,11 +45,13 @@ def echo(lab):
     ("run", "no targets"),
     ("run @wbe", "web"),
     ("run db1 -x db1", ""),
+    ("run @all -x db", 'did you mean "@db"'),
     ("run db1 --outdir rouse.conf", "rouse.conf"),
     ("do @web", "name of an action"),
     ("do service op=a op=b db1", "given twice"),
     ("hold db1", "needs --reason"),
     ("hold db1 --reason x --", "no command follows"),
+    ("hold db1 --extend -- true", "no command"),
     ("show last", "no last job"),
     ("show yesterday", "neither a job id"),
     ("cancel 20260301-140509-9f3a6c1d2e4b", "name its targets"),
@@ -60,6 +62,16 @@ def test_bad_usage_sends_nothing(admin, words, complaint):
     done = admin.run(*words.split()).check(2)
     assert complaint in done.stderr and done.stderr.startswith("rouse: ") and not done.stdout
     assert not (admin.state_dir / "jobs").exists()
+
+
+@pytest.mark.parametrize("words, in_vain", [
+    ("@web -x wbe01", ["wbe01"]), ("@web -x @db -x web01 -x db1", ["@db", "db1"]),
+    ("@web -x web01,wbe02,wbe03", ["wbe[02-03]"]), ("@web!wbe01", ["wbe01"]),
+    ("@web -x web01:2", ["web01:2"]), ("@web -x web01:1", []), ("@all -x @db -x db1", []),
+    ("web01 db1 -x @web", [])])
+def test_an_exclusion_that_removes_nothing_says_so(admin, words, in_vain):
+    assert admin.run("list", *words.split()).check().stderr.splitlines() == [
+        f'rouse: warning: leaving out "{text}" removed no host' for text in in_vain]
 
 
 def test_flags_and_parameters_stand_anywhere(echo):
@@ -80,6 +92,8 @@ def test_what_must_not_leave_is_refused(echo):
     admin, requests = echo
     assert "4096" in admin.run("do", "fix", "x=" + "y" * 5000, "web01").check(2).stderr
     assert "private key" in admin.run("push-crl", admin.identity.key, "web01").check(2).stderr
+    for other in (admin.conf, admin.identity.cert):
+        assert "as a CRL" in admin.run("push-crl", other, "web01", "--dry-run").check(2).stderr
     assert "ROUSE_HOLD" in admin.run("run", "web01", env={"ROUSE_HOLD": "x"}).check(2).stderr
     admin.configure(trigger={"state_dir": admin.conf / "state"})
     assert "cannot record" in admin.run("run", "web01").check(2).stderr
@@ -108,6 +122,14 @@ def test_every_command_has_help_whose_examples_parse(admin):
             assert words[0] == command
             admin.run(*words, "--version").check()
     assert re.match(r"rouse \d.*mbedTLS \d+\.\d+", admin.run("--version").stdout)
+
+
+def test_the_facts_in_the_help_exist(lab):
+    lab.node()
+    admin = lab.admin()
+    named = set(re.findall(r"--(?:fact|where) ([a-z]\w*)", "".join(
+        admin.run("help", command).stdout for command in ("facts", "ping"))))
+    assert len(named) > 1 and named <= set(admin.json("facts", "web01").result["info"]["facts"])
 
 
 def test_which_file_is_read(lab, admin):

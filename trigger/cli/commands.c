@@ -37,7 +37,8 @@ const struct command command_table[] = {
         "run a named action on hosts",
         "A word that starts with a name and an equals sign is a parameter, wherever it stands; any "
         "other is a target. A dangerous action sets its own pace, which only --parallel and "
-        "--max-fail override. On a terminal it asks before acting on more than ten hosts.",
+        "--max-fail override; a reboot needs --wait-back to keep it. On a terminal it asks before "
+        "acting on more than ten hosts.",
         {"rouse do service name=nscd op=restart @all",
          "rouse do reboot @db --wait-back --reason 'new kernel'"},
         STARTING | FLAG(WAIT_BACK),
@@ -59,7 +60,9 @@ const struct command command_table[] = {
         "TARGET...",
         "show what hosts are doing",
         "A row for each host: idle, running or held; the last run; the days until its certificate "
-        "and its CRL expire; its version and groups.",
+        "and its CRL expire; its version and groups. Below come the jobs that wait, with their "
+        "ids, "
+        "and any configuration file that is broken.",
         {"rouse status @web"},
         ASKING,
         .perform = command_status,
@@ -69,7 +72,7 @@ const struct command command_table[] = {
         "TARGET...",
         "show facts about hosts",
         NULL,
-        {"rouse facts web01", "rouse facts @all --fact kernel --fact load"},
+        {"rouse facts web01", "rouse facts @all --fact kernel --fact load1"},
         ASKING | FLAG(FACT),
         .perform = command_facts,
     },
@@ -127,8 +130,8 @@ const struct command command_table[] = {
         "retry",
         "JOB [TARGET...]",
         "repeat a job where it did not succeed",
-        "Starts a new job with the same request and pace. A host on which the first may still be "
-        "running is left alone.",
+        "Starts a new job with the same request and pace. Hosts that have succeeded count towards "
+        "its canary and quorum. A host on which the first may still be running is left alone.",
         {"rouse retry last", "rouse retry last -x web17 --parallel 1"},
         STARTING | FLAG(WAIT_BACK),
         OPERAND_JOB,
@@ -142,9 +145,9 @@ const struct command command_table[] = {
         "Stops new runs and waits for those under way. It takes every target, or --quorum of "
         "them, or none. A COMMAND runs here, with ROUSE_HOLD set, while the hold is renewed; the "
         "hold ends with it. With --timeout it waits that long for another hold to end.",
-        {"rouse hold db1 --reason 'schema change' --for 2h",
+        {"rouse hold db1 --reason 'schema change' --for 2h", "rouse hold db1 --extend --for 1h",
          "rouse hold @all --quorum 95% --reason deploy -- r10k deploy environment"},
-        CHANGING | FLAG(FOR) | FLAG(QUORUM) | FLAG(NO_WAIT),
+        CHANGING | FLAG(FOR) | FLAG(EXTEND) | FLAG(QUORUM) | FLAG(NO_WAIT),
         .runs_program = true,
         .perform = command_hold,
     },

@@ -77,9 +77,8 @@ static bool choose_hosts(struct revisit *revisit, struct error *error)
 {
     struct tool *tool = revisit->tool;
     bool named = tool->options.words.count > 1;
-    struct selection selection = tool_selection(tool);
     if (!(named ? tool_select(tool, 1, error)
-                : select_among(&selection, &revisit->past.hosts, &tool->hosts, error)))
+                : tool_select_among(tool, &revisit->past.hosts, error)))
         return false;
     size_t count = tool->hosts.count;
     revisit->places = xcalloc(count, sizeof *revisit->places);
@@ -207,6 +206,15 @@ static bool contradicts_record(const struct revisit *revisit, size_t place,
     return differs;
 }
 
+/* The roll-out stopped for that timeout, so a later outcome must not pass for the first. */
+static void mention_timeout(struct result *result)
+{
+    const char *since =
+        result->outcome == OUTCOME_OK ? "the node came back later" : result->message;
+    result_set(result, result->outcome, "first reported as timeout%s%s", since ? "; " : "",
+               since ? since : "");
+}
+
 static void on_result(void *context, size_t host, struct result *result)
 {
     struct revisit *revisit = context;
@@ -215,6 +223,8 @@ static void on_result(void *context, size_t host, struct result *result)
     /* A reboot that has been announced, and has yet to be seen. */
     if (result->outcome == OUTCOME_STARTED)
         result->outcome = OUTCOME_RUNNING;
+    if (place != NOT_RECORDED && answered && revisit->past.fates[place].timed_out)
+        mention_timeout(result);
     if (place != NOT_RECORDED && answered)
         record_result(revisit->record, place, result);
     else if (place != NOT_RECORDED)
@@ -256,6 +266,29 @@ void revisit_gather(struct revisit *revisit, struct report *report)
     sweep.context = revisit;
     sweep_run(&sweep);
     json_decref(request);
+}
+
+size_t revisit_count(const struct revisit *revisit, size_t counts[OUTCOME_COUNT])
+{
+    const struct past *past = &revisit->past;
+    size_t total = revisit->tool->hosts.count;
+    bool *chosen = xcalloc(past->hosts.count + 1, sizeof *chosen);
+    for (size_t host = 0; host < total; host++) {
+        counts[revisit->outcomes[host]]++;
+        if (revisit->places[host] != NOT_RECORDED)
+            chosen[revisit->places[host]] = true;
+    }
+    for (size_t place = 0; place < past->hosts.count; place++) {
+        if (chosen[place])
+            continue;
+        struct result recorded = {0};
+        past_result(past, place, &recorded);
+        counts[recorded.outcome]++;
+        total++;
+        result_free(&recorded);
+    }
+    free(chosen);
+    return total;
 }
 
 static int show_or_cancel(struct tool *tool, enum purpose purpose)

@@ -61,7 +61,8 @@ static enum form form_for(const struct tool *tool, const struct report_plan *pla
 
 struct report *report_new(struct tool *tool, const struct report_plan *plan, struct error *error)
 {
-    const char *outdir = option_text(&tool->options, FLAG_OUTDIR);
+    bool dry_run = option_given(&tool->options, FLAG_DRY_RUN);
+    const char *outdir = dry_run ? NULL : option_text(&tool->options, FLAG_OUTDIR);
     char *inside = outdir ? xasprintf("%s/.", outdir) : NULL;
     bool usable = !outdir ||
                   (directory_make(outdir, 0777, error) &&
@@ -175,6 +176,11 @@ static void apply_view(struct report *report, size_t host, struct result *result
     struct buffer text = {0};
     if (view->describe && result->info)
         view->describe(result->info, &text);
+    /* A row has no room for it, and the summary repeats only those of hosts that failed. */
+    if (row && result->info && result->message) {
+        buffer_add_text(&text, text.length ? "\n" INDENT : "");
+        text_escape(&text, result->message, strlen(result->message), "");
+    }
     tape_add(&result->output[CHANNEL_OUT], text.data, text.length);
     buffer_free(&text);
 }
@@ -363,6 +369,13 @@ int report_finish(struct report *report)
     int status = exit_status(report);
     report_discard(report);
     return status;
+}
+
+void report_withdraw(struct report *report)
+{
+    if (report->form == FORM_JSON)
+        machine_print_summary(report->plan.job, report->counts);
+    report_discard(report);
 }
 
 void report_discard(struct report *report)
