@@ -87,11 +87,12 @@ static bool prepare(struct prepared *prepared, struct error *error)
 {
     const struct launch *launch = prepared->launch;
     const struct account *account = prepared->account;
+    prepared->path = command_locate(launch->words->items[0], error);
+    if (!prepared->path)
+        return false;
     if (account->uid != geteuid() && geteuid() != 0)
         return error_set(error, "cannot run as %s: the listener is not root", account->name);
-    prepared->path = command_locate(launch->words->items[0], error);
-    if (!prepared->path ||
-        !command_is_trusted(prepared->path, launch->words, launch->directory, account->uid, error))
+    if (!command_is_trusted(prepared->path, launch->words, launch->directory, account->uid, error))
         return false;
 
     struct strlist *environment = &prepared->environment;

@@ -192,7 +192,7 @@ def test_only_the_first_line_is_a_request_and_a_half_close_gets_its_replies(lab)
 def test_a_slow_reader_costs_little_memory_and_loses_nothing(lab):
     size = 16 << 20
     node = lab.node(actions={"talk": {"command": f"/bin/sh -c 'yes 123456 | head -c {size}'",
-                                      "max_output": "32M"}})
+                                      "max_output": "16M"}})
     client, job = node.client(), job_id()
     slow = client.send("start", action="talk", job=job)
     slow.read_until("accepted")

@@ -129,7 +129,7 @@ def test_past_the_cap_the_tail_follows_a_mark(lab):
 
 def test_a_reader_that_stalls_blocks_no_run(lab):
     node = lab.node(actions={"flood": {"command": "sh -c 'yes a-line-of-text | head -c 10000000'",
-                                       "max_output": "20M"}})
+                                       "max_output": "16M"}})
     stalled = node.client().send("start", action="flood")
     wait_until(lambda: any(line["event"] == "result" for line in node.audit()), "the result")
     assert node.client().request("ping")["outcome"] == "ok"

@@ -61,8 +61,7 @@ const struct command command_table[] = {
         "show what hosts are doing",
         "A row for each host: idle, running or held; the last run; the days until its certificate "
         "and its CRL expire; its version and groups. Below come the jobs that wait, with their "
-        "ids, "
-        "and any configuration file that is broken.",
+        "ids, and any configuration file that is broken.",
         {"rouse status @web"},
         ASKING,
         .perform = command_status,
