@@ -21,7 +21,7 @@ struct process {
 bool process_read(pid_t pid, struct process *process);
 /* The present, on the clock of `started`. */
 int64_t process_clock(void);
-/* Whether it is the one that had `pid` at that time. A later owner of the pid started later. */
+/* Whether it had `pid` at that time, which must be of this boot. A later owner started later. */
 bool process_is(const struct process *process, pid_t pid, int64_t seen_at);
 /* Whether one of the NUL-separated strings in /proc/PID/FILE matches the text_glob() pattern. */
 bool process_mentions(pid_t pid, const char *file, const char *pattern);

@@ -228,8 +228,8 @@ void run_cancel(struct run *run)
         const json_t *keeper = json_object_get(summary, "keeper");
         struct process process;
         pid_t pid = (pid_t)wire_number(keeper, "pid", 0);
-        /* The lock's holder may be burying that keeper, whose pid is then anyone's. */
-        if (pid > 1 && process_read(pid, &process) &&
+        /* After a reboot, or while the lock's holder buries that keeper, its pid is anyone's. */
+        if (pid > 1 && is_of_this_boot(summary) && process_read(pid, &process) &&
             process_is(&process, pid, wire_number(keeper, "seen", 0)))
             run->keeper = pid;
         json_decref(summary);

@@ -136,6 +136,23 @@ def test_a_hold_outlives_a_reboot(held, sandbox):
     wait_until(lambda: not held.cron_gets_in(), "the lock")
 
 
+@pytest.mark.isolated
+def test_after_a_reboot_the_keepers_pid_is_a_strangers(lab, sandbox):
+    stranger = lab.spawn(["sleep", "60"])  # it starts as soon after its boot as daemons do
+    held = Held(lab)
+    held.ask().finish()
+    held.node.kill(runs=True)
+    record, = (held.node.state_dir / "runs").iterdir()
+    record.write_text(re.sub(r'"pid":\d+', f'"pid":{stranger.pid}', record.read_text()))
+    with (held.node.state_dir / "open" / held.job).open("a") as job:
+        job.write('{"type":"cancel"}\n')
+    sandbox.new_boot_id()
+    client = held.node.start().client()
+    wait_until(lambda: "hold" not in client.request("status")["info"], "the hold to end")
+    assert stranger.status is None
+    stranger.signal(signal.SIGKILL)
+
+
 def test_a_renewal_moves_the_expiry(held):
     held.ask(for_ms=7200000, renew=True).finish()
     assert held.node.restart().client().request("status")["info"]["hold"]["left_ms"] > 3600000
