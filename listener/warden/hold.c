@@ -5,6 +5,7 @@
 #include "common/units.h"
 #include "common/wire.h"
 #include "listener/keeper/agent.h"
+#include "listener/keeper/locks.h"
 #include "listener/result.h"
 #include "listener/warden/follow.h"
 #include "listener/warden/queue.h"
@@ -158,6 +159,12 @@ static void raise_fence(void)
     begin_ending(result_saying(OUTCOME_BUSY, "cannot start or record the hold's keeper"));
 }
 
+/* A keeper without the engine's lock would call the node quiet, and keep nothing out. */
+static bool lock_may_be_left_out(void)
+{
+    return warden_config()->left_out.count && !locks_for_hold(warden_config()).file_count;
+}
+
 void hold_advance(void)
 {
     if (!hold.job)
@@ -166,7 +173,8 @@ void hold_advance(void)
     if (!hold_left_ms())
         begin_ending(result_saying(OUTCOME_OK, "the hold expired"));
     /* After our own run: the two keepers would otherwise race for the same lock. */
-    if (!hold.ending && !hold.job->run && pause_ms <= 0 && !queue_exclusive_is_running())
+    if (!hold.ending && !hold.job->run && pause_ms <= 0 && !queue_exclusive_is_running() &&
+        !lock_may_be_left_out())
         raise_fence();
     if (hold.ending && !hold.job->run)
         finish();

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from harness import job_id, wait_until
+from harness import job_id, wait_until, write
 
 ACL = """\
 [allow everyone]
@@ -151,6 +151,26 @@ def test_after_a_reboot_the_keepers_pid_is_a_strangers(lab, sandbox):
     wait_until(lambda: "hold" not in client.request("status")["info"], "the hold to end")
     assert stranger.status is None
     stranger.signal(signal.SIGKILL)
+
+
+@pytest.mark.parametrize("engine_is_broken", [True, False])
+def test_a_hold_is_not_quiet_while_the_engines_lock_is_unknown(lab, engine_is_broken):
+    held = Held(lab)
+    held.node.stop()
+    held.node.configure(actions={"run": None})
+    text = f"[action run]\ncommand = true\nlock_file = {held.lock}\n"
+    engine = write(held.node.dir / "actions.d/engine.conf", text)
+    held.node.start()
+    assert held.ask().finish()["outcome"] == "ok"
+    held.node.kill(runs=True)
+    broken = write(engine if engine_is_broken else engine.with_name("other.conf"), text + "oops\n")
+    held.node.start()
+    if engine_is_broken:
+        with pytest.raises(AssertionError, match="in vain"):
+            wait_until(lambda: held.client.request("show", job=held.job)["outcome"] == "ok",
+                       timeout=1)
+        write(broken, text)
+    assert held.ask(renew=True).finish()["outcome"] == "ok" and not held.cron_gets_in()
 
 
 def test_a_renewal_moves_the_expiry(held):
