@@ -109,6 +109,10 @@ struct verdict policy_may(const struct policy *policy, const struct caller *call
 static void explain_missing(const struct policy *policy, const struct caller *caller,
                             const char *name, struct error *why)
 {
+    if (policy->config->left_out.count) {
+        error_set(why, "\"%s\" may be in a broken file in actions.d; see roused --check", name);
+        return;
+    }
     if (strcmp(name, ACTION_RUN) == 0) {
         error_set(why, "this node has no engine: install Puppet, or give [action run] a command");
         return;
@@ -132,6 +136,8 @@ struct admission policy_admit(const struct policy *policy, const struct caller *
         return admission;
     admission.outcome = OUTCOME_INVALID;
     if (!admission.action) {
+        if (policy->config->left_out.count && strcmp(action, ACTION_RUN) == 0)
+            admission.outcome = OUTCOME_BUSY;
         explain_missing(policy, caller, action, &admission.verdict.why);
         return admission;
     }

@@ -232,6 +232,16 @@ def test_a_start_leaves_out_a_broken_drop_in_and_all_that_it_might_govern(lab):
     assert troubles(node) == []
 
 
+def test_a_run_is_busy_while_the_engines_own_drop_in_is_left_out(lab):
+    node = lab.node(start=False, acl=ALLOW_ALICE.replace("= *", "= *, hold", 1),
+                    actions={"run": None})
+    write(node.dir / "actions.d/engine.conf", "[action run]\ncommand = true\noops\n")
+    client = node.start().client()
+    run, other = client.start(), client.start("other")
+    assert (run["outcome"], other["outcome"]) == ("busy", "invalid")
+    assert "actions.d" in run["message"] and "actions.d" in other["message"]
+
+
 def test_an_accepted_job_waits_for_its_broken_drop_in(lab):
     gate = lab.gate()
     node = lab.node(start=False)
