@@ -64,14 +64,14 @@ void serve_hold(struct call *call)
         return;
     }
     json_t *refusal = refuse_id(call);
-    if (!refusal)
-        refusal = warden_doubt_locks();
     if (refusal)
         call_answer(call, refusal);
     else if (!call_matches(call))
         return;
     else if (hold_job())
         call_answer(call, hold_refusal());
+    else if (warden_config()->left_out.count)
+        call_answer(call, warden_doubt_locks());
     else if (wire_flag(call->request, "dry_run"))
         call_answer(call, result_saying(OUTCOME_OK, "would be held"));
     else

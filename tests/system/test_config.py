@@ -242,6 +242,14 @@ def test_a_run_is_busy_while_the_engines_own_drop_in_is_left_out(lab):
     assert "actions.d" in run["message"] and "actions.d" in other["message"]
 
 
+def test_a_node_that_is_not_meant_is_unmatched_whatever_it_left_out(lab):
+    node = lab.node(start=False, acl=ALLOW_ALICE.replace("= *", "= *, hold", 1))
+    write(node.dir / "actions.d/broken.conf", "oops\n")
+    client = node.start().client()
+    hold = client.request("hold", job=job_id(), reason="x", for_ms=1000, where=["cpus=0"])
+    assert (client.start(where=["cpus=0"])["outcome"], hold["outcome"]) == ("unmatched",) * 2
+
+
 def test_an_accepted_job_waits_for_its_broken_drop_in(lab):
     gate = lab.gate()
     node = lab.node(start=False)
