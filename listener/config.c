@@ -252,6 +252,15 @@ static bool load_puppet(struct config *config, struct strlist *sources, struct e
     return !implied || add_action(config, &empty, error);
 }
 
+static bool check_state_dir(const struct config *config, struct strlist *sources,
+                            struct error *error)
+{
+    if (ownership_check_so_far(config->gateway.state_dir, error))
+        return true;
+    strlist_take(sources, xasprintf("%s/", config->gateway.state_dir));
+    return false;
+}
+
 static bool read_all(struct config *config, const struct ini *ini, struct strlist *sources,
                      struct error *error)
 {
@@ -272,8 +281,7 @@ static bool read_all(struct config *config, const struct ini *ini, struct strlis
     if (!load_stock_actions(config, ini, sources, error))
         return false;
     load_action_directory(config, sources);
-    return load_puppet(config, sources, error) &&
-           ownership_check_so_far(config->gateway.state_dir, error);
+    return load_puppet(config, sources, error) && check_state_dir(config, sources, error);
 }
 
 struct config *config_salvage(const char *path, struct strlist *sources, struct error *error)

@@ -10,6 +10,7 @@
 
 #include "common/clock.h"
 #include "common/files.h"
+#include "common/text.h"
 #include "listener/log.h"
 #include "listener/warden/warden.h"
 
@@ -109,7 +110,14 @@ static void add_interest(const char *path, uint32_t events, const char *name)
         watch.blind = true;
 }
 
-/* Watches the names that decide what `path` is: the last, a missing one, and every link. */
+/* It may be why a file is not trusted, and mending it does not touch that file. */
+static bool is_open_to_others(const struct stat *status)
+{
+    return (status->st_mode & (S_IWGRP | S_IWOTH)) ||
+           (status->st_uid != 0 && status->st_uid != geteuid());
+}
+
+/* Watches the names that decide what `path` is: the last, a missing or open one, and links. */
 static void watch_names(const char *path, struct strlist *targets)
 {
     char *partial = xstrdup(path);
@@ -120,7 +128,7 @@ static void watch_names(const char *path, struct strlist *targets)
         struct stat status = {0};
         bool missing = lstat(partial, &status) != 0;
         char target[PATH_MAX] = "";
-        if (missing || !after || S_ISLNK(status.st_mode)) {
+        if (missing || !after || S_ISLNK(status.st_mode) || is_open_to_others(&status)) {
             char *directory = path_directory(partial);
             add_interest(directory, NAME_EVENTS, name);
             free(directory);
@@ -141,7 +149,7 @@ static void watch_path(const char *path)
         watch_names(targets.items[i], &targets);
     strlist_free(&targets);
     struct stat status;
-    if (stat(path, &status) == 0)
+    if (!text_ends(path, "/") && stat(path, &status) == 0)
         add_interest(path, FILE_EVENTS | (S_ISDIR(status.st_mode) ? NAME_EVENTS : 0), NULL);
 }
 

@@ -250,6 +250,25 @@ def test_a_node_that_is_not_meant_is_unmatched_whatever_it_left_out(lab):
     assert (client.start(where=["cpus=0"])["outcome"], hold["outcome"]) == ("unmatched",) * 2
 
 
+@pytest.mark.parametrize("name", ["state_dir", "above the configuration", "above the key"])
+def test_trouble_ends_when_a_directory_is_mended(lab, name):
+    node = lab.node(start=False)
+    extra = lab.write("far/away/greet.conf", GREET.format("hi"))
+    (node.dir / "actions.d").mkdir()
+    (node.dir / "actions.d/greet.conf").symlink_to(extra)
+    key = lab.write("keys/private/node.key", node.identity.key.read_bytes(), 0o600)
+    node.configure(tls={"key": key})
+    node.start()
+    directory = {"state_dir": node.state_dir, "above the configuration": extra.parents[1],
+                 "above the key": key.parents[1]}[name]
+    mode = directory.stat().st_mode
+    open_to_all(directory)
+    node.process.signal(signal.SIGHUP)
+    wait_until(lambda: troubles(node), "the trouble")
+    directory.chmod(mode)
+    wait_until(lambda: not troubles(node), "the trouble to end")
+
+
 def test_an_accepted_job_waits_for_its_broken_drop_in(lab):
     gate = lab.gate()
     node = lab.node(start=False)
