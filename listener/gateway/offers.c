@@ -8,6 +8,7 @@
 #include "common/tls/credentials.h"
 #include "listener/gateway/child.h"
 #include "listener/gateway/fronts.h"
+#include "listener/ownership.h"
 
 #define OFFERS_WAITING_MAX 8
 
@@ -74,6 +75,17 @@ static bool store(struct error *message)
     return ok;
 }
 
+/* What had to be kept in runtime_dir gets another chance of the disk. */
+static void take_up_passing(void)
+{
+    struct error ignored;
+    char *passing = xasprintf("%s/" PUSHED_CRL_NAME, offers.settings->runtime_dir);
+    if (!ownership_check(passing, &ignored) ||
+        !file_read(passing, TLS_CRL_FILE_MAX, &offers.merged, &ignored))
+        buffer_free(&offers.merged);
+    free(passing);
+}
+
 static void take_verdict(const struct frame *frame)
 {
     struct offer *offer = STAILQ_FIRST(&offers.queue);
@@ -82,6 +94,8 @@ static void take_verdict(const struct frame *frame)
         offer->verdict = CRL_TAKEN;
     else
         offer->verdict = frame->numbers[0] == TLS_OFFER_KNOWN ? CRL_KNOWN : CRL_REFUSED;
+    if (offer->verdict == CRL_KNOWN && !offers.merged.length)
+        take_up_passing();
     bool to_keep = offer->verdict != CRL_REFUSED && offers.merged.length;
     offers.stored = to_keep && store(&offer->message);
     dismiss_checker();

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import os
+import shutil
 import ssl
 from pathlib import Path
 
@@ -203,6 +204,23 @@ def test_a_forged_crl_is_neither_taken_nor_believed_from_the_disk(lab, node):
     assert not (node.state_dir / "pushed-crl.pem").exists()
     write(node.state_dir / "pushed-crl.pem", forged)
     assert admitted(node.restart())
+
+
+def test_pushing_a_crl_again_moves_it_from_memory_to_the_disk(lab, sandbox):
+    node = lab.node(start=False)
+    disk = sandbox.tmpfs(node.state_dir)
+    node.start()
+    ballast = sandbox.fill(disk)
+    crl = lab.ca.revoke(lab.identity("bob"), path=lab.dir / "1.pem").read_bytes()
+    assert push(node, crl)["outcome"] == "changed"
+    reply = push(node, crl)
+    assert reply["outcome"] == "ok" and "until a reboot" in reply["message"]
+    ballast.unlink()
+    reply = push(node, crl)
+    assert reply["outcome"] == "ok" and "until a reboot" not in reply["message"]
+    node.stop()
+    shutil.rmtree(node.runtime_dir)
+    assert admitted(node.start()) and not admitted(node, "bob")
 
 
 def test_with_the_disk_full_a_pushed_crl_is_kept_in_memory(lab, sandbox):
