@@ -12,15 +12,17 @@
 
 #define TAIL_SIZE ((size_t)64 << 10)
 #define LINES_AT_LEAST 4096
+#define LINES_AT_MOST 100000 /* with the largest max_output, still less than the tool will take */
 #define BYTES_PER_LINE 8
 
 static const char *const stream_names[CAPTURE_STREAMS] = {"stdout", "stderr"};
 
 bool capture_open(struct capture *capture, struct record *record, int64_t max_output)
 {
+    int64_t lines = LINES_AT_LEAST + max_output / BYTES_PER_LINE;
     *capture = (struct capture){.record = record,
                                 .room = max_output,
-                                .line_room = LINES_AT_LEAST + max_output / BYTES_PER_LINE,
+                                .line_room = lines < LINES_AT_MOST ? lines : LINES_AT_MOST,
                                 .streams = {{.fd = -1, .writer = -1}, {.fd = -1, .writer = -1}}};
     for (int i = 0; i < CAPTURE_STREAMS; i++) {
         int ends[2];

@@ -191,3 +191,20 @@ def test_a_dead_keepers_family_is_ended_before_the_next_run(lab):
     assert first.finish()["outcome"] == "interrupted"
     survivors = second.finish()
     assert (survivors["outcome"], survivors.stdout) == ("ok", "")
+
+
+DRIBBLE = """\
+import fcntl, os, termios
+for _ in range(200000):
+    os.write(1, b"x")
+    while any(fcntl.ioctl(1, termios.FIONREAD, bytes(4))):
+        os.sched_yield()
+os.write(1, b"end")
+"""
+
+
+def test_a_run_that_writes_byte_by_byte_does_not_outgrow_the_tool(lab):
+    script = lab.write("dribble.py", DRIBBLE)
+    lab.node(actions={"run": {"command": f"python3 {script}", "max_output": "16M"}})
+    result = lab.admin().json("run", "@all").result
+    assert (result["outcome"], result["stdout"][-4:]) == ("ok", "xend")
