@@ -177,8 +177,8 @@ class Lab:
             # Listeners get to exit by themselves, which is when leaks are looked for.
             running = [node.process for node in self.all_nodes if node.process and node.running]
             for process in running:
+                process.signal(signal.SIGCONT)  # first, or it could undo LeakSanitizer's stop
                 process.signal(signal.SIGTERM)
-                process.signal(signal.SIGCONT)
             for process in running:
                 process.wait()
         finally:

@@ -19,7 +19,7 @@ def test_every_phase_has_a_deadline_but_waiting_for_a_run(lab):
     gate = lab.gate()
     node = lab.node(actions={
         "wait": gate.command,
-        "talk": {"command": "/bin/sh -c 'yes | head -c 16000000'", "max_output": "32M"}})
+        "talk": {"command": "/bin/sh -c 'yes | head -c 16000000'", "max_output": "16M"}})
     client, hello = node.client(), client_hello()
     follower = client.send("start", action="wait")
     client.send("start", action="wait").close()

@@ -101,16 +101,15 @@ def test_failures_are_failures_whatever_is_cached(lab, puppet, alice, node):
     assert not mark.exists()
 
 
-def test_the_last_run_is_the_last_real_one_and_a_cached_catalog_is_no_success(puppet, alice, agent,
-                                                                              node):
+def test_the_last_run_is_no_noop_and_fails_on_a_cached_catalog(puppet, alice, agent, node):
     def last_run():
         return node.client(alice.identity).request("status")["info"]["last_run"]["outcome"]
 
     puppet.manifest("")
-    cron(agent).check(0, timeout=SLOW)
+    cron(agent).wait(SLOW).check(0)
     assert last_run() == "ok"
     puppet.manifest("this is { not Puppet")
-    cron(agent).check(0, timeout=SLOW)
+    cron(agent).wait(SLOW).check(0)
     assert last_run() == "failed"
     puppet.manifest("")
     assert run(alice, "@web", "--noop").result["outcome"] == "ok"
