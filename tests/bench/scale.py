@@ -1,8 +1,7 @@
 """How the tool's time and memory grow with the fleet, and with what it prints."""
 
 import statistics
-from functools import partial
-from typing import Callable
+from typing import Callable, Sequence
 
 from harness import Lab
 
@@ -14,9 +13,8 @@ TARGETS = 10 * LISTENERS
 GROWTH_MAX = 12
 
 
-def median_of(rounds: int, trial: Callable[[], tuple[float, int]]) -> tuple[float, int]:
+def median_of(samples: Sequence[tuple[float, int]]) -> tuple[float, int]:
     """The median time, and the most memory."""
-    samples = [trial() for _ in range(rounds)]
     return statistics.median(seconds for seconds, _ in samples), max(size for _, size in samples)
 
 
@@ -55,7 +53,11 @@ class Scale:
         for hosts in (most // 10, most):
             self.fleet.forget()
             times["first", hosts] = trial(hosts)
-            times["repeat", hosts] = median_of(self.bench.rounds, partial(trial, hosts))
+        # The sizes take turns, or a drift in the machine's speed would pass for growth.
+        few_hosts, many_hosts = zip(*((trial(most // 10), trial(most))
+                                      for _ in range(self.bench.rounds)))
+        times["repeat", most // 10] = median_of(few_hosts)
+        times["repeat", most] = median_of(many_hosts)
         for contact in ("repeat", "first"):
             (few, _), (many, memory) = times[contact, most // 10], times[contact, most]
             for hosts in (most // 10, most):
