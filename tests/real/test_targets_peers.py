@@ -20,7 +20,8 @@ def bracket(rng):
 
 
 def expression(rng):
-    shapes = rng.sample(["n{}", "n{}.example.com", "r{}n{}", "r{}-{}x{}", "db7"], 2)
+    # No shape is the short form of another: rouse refuses to leave out one for the other.
+    shapes = rng.sample(["n{}", "w{}.example.com", "r{}n{}", "r{}-{}x{}", "db7"], 2)
 
     def pattern():
         return rng.choice(shapes).format(bracket(rng), bracket(rng), bracket(rng))
