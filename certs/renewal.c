@@ -24,7 +24,7 @@ const json_t *renewal_former(const struct store *store, const char *name)
 struct renewal renewal_keep(const json_t *former, const struct options *options)
 {
     struct renewal kept = {0};
-    /* A name that was taken back, or has lapsed, may now be someone else's. */
+    /* A name that was taken back may now be someone else's. */
     if (!former || !options->force || is_revoked(former))
         return kept;
     if (!options->role && !options->no_role)
