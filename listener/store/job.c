@@ -77,14 +77,13 @@ json_t *job_expiry_line(int64_t span_ms)
 
 static void apply(struct job *job, json_t *line)
 {
-    const char *boot_id = wire_text(line, "boot_id");
     if (lines_is(line, "run")) {
         job->has_run = runid_parse(wire_text(line, "run"), &job->run_id);
         copy_member(job->run_boot_id, sizeof job->run_boot_id, line, "boot_id");
     } else if (lines_is(line, "cancel")) {
         job->cancelling = true;
     } else if (lines_is(line, "expiry")) {
-        job->expires_ms = boot_id && *boot_id && strcmp(boot_id, store_boot_id()) == 0
+        job->expires_ms = store_is_this_boot(wire_text(line, "boot_id"))
                               ? wire_number(line, "steady_ms", 0)
                               : clock_steady_ms() + wire_number(line, "at", 0) - clock_wall_ms();
     } else if (lines_is(line, "result") && !job->result) {

@@ -194,3 +194,8 @@ const char *store_boot_id(void)
     buffer_free(&text);
     return id;
 }
+
+bool store_is_this_boot(const char *boot_id)
+{
+    return boot_id && *boot_id && strcmp(boot_id, store_boot_id()) == 0;
+}

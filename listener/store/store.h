@@ -52,3 +52,5 @@ bool store_raise_horizon(enum place place, int64_t created_at);
 
 /* This boot's id; empty if the kernel does not tell. */
 const char *store_boot_id(void);
+/* Whether a recorded id, which may be NULL or empty, proves that there has been no reboot since. */
+bool store_is_this_boot(const char *boot_id);

@@ -150,8 +150,7 @@ static void catch_up(struct follower *follower, const struct job *job)
     /* Until it has a keeper, a job may yet get another run. */
     follower->has_run = job->has_run && (job->run || job->result) && !job_is_hold(job);
     follower->run_id = job->run_id;
-    follower->run_is_of_this_boot =
-        *job->run_boot_id && strcmp(job->run_boot_id, store_boot_id()) == 0;
+    follower->run_is_of_this_boot = store_is_this_boot(job->run_boot_id);
     if (job->result)
         settle(follower, job, final_result(job));
     else if (job->run && !job->cancelling && wire_flag(job->header, "reboots"))

@@ -123,16 +123,22 @@ def is_bound(port):
                for fields in map(str.split, Path("/proc/net/tcp").read_text().splitlines()))
 
 
+SANITIZER_OPTIONS = ["--setenv=ASAN_OPTIONS", "--setenv=UBSAN_OPTIONS"]
+
+
+def activate(node, *flags):
+    node.wrapper = ["systemd-socket-activate", *flags, "--listen", node.endpoint]
+    node.launch()
+    wait_until(lambda: is_bound(node.port), "the socket")
+
+
 def wardens(lab):
     return [found.pid for found in lab.processes() if found.name == "roused"]
 
 
 def test_systemd_starts_it_and_it_exits_when_idle_but_not_during_a_handshake(lab):
     node = lab.node(start=False, listener={"idle_exit": "1s"})
-    node.wrapper = ["systemd-socket-activate", "--listen", node.endpoint,
-                    "--setenv=ASAN_OPTIONS", "--setenv=UBSAN_OPTIONS"]
-    node.launch()
-    wait_until(lambda: is_bound(node.port), "the socket")
+    activate(node, *SANITIZER_OPTIONS)
     assert wardens(lab) == []
     with node.client().connect() as slow:
         assert node.client().start()["outcome"] == "ok"
@@ -144,10 +150,7 @@ def test_systemd_starts_it_and_it_exits_when_idle_but_not_during_a_handshake(lab
 
 def test_it_does_not_idle_out_on_files_that_it_could_not_start_with(lab):
     node = lab.node(start=False, listener={"idle_exit": "100ms"})
-    node.wrapper = ["systemd-socket-activate", "--listen", node.endpoint,
-                    "--setenv=ASAN_OPTIONS", "--setenv=UBSAN_OPTIONS"]
-    node.launch()
-    wait_until(lambda: is_bound(node.port), "the socket")
+    activate(node, *SANITIZER_OPTIONS)
     with node.client().connect():
         node.configure(listener={"typo": "1"})
         node.wait_log("reloaded in part")
@@ -160,18 +163,14 @@ def test_it_does_not_idle_out_on_files_that_it_could_not_start_with(lab):
 
 def test_a_local_request_wakes_a_sleeping_listener(lab):
     node = lab.node(start=False)
-    node.wrapper = ["systemd-socket-activate", "--listen", node.endpoint]
-    node.launch()
-    wait_until(lambda: is_bound(node.port), "the socket")
+    activate(node)
     node.roused("--request", "run").check(0)
     wait_until(node.runs, "the run")
 
 
 def test_a_socket_of_the_wrong_kind_is_explained(lab):
     node = lab.node(start=False)
-    node.wrapper = ["systemd-socket-activate", "--accept", "--listen", node.endpoint]
-    node.launch()
-    wait_until(lambda: is_bound(node.port), "the socket")
+    activate(node, "--accept")
     with intruder.knock(node):
         node.wait_log("use Accept=no")
     node.kill()

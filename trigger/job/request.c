@@ -84,6 +84,11 @@ void request_add_puppet_flags(json_t *request, const struct options *options)
     }
 }
 
+bool request_waits(const json_t *request)
+{
+    return !json_is_false(json_object_get(request, "wait"));
+}
+
 bool request_check(const json_t *request, struct error *error)
 {
     if (json_array_size(json_object_get(request, "where")) > CONDITIONS_MAX)

@@ -17,6 +17,8 @@ bool request_is_parameter(const char *word);
 bool request_add_parameter(json_t *request, const char *word, struct error *error);
 /* Adds the parameters that Puppet's flags stand for. */
 void request_add_puppet_flags(json_t *request, const struct options *options);
+/* Whether it asks for the job's end, which it does unless it says otherwise. */
+bool request_waits(const json_t *request);
 /* Refuses what no node would read to its end. */
 bool request_check(const json_t *request, struct error *error);
 /* Adds words such as "do service name=nscd op=restart", safe to print. */

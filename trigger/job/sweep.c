@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "common/wire.h"
+#include "trigger/job/request.h"
 #include "trigger/report/wording.h"
 #include "trigger/signals.h"
 
@@ -119,16 +120,12 @@ static void tell_pace(struct sweeping *sweeping)
                      rules->max_fail);
 }
 
-static bool waits_for_results(const struct sweep *sweep)
-{
-    return !json_is_false(json_object_get(sweep->plan.request, "wait"));
-}
-
 /* A slot is free again at `started`, so without a wait the window would hold nobody back. */
 static bool loses_pace(const struct sweeping *sweeping, const struct reply *reply)
 {
     const struct sweep *sweep = sweeping->sweep;
-    bool waits = waits_for_results(sweep) && (!reply->pace.reboots || sweep->plan.wait_back);
+    bool waits =
+        request_waits(sweep->plan.request) && (!reply->pace.reboots || sweep->plan.wait_back);
     return !waits && reply->pace.has_parallel &&
            sweeping->taking_part > pace_width(reply->pace.parallel, sweep->tool->hosts.count);
 }
@@ -138,9 +135,9 @@ static void refuse_unpaced(struct sweeping *sweeping, const struct reply *reply)
     const struct sweep *sweep = sweeping->sweep;
     size_t total = sweep->tool->hosts.count;
     size_t window = pace_width(reply->pace.parallel, total);
-    const char *remedy = waits_for_results(sweep) ? "add --wait-back"
-                         : reply->pace.reboots    ? "use --wait-back instead of not waiting"
-                                                  : "wait for the results";
+    const char *remedy = request_waits(sweep->plan.request) ? "add --wait-back"
+                         : reply->pace.reboots ? "use --wait-back instead of not waiting"
+                                               : "wait for the results";
     console_note("\"%s\" goes %zu host%s at a time, but without a wait all %zu would go at once",
                  wire_text(sweep->plan.request, "action"), window, wording_plural(window),
                  sweeping->taking_part);
@@ -188,7 +185,7 @@ static void on_result(void *context, struct result *result)
     if (result->outcome == OUTCOME_STARTED && sweeping->told_pace && !sweeping->told_unpaced) {
         sweeping->told_unpaced = true;
         console_note("warning: hosts are started in turn, but not waited for%s",
-                     waits_for_results(sweeping->sweep) ? "; see --wait-back" : "");
+                     request_waits(sweeping->sweep->plan.request) ? "; see --wait-back" : "");
     }
     pace_finish(&sweeping->pace, host_of(slot), result->outcome, clock_steady_ms());
     if (sweeping->pace.stop && !sweeping->halted_by && sweeping->pace.active &&

@@ -6,6 +6,7 @@
 
 #include "common/clock.h"
 #include "common/wire.h"
+#include "trigger/job/request.h"
 
 /* How long to wait in all, when there is no --timeout. */
 #define JOB_TIMEOUT_MS (3 * HOUR_MS)
@@ -126,11 +127,6 @@ static void finish_as(struct talk *talk, enum outcome outcome, const char *messa
     finish(talk);
 }
 
-static bool caller_waits(const struct talk *talk)
-{
-    return !json_is_false(json_object_get(talk->plan.request, "wait"));
-}
-
 static void pause_before_redial(struct talk *talk)
 {
     int64_t pause_ms = PAUSE_FIRST_MS;
@@ -167,7 +163,7 @@ static void lose_contact(struct talk *talk, const char *cause)
     if (!talk->failures++)
         talk->outage_from_ms = now_ms();
 
-    if (talk->plan.kind == TALK_START && talk->accepted && !caller_waits(talk)) {
+    if (talk->plan.kind == TALK_START && talk->accepted && !request_waits(talk->plan.request)) {
         talk->result.about_job = true;
         finish_as(talk, OUTCOME_STARTED, "");
     } else if (is_patient(talk)) {
@@ -273,7 +269,7 @@ static void take_state(struct talk *talk, const struct reply *reply)
     if (talk->handler->on_state)
         talk->handler->on_state(talk->context, reply);
     /* What it waits for may be the very run that called us. */
-    if (talk->plan.nested && reply->waiting && caller_waits(talk)) {
+    if (talk->plan.nested && reply->waiting && request_waits(talk->plan.request)) {
         talk->result.about_job = true;
         finish_as(talk, OUTCOME_STARTED, "queued; a run does not wait for a job that has to wait");
     }
