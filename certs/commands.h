@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/error.h"
-#include "common/strlist.h"
+#include "common/base/error.h"
+#include "common/base/strlist.h"
 
 /* A number that was not given is 0. */
 struct options {

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/address.h"
-#include "common/clock.h"
+#include "common/base/address.h"
+#include "common/base/clock.h"
 #include "common/tls/certificate.h"
 #include "common/tls/key.h"
 #include "common/tls/pem.h"

@@ -8,9 +8,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "common/buffer.h"
-#include "common/error.h"
-#include "common/strlist.h"
+#include "common/base/buffer.h"
+#include "common/base/error.h"
+#include "common/base/strlist.h"
 #include "common/tls/identity.h"
 #include "common/tls/mbed.h"
 

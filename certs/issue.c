@@ -12,13 +12,13 @@
 #include "certs/output.h"
 #include "certs/renewal.h"
 #include "certs/store.h"
-#include "common/address.h"
-#include "common/clock.h"
-#include "common/files.h"
-#include "common/text.h"
+#include "common/base/address.h"
+#include "common/base/clock.h"
+#include "common/base/files.h"
+#include "common/base/text.h"
+#include "common/protocol/wire.h"
 #include "common/tls/certificate.h"
 #include "common/tls/pem.h"
-#include "common/wire.h"
 
 #define CERTIFICATE_DAYS 1825
 #define NAME_LENGTH_MAX 250 /* with ".pem" it must make a file name */

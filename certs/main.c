@@ -7,10 +7,10 @@
 
 #include "build_settings.h"
 #include "certs/commands.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
+#include "common/base/words.h"
 #include "common/tls/mbed.h"
-#include "common/units.h"
-#include "common/words.h"
 
 #define DAYS_MAX 36500
 

@@ -7,10 +7,10 @@
 #include "certs/commands.h"
 #include "certs/output.h"
 #include "certs/store.h"
-#include "common/clock.h"
-#include "common/text.h"
-#include "common/wire.h"
-#include "common/words.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/base/words.h"
+#include "common/protocol/wire.h"
 
 #define CA_DAYS 3650
 #define CA_NAME_MAX 64 /* X.509's limit on a common name */

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/files.h"
-#include "common/text.h"
+#include "common/base/files.h"
+#include "common/base/text.h"
 #include "common/tls/pem.h"
 
 #define KEY_PEM_SIZE_MAX ((size_t)16 << 10)

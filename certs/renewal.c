@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "common/wire.h"
+#include "common/protocol/wire.h"
 
 static bool is_revoked(const json_t *certificate)
 {

@@ -6,8 +6,8 @@
 #include "certs/commands.h"
 #include "certs/encode.h"
 #include "certs/store.h"
-#include "common/buffer.h"
-#include "common/strlist.h"
+#include "common/base/buffer.h"
+#include "common/base/strlist.h"
 
 struct renewal {
     const char *role;         /* borrowed from the ledger; may be NULL */

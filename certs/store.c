@@ -9,13 +9,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/clock.h"
-#include "common/files.h"
-#include "common/text.h"
+#include "common/base/clock.h"
+#include "common/base/files.h"
+#include "common/base/text.h"
+#include "common/protocol/wire.h"
 #include "common/tls/certificate.h"
 #include "common/tls/key.h"
 #include "common/tls/passphrase.h"
-#include "common/wire.h"
 
 #define LEDGER "ledger.json"
 #define LEDGER_SIZE_MAX ((size_t)256 << 20)

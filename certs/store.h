@@ -10,8 +10,8 @@
 #include <stdint.h>
 
 #include "certs/encode.h"
-#include "common/clock.h"
-#include "common/error.h"
+#include "common/base/clock.h"
+#include "common/base/error.h"
 
 #define STORE_VERSION 1
 /* New certificates are dated back, for machines whose clock is a little behind. */

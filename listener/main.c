@@ -7,11 +7,11 @@
 #include <unistd.h>
 
 #include "build_settings.h"
-#include "common/text.h"
+#include "common/base/text.h"
 #include "common/tls/mbed.h"
-#include "listener/check.h"
-#include "listener/local.h"
-#include "listener/warden/warden.h"
+#include "listener/ctl/check.h"
+#include "listener/ctl/local.h"
+#include "listener/root/serve/warden.h"
 
 #define DEFAULT_CONFIG ROUSE_SYSCONFDIR "/roused.conf"
 

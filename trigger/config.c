@@ -7,11 +7,11 @@
 #include <unistd.h>
 
 #include "build_settings.h"
-#include "common/clock.h"
-#include "common/files.h"
-#include "common/ini.h"
-#include "common/settings.h"
-#include "common/text.h"
+#include "common/base/clock.h"
+#include "common/base/files.h"
+#include "common/base/text.h"
+#include "common/config/ini.h"
+#include "common/config/settings.h"
 #include "trigger/net/net.h"
 
 #define KEEP_FOR_MS (30 * DAY_MS)

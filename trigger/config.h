@@ -4,10 +4,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/error.h"
-#include "common/puppet.h"
-#include "common/strlist.h"
-#include "common/tls/paths.h"
+#include "common/base/error.h"
+#include "common/base/strlist.h"
+#include "common/config/puppet.h"
+#include "common/config/tls_paths.h"
 #include "trigger/cli/flags.h"
 
 struct config {

@@ -10,10 +10,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
+#include "common/protocol/wire.h"
 #include "common/tls/credentials.h"
-#include "common/units.h"
-#include "common/wire.h"
 #include "trigger/console.h"
 #include "trigger/net/cache.h"
 #include "trigger/targets/host.h"

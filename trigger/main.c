@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "build_settings.h"
+#include "common/protocol/wire.h"
 #include "common/tls/mbed.h"
-#include "common/wire.h"
 #include "trigger/cli/complete.h"
 #include "trigger/cli/help.h"
 #include "trigger/tool.h"

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "common/alloc.h"
+#include "common/base/alloc.h"
 
 static volatile sig_atomic_t first;
 static volatile sig_atomic_t urgent;

@@ -1,6 +1,6 @@
 #include "trigger/tool.h"
 
-#include "common/words.h"
+#include "common/base/words.h"
 #include "trigger/console.h"
 #include "trigger/job/tape.h"
 #include "trigger/signals.h"

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <sys/resource.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 #include "trigger/cli/options.h"
 #include "trigger/config.h"
 #include "trigger/net/net.h"

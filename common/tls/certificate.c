@@ -7,9 +7,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "common/address.h"
-#include "common/clock.h"
-#include "common/text.h"
+#include "common/base/address.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
 #include "common/tls/pem.h"
 
 #define LABEL_BYTES_MAX 100

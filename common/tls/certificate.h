@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/error.h"
-#include "common/strlist.h"
+#include "common/base/error.h"
+#include "common/base/strlist.h"
 #include "common/tls/der.h"
 #include "common/tls/files.h"
 #include "common/tls/identity.h"

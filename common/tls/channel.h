@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 #include "common/tls/internal.h"
 #include "common/tls/stream.h"
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "common/tls/certificate.h"
 #include "common/tls/internal.h"
 #include "common/tls/key.h"

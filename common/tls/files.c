@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "common/tls/mbed.h"
 #include "common/tls/pem.h"
 

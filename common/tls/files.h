@@ -6,9 +6,9 @@
 
 #include <stdbool.h>
 
-#include "common/buffer.h"
-#include "common/error.h"
-#include "common/tls/paths.h"
+#include "common/base/buffer.h"
+#include "common/base/error.h"
+#include "common/config/tls_paths.h"
 
 #define TLS_FILE_MAX ((size_t)1 << 20)
 #define TLS_CRL_FILE_MAX ((size_t)32 << 20)

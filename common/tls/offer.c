@@ -1,7 +1,7 @@
 /* Judges a file of CRLs that a caller has sent: tls_credentials_judge_crl() of credentials.h. */
 #include <stdlib.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "common/tls/certificate.h"
 #include "common/tls/internal.h"
 #include "common/tls/pem.h"

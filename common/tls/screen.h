@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 #include "common/tls/der.h"
 
 #define SCREEN_CHAIN_MAX 5

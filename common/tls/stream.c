@@ -12,7 +12,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "common/tls/channel.h"
 
 #define READ_SIZE ((size_t)20 << 10) /* a whole record and more */

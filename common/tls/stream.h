@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 #include "common/tls/endpoint.h"
 #include "common/tls/identity.h"
 

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "common/tls/certificate.h"
 
 /* Bounds the walk up a bundle whose CAs have signed each other. */

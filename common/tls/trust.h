@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 #include "common/tls/credentials.h"
 #include "common/tls/crl.h"
 #include "common/tls/mbed.h"

@@ -12,8 +12,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "listener/front/bounds.h"
 #include "listener/front/filter.h"
+#include "listener/ipc/limits.h"
 
 /* Nothing can be made in a directory that has been removed, and nothing is left to clean up. */
 static int open_removed_directory(void)

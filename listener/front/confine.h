@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "common/error.h"
-#include "common/strlist.h"
+#include "common/base/error.h"
+#include "common/base/strlist.h"
 
 /*
  * As root, becomes `uid` in an empty root directory, and fails if it cannot become that user.

@@ -8,11 +8,11 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "common/outcome.h"
+#include "common/protocol/outcome.h"
+#include "common/protocol/wire.h"
 #include "common/tls/stream.h"
-#include "common/wire.h"
-#include "listener/front/bounds.h"
 #include "listener/front/lobby.h"
+#include "listener/ipc/limits.h"
 
 #define TLS_RECORD_HANDSHAKE 22
 #define BUDGET_RETRY_MS 20

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 
 #include "common/tls/endpoint.h"
-#include "listener/front/conduit.h"
+#include "listener/ipc/conduit.h"
 
 /* `on_activity` is told when the first connection opens and when the last has closed. */
 void connections_start(struct event_base *base, struct tls_endpoint *endpoint,

@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "listener/front/bounds.h"
 #include "listener/front/connection.h"
+#include "listener/ipc/limits.h"
 
 /* Enough to keep a flood from filling the backlog, and too few to flush the lobby in one turn. */
 #define ACCEPTS_PER_TURN (LOBBY_SOURCE_MAX / 4)

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* The sanitizer's runtime needs more system calls, its options, and somewhere to report. */
 #if defined(__SANITIZE_ADDRESS__)

@@ -13,7 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "common/tls/credentials.h"
 #include "listener/front/confine.h"
 #include "listener/front/connection.h"

@@ -8,8 +8,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "common/address.h"
-#include "common/error.h"
+#include "common/base/address.h"
+#include "common/base/error.h"
 
 /* Serves the network. */
 #define FRONT_NAME "roused-front"

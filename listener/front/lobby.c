@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/alloc.h"
-#include "listener/front/bounds.h"
+#include "common/base/alloc.h"
+#include "listener/ipc/limits.h"
 
 /* A handshake that has cost this much has done public-key work, which is worth seeing through. */
 #define INVESTED_US 1000

@@ -11,8 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/alloc.h"
-#include "listener/front/bounds.h"
+#include "common/base/alloc.h"
+#include "listener/ipc/limits.h"
 
 #define SPARE_HEAP_MAX (1 << 20)
 

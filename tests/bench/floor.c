@@ -13,10 +13,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
+#include "common/base/units.h"
+#include "common/protocol/wire.h"
 #include "common/tls/stream.h"
-#include "common/units.h"
-#include "common/wire.h"
 
 enum argument {
     CONTACT = 1,

@@ -1,7 +1,7 @@
 /* An ACL in either format. What loads is asked some questions, whose answers must agree. */
 #include "tests/fuzz/fuzz.h"
 
-#include "listener/acl/acl.h"
+#include "listener/root/policy/acl.h"
 
 static void question(const struct acl *acl, const struct caller *caller)
 {

@@ -1,7 +1,7 @@
 /* Certificates and CRLs as files, and the names and extensions in them that rouse reads itself. */
 #include "tests/fuzz/fuzz.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "common/tls/certificate.h"
 #include "common/tls/credentials.h"
 #include "common/tls/crl.h"

@@ -1,7 +1,7 @@
 /* A roused.conf, with its actions. */
 #include "tests/fuzz/fuzz.h"
 
-#include "listener/config.h"
+#include "listener/root/config/config.h"
 
 /* glibc's regcomp() needs memory exponential in nested repeats, and only root writes this file. */
 static bool has_costly_pattern(const char *bytes, size_t length)

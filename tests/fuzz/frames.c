@@ -3,9 +3,9 @@
  */
 #include "tests/fuzz/fuzz.h"
 
-#include "common/text.h"
-#include "common/wire.h"
-#include "listener/gateway/relay.h"
+#include "common/base/text.h"
+#include "common/protocol/wire.h"
+#include "listener/root/fronts/relay.h"
 
 static size_t open_clients;
 

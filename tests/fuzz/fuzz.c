@@ -4,7 +4,7 @@
 #include <ftw.h>
 #include <unistd.h>
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);
 

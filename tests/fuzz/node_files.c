@@ -1,10 +1,10 @@
 /* What the listener reads back from disk: its records, and Puppet's summary of a run. */
 #include "tests/fuzz/fuzz.h"
 
-#include "common/text.h"
-#include "listener/keeper/agent.h"
-#include "listener/store/job.h"
-#include "listener/store/lines.h"
+#include "common/base/text.h"
+#include "listener/root/engine/agent.h"
+#include "listener/root/store/job.h"
+#include "listener/root/store/lines.h"
 
 static void read_job(FILE *file)
 {

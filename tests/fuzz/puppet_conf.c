@@ -1,7 +1,7 @@
 /* A puppet.conf, with its $variables. */
 #include "tests/fuzz/fuzz.h"
 
-#include "common/puppet.h"
+#include "common/config/puppet.h"
 
 void fuzz(const char *bytes, size_t length)
 {

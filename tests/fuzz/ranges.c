@@ -1,7 +1,7 @@
 /* A target as typed. Whatever it selects, folded, must select the same hosts again. */
 #include "tests/fuzz/fuzz.h"
 
-#include "common/strlist.h"
+#include "common/base/strlist.h"
 #include "trigger/targets/expression.h"
 #include "trigger/targets/fold.h"
 #include "trigger/targets/groups.h"

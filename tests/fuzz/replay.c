@@ -1,7 +1,7 @@
 /* Runs a target on each file of a directory, without libFuzzer, so that any compiler will do. */
 #include "tests/fuzz/fuzz.h"
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 #define INPUT_MAX ((size_t)1 << 20)
 

@@ -1,7 +1,7 @@
 /* What the tool hears from the network: a node's lines, and a SOCKS proxy's answers. */
 #include "tests/fuzz/fuzz.h"
 
-#include "common/wire.h"
+#include "common/protocol/wire.h"
 #include "trigger/job/reply.h"
 #include "trigger/job/result.h"
 #include "trigger/net/socks.h"

@@ -1,11 +1,11 @@
 /* A caller's request, as far as the values that an action would be given. */
 #include "tests/fuzz/fuzz.h"
 
-#include "common/jobid.h"
-#include "common/text.h"
-#include "common/wire.h"
-#include "listener/params.h"
-#include "listener/warden/request.h"
+#include "common/base/text.h"
+#include "common/protocol/jobid.h"
+#include "common/protocol/wire.h"
+#include "listener/root/policy/params.h"
+#include "listener/root/serve/request.h"
 
 static const struct action *puppet_run(void)
 {

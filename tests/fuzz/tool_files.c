@@ -1,7 +1,7 @@
 /* What the tool reads from disk: its record of a job, and rouse.conf. */
 #include "tests/fuzz/fuzz.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "trigger/config.h"
 #include "trigger/job/past.h"
 

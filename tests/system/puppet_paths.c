@@ -1,7 +1,7 @@
 /* Prints what common/puppet.c finds, under Puppet's own names: puppet_paths [CONFDIR] */
 #include <stdio.h>
 
-#include "common/puppet.h"
+#include "common/config/puppet.h"
 
 int main(int argc, char **argv)
 {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "trigger/cli/flags.h"
 #include "trigger/commands/commands.h"
 

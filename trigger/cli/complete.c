@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/clock.h"
-#include "common/text.h"
-#include "common/wire.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/protocol/wire.h"
 #include "trigger/console.h"
 #include "trigger/job/records.h"
 

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "common/clock.h"
-#include "common/text.h"
-#include "common/units.h"
-#include "common/wire.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
+#include "common/protocol/wire.h"
 #include "trigger/net/net.h"
 
 #define DELAY_MAX_MS (7 * DAY_MS)

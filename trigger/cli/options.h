@@ -4,9 +4,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/error.h"
-#include "common/strlist.h"
-#include "common/units.h"
+#include "common/base/error.h"
+#include "common/base/strlist.h"
+#include "common/base/units.h"
 #include "trigger/cli/commands.h"
 #include "trigger/cli/flags.h"
 

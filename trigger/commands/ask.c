@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "common/clock.h"
-#include "common/files.h"
+#include "common/base/clock.h"
+#include "common/base/files.h"
+#include "common/protocol/wire.h"
 #include "common/tls/crl.h"
-#include "common/wire.h"
 #include "trigger/commands/commands.h"
 #include "trigger/job/request.h"
 #include "trigger/job/sweep.h"

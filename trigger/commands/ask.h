@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 #include "trigger/report/views.h"
 #include "trigger/tool.h"
 

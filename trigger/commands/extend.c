@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "common/wire.h"
+#include "common/protocol/wire.h"
 #include "trigger/job/request.h"
 #include "trigger/job/sweep.h"
 #include "trigger/signals.h"

@@ -1,7 +1,7 @@
 /* `puppet kick`'s command line, defaults and exit statuses, on top of `rouse run`. */
 #include <stdlib.h>
 
-#include "common/wire.h"
+#include "common/protocol/wire.h"
 #include "trigger/commands/commands.h"
 #include "trigger/commands/start.h"
 #include "trigger/job/request.h"

@@ -1,8 +1,8 @@
 /* The commands that need neither a sweep nor a report: list, jobs, doctor and help. */
 #include <stdlib.h>
 
-#include "common/clock.h"
-#include "common/wire.h"
+#include "common/base/clock.h"
+#include "common/protocol/wire.h"
 #include "trigger/cli/help.h"
 #include "trigger/commands/commands.h"
 #include "trigger/doctor.h"

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/wire.h"
-#include "common/words.h"
+#include "common/base/words.h"
+#include "common/protocol/wire.h"
 #include "trigger/commands/commands.h"
 #include "trigger/commands/revisit.h"
 #include "trigger/commands/start.h"

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/clock.h"
-#include "common/wire.h"
+#include "common/base/clock.h"
+#include "common/protocol/wire.h"
 #include "trigger/commands/commands.h"
 #include "trigger/job/records.h"
 #include "trigger/job/request.h"

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/text.h"
-#include "common/wire.h"
+#include "common/base/text.h"
+#include "common/protocol/wire.h"
 #include "trigger/commands/commands.h"
 #include "trigger/job/records.h"
 #include "trigger/job/request.h"

@@ -4,8 +4,8 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-#include "common/error.h"
-#include "common/jobid.h"
+#include "common/base/error.h"
+#include "common/protocol/jobid.h"
 #include "trigger/job/record.h"
 #include "trigger/tool.h"
 

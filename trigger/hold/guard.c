@@ -2,7 +2,7 @@
 
 #include <signal.h>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "trigger/hold/child.h"
 #include "trigger/signals.h"
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/clock.h"
-#include "common/wire.h"
+#include "common/base/clock.h"
+#include "common/protocol/wire.h"
 #include "trigger/job/sweep.h"
 
 /* Also how soon a forced release is noticed. */

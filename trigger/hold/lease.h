@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "common/jobid.h"
+#include "common/protocol/jobid.h"
 #include "trigger/job/record.h"
 #include "trigger/job/talk.h"
 #include "trigger/tool.h"

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "common/alloc.h"
+#include "common/base/alloc.h"
 
 void pace_init(struct pace *pace, const struct pace_rules *rules, size_t host_count)
 {

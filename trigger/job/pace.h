@@ -8,8 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "common/outcome.h"
-#include "common/units.h"
+#include "common/base/units.h"
+#include "common/protocol/outcome.h"
 
 #define PACE_NO_LIMIT SIZE_MAX
 

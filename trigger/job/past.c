@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/files.h"
-#include "common/text.h"
-#include "common/wire.h"
+#include "common/base/files.h"
+#include "common/base/text.h"
+#include "common/protocol/wire.h"
 #include "trigger/job/records.h"
 
 #define RECORD_SIZE_MAX ((size_t)1 << 30)

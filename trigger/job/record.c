@@ -6,9 +6,9 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "common/clock.h"
-#include "common/files.h"
-#include "common/wire.h"
+#include "common/base/clock.h"
+#include "common/base/files.h"
+#include "common/protocol/wire.h"
 #include "trigger/job/records.h"
 
 /* More output than this stays on the nodes, and is fetched from there. */

@@ -9,8 +9,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "common/error.h"
-#include "common/jobid.h"
+#include "common/base/error.h"
+#include "common/protocol/jobid.h"
 #include "trigger/job/result.h"
 #include "trigger/targets/host.h"
 

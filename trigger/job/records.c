@@ -8,11 +8,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/clock.h"
-#include "common/files.h"
-#include "common/jobid.h"
-#include "common/text.h"
-#include "common/wire.h"
+#include "common/base/clock.h"
+#include "common/base/files.h"
+#include "common/base/text.h"
+#include "common/protocol/jobid.h"
+#include "common/protocol/wire.h"
 
 #define HEADER_MAX ((size_t)256 << 10)
 #define PRUNE_EVERY_MS HOUR_MS

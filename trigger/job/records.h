@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "common/strlist.h"
+#include "common/base/strlist.h"
 
 #define RECORD_VERSION 1
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "common/wire.h"
+#include "common/protocol/wire.h"
 
 static bool read_state(struct reply *reply, UNUSED struct error *error)
 {

@@ -6,10 +6,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "common/buffer.h"
-#include "common/error.h"
-#include "common/jobid.h"
-#include "common/units.h"
+#include "common/base/buffer.h"
+#include "common/base/error.h"
+#include "common/base/units.h"
+#include "common/protocol/jobid.h"
 #include "trigger/console.h"
 
 enum reply_type {

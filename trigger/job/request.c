@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/text.h"
-#include "common/wire.h"
-#include "common/words.h"
+#include "common/base/text.h"
+#include "common/base/words.h"
+#include "common/protocol/wire.h"
 
 /* Room for the members that are added to a request as it is sent and resent. */
 #define LATER_MEMBERS_MAX 256

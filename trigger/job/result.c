@@ -5,13 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/wire.h"
+#include "common/base/text.h"
+#include "common/protocol/wire.h"
 
 static void set_message(struct result *result, const char *text)
 {
     char *old = result->message;
     size_t length = text ? strnlen(text, RESULT_MESSAGE_MAX) : 0;
-    result->message = length ? xstrndup(text, tape_whole_characters(text, length)) : NULL;
+    result->message = length ? xstrndup(text, text_whole_characters(text, length)) : NULL;
     free(old);
 }
 

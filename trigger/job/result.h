@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/alloc.h"
-#include "common/outcome.h"
+#include "common/base/alloc.h"
+#include "common/protocol/outcome.h"
 #include "trigger/console.h"
 #include "trigger/job/tape.h"
 

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "common/clock.h"
-#include "common/wire.h"
+#include "common/base/clock.h"
+#include "common/protocol/wire.h"
 #include "trigger/job/request.h"
 #include "trigger/report/wording.h"
 #include "trigger/signals.h"

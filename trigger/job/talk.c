@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/clock.h"
-#include "common/wire.h"
+#include "common/base/clock.h"
+#include "common/protocol/wire.h"
 #include "trigger/job/request.h"
 
 /* How long to wait in all, when there is no --timeout. */

@@ -10,8 +10,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/buffer.h"
-#include "common/jobid.h"
+#include "common/base/buffer.h"
+#include "common/protocol/jobid.h"
 #include "trigger/job/reply.h"
 #include "trigger/job/result.h"
 #include "trigger/net/net.h"

@@ -5,7 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/files.h"
+#include "common/base/files.h"
+#include "common/base/text.h"
 
 #define MEMORY_BUDGET ((size_t)8 << 20)
 /* Smaller pieces would cost more in bookkeeping than they free. */
@@ -73,18 +74,6 @@ void tape_park(struct tape *tape)
         move_to_disk(tape); /* or else it stays where it is */
 }
 
-size_t tape_whole_characters(const char *bytes, size_t length)
-{
-    for (size_t back = 1; back <= 3 && back <= length; back++) {
-        unsigned char byte = (unsigned char)bytes[length - back];
-        if (byte < 0x80)
-            break;
-        if (byte >= 0xc0)
-            return back < 2U + (byte >= 0xe0) + (byte >= 0xf0) ? length - back : length;
-    }
-    return length;
-}
-
 static size_t least(size_t a, size_t b)
 {
     return a < b ? a : b;
@@ -111,7 +100,7 @@ bool tape_read(struct tape_reader *reader)
         filled += wanted;
     }
     bool last = reader->offset + filled == tape->length;
-    reader->length = last ? filled : tape_whole_characters(reader->piece, filled);
+    reader->length = last ? filled : text_whole_characters(reader->piece, filled);
     reader->offset += reader->length;
     return reader->length > 0;
 }

@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 #define TAPE_PIECE_SIZE ((size_t)32 << 10)
 
@@ -40,6 +40,3 @@ bool tape_read(struct tape_reader *reader);
 /* An order with no meaning, in which only tapes of the same bytes are equal. */
 int tape_compare(const struct tape *a, const struct tape *b);
 void tape_free(struct tape *tape);
-
-/* `length`, less a UTF-8 character at the end that further bytes may complete. */
-size_t tape_whole_characters(const char *bytes, size_t length);

@@ -9,10 +9,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/clock.h"
-#include "common/files.h"
-#include "common/text.h"
-#include "common/wire.h"
+#include "common/base/clock.h"
+#include "common/base/files.h"
+#include "common/base/text.h"
+#include "common/protocol/wire.h"
 
 #define FORMAT_VERSION 1
 #define FILE_SIZE_MAX ((size_t)64 << 10)

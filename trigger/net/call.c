@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/text.h"
-#include "common/units.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 #include "trigger/net/cache.h"
 #include "trigger/net/dial.h"
 #include "trigger/net/pool.h"

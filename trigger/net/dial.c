@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/address.h"
+#include "common/base/address.h"
 
 /* How long an address has before the next is tried beside it (RFC 8305). */
 #define HEAD_START_MS 250

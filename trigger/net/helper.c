@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 #define READ_SIZE ((size_t)64 << 10)
 #define FDS_AT_ONCE 32

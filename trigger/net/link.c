@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/protocol/wire.h"
 #include "common/tls/stream.h"
-#include "common/wire.h"
 
 struct link {
     struct tls_stream *stream;

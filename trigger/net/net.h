@@ -14,9 +14,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "common/clock.h"
-#include "common/error.h"
-#include "common/tls/paths.h"
+#include "common/base/clock.h"
+#include "common/base/error.h"
+#include "common/config/tls_paths.h"
 
 #define NET_CONNECT_TIMEOUT_MS (10 * SECOND_MS)
 #define NET_SESSION_LIFETIME_MS (8 * HOUR_MS)

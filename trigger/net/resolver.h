@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #define ADDRESSES_MAX 16
 /* How many lookups share a helper, and so one of the tool's descriptors. */

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "common/address.h"
-#include "common/text.h"
+#include "common/base/address.h"
+#include "common/base/text.h"
 
 #define VERSION 5
 #define LOGIN_VERSION 1

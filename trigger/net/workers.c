@@ -6,7 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/queue.h>
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 enum order {
     ORDER_OPEN, /* with the socket; bytes: the certname, a NUL and the session */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 /* A longer line is broken. */
 #define HELD_MAX ((size_t)32 << 10)
@@ -29,7 +29,7 @@ void lines_add(struct lines *lines, const char *bytes, size_t length)
         bool crlf = newline > at && newline[-1] == '\r';
         format(lines, &out, at, (size_t)(newline - at) - crlf, true);
     }
-    size_t rest = tape_whole_characters(at, (size_t)(end - at));
+    size_t rest = text_whole_characters(at, (size_t)(end - at));
     rest -= rest && at[rest - 1] == '\r';
     if (rest && (!lines->whole || rest >= HELD_MAX)) {
         format(lines, &out, at, rest, lines->whole);

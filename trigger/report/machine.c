@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/files.h"
-#include "common/wire.h"
+#include "common/base/files.h"
+#include "common/protocol/wire.h"
 #include "trigger/report/wording.h"
 
 #define FLUSH_AT ((size_t)64 << 10)

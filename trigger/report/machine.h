@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "common/error.h"
-#include "common/jobid.h"
+#include "common/base/error.h"
+#include "common/protocol/jobid.h"
 #include "trigger/job/result.h"
 
 /* One line in ASCII, so that it cannot drive a terminal. Takes over `line`. */

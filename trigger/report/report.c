@@ -4,10 +4,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/clock.h"
-#include "common/files.h"
-#include "common/text.h"
-#include "common/words.h"
+#include "common/base/clock.h"
+#include "common/base/files.h"
+#include "common/base/text.h"
+#include "common/base/words.h"
 #include "trigger/report/groups.h"
 #include "trigger/report/lines.h"
 #include "trigger/report/machine.h"

@@ -5,8 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "common/error.h"
-#include "common/jobid.h"
+#include "common/base/error.h"
+#include "common/protocol/jobid.h"
 #include "trigger/job/result.h"
 #include "trigger/report/views.h"
 #include "trigger/tool.h"

@@ -3,8 +3,8 @@
 
 #include <stddef.h>
 
-#include "common/buffer.h"
-#include "common/strlist.h"
+#include "common/base/buffer.h"
+#include "common/base/strlist.h"
 #include "trigger/console.h"
 
 /* Adds a cell from a node's text, made safe to print. NULL and "" give "-". */

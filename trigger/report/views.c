@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/clock.h"
-#include "common/jobid.h"
-#include "common/text.h"
-#include "common/wire.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/protocol/jobid.h"
+#include "common/protocol/wire.h"
 #include "trigger/report/lines.h"
 #include "trigger/report/table.h"
 

@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 
-#include "common/buffer.h"
-#include "common/strlist.h"
+#include "common/base/buffer.h"
+#include "common/base/strlist.h"
 #include "trigger/cli/options.h"
 
 /* Text, which is shown and folded like the output of a command; a row of a table; or both. */

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/text.h"
-#include "common/wire.h"
+#include "common/base/text.h"
+#include "common/protocol/wire.h"
 #include "trigger/report/lines.h"
 
 /* How much of the end of the output is searched for a cause, and how much of it is quoted. */

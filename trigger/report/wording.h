@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 #include "trigger/job/result.h"
 
 /* What is known beyond the outcome: "exit 4; 2 resources changed, 1 failed". May be empty. */

@@ -1,7 +1,7 @@
 /* Ansible's two forms of inventory. Both may come from a program, so nothing in them is trusted. */
 #pragma once
 
-#include "common/textfile.h"
+#include "common/base/textfile.h"
 #include "trigger/targets/inventory.h"
 
 /* Whether the text has a section or a variable, which a plain list of hosts has not. */

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/text.h"
-#include "common/words.h"
+#include "common/base/text.h"
+#include "common/base/words.h"
 #include "trigger/targets/ansible.h"
 #include "trigger/targets/hostlist.h"
 #include "trigger/targets/range.h"

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "trigger/targets/ansible.h"
 #include "trigger/targets/hostlist.h"
 #include "trigger/targets/variables.h"

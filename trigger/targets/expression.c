@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/files.h"
-#include "common/text.h"
+#include "common/base/files.h"
+#include "common/base/text.h"
 #include "trigger/targets/fold.h"
 #include "trigger/targets/groups.h"
 #include "trigger/targets/hostlist.h"

@@ -1,7 +1,7 @@
 /* One target as typed: hosts, @groups, ^files and "-", joined by "," "&" and "!". */
 #pragma once
 
-#include "common/strlist.h"
+#include "common/base/strlist.h"
 #include "trigger/targets/inventory.h"
 
 struct expression_scope {

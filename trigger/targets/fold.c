@@ -11,8 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/buffer.h"
-#include "common/strlist.h"
+#include "common/base/buffer.h"
+#include "common/base/strlist.h"
 #include "trigger/targets/range.h"
 
 struct part {

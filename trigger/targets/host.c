@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "common/alloc.h"
+#include "common/base/alloc.h"
 
 const char *host_address(const struct host *host)
 {

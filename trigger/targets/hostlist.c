@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/text.h"
-#include "common/words.h"
+#include "common/base/text.h"
+#include "common/base/words.h"
 #include "trigger/targets/range.h"
 
 #define BLANKS " \t"

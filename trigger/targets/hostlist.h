@@ -3,8 +3,8 @@
 
 #include <stdbool.h>
 
-#include "common/error.h"
-#include "common/textfile.h"
+#include "common/base/error.h"
+#include "common/base/textfile.h"
 
 typedef bool hostlist_visitor(const char *word, void *context, struct error *error);
 

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "common/strlist.h"
+#include "common/base/strlist.h"
 
 struct index {
     struct strlist names; /* by number */

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/wire.h"
+#include "common/protocol/wire.h"
 #include "trigger/targets/range.h"
 #include "trigger/targets/variables.h"
 

@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 #include "trigger/targets/index.h"
 #include "trigger/targets/name.h"
 

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/address.h"
-#include "common/text.h"
-#include "common/textfile.h"
+#include "common/base/address.h"
+#include "common/base/text.h"
+#include "common/base/textfile.h"
 
 /* DNS has no underscores in host names, but inventories and Puppet's certificates do. */
 #define NAME_CHARACTERS TEXT_LOWER TEXT_DIGITS "._-"

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 #define NAME_LENGTH_MAX 253
 /* With a final dot, a port and the NUL. */

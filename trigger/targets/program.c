@@ -11,9 +11,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/clock.h"
-#include "common/textfile.h"
-#include "common/units.h"
+#include "common/base/clock.h"
+#include "common/base/textfile.h"
+#include "common/base/units.h"
 
 struct program {
     pid_t pid;

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/address.h"
-#include "common/buffer.h"
-#include "common/text.h"
+#include "common/base/address.h"
+#include "common/base/buffer.h"
+#include "common/base/text.h"
 #include "trigger/targets/name.h"
 
 #define BRACKETS_MAX 32

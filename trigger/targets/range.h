@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* So that any two bounds and a step can be added without overflow. */
 #define RANGE_DIGITS_MAX 18

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/clock.h"
-#include "common/text.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
 #include "trigger/targets/expression.h"
 #include "trigger/targets/groups.h"
 #include "trigger/targets/sets.h"

@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/error.h"
-#include "common/strlist.h"
+#include "common/base/error.h"
+#include "common/base/strlist.h"
 #include "trigger/targets/host.h"
 
 /* Only borrowed: nothing here is freed, and only `remarks` is changed. */

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/files.h"
-#include "common/text.h"
+#include "common/base/files.h"
+#include "common/base/text.h"
 #include "trigger/targets/ansible.h"
 #include "trigger/targets/hostlist.h"
 #include "trigger/targets/program.h"

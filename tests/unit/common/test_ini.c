@@ -1,9 +1,9 @@
 /* The syntax that all configuration files share, with each of inih's traps. */
 #include <stdlib.h>
 
-#include "common/buffer.h"
-#include "common/settings.h"
-#include "common/strlist.h"
+#include "common/base/buffer.h"
+#include "common/base/strlist.h"
+#include "common/config/settings.h"
 #include "tests/unit/unit.h"
 
 static bool read_bytes(struct ini *ini, const char *bytes, size_t length, struct error *error)

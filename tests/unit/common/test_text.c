@@ -2,8 +2,8 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
-#include "common/text.h"
-#include "common/words.h"
+#include "common/base/text.h"
+#include "common/base/words.h"
 #include "tests/unit/unit.h"
 
 static void random_text(uint64_t *seed, const char *alphabet, char *text, size_t size)

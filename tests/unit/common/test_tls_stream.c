@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "certs/encode.h"
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "common/tls/certificate.h"
 #include "common/tls/stream.h"
 

@@ -2,11 +2,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/address.h"
-#include "common/clock.h"
-#include "common/jobid.h"
-#include "common/units.h"
-#include "common/wire.h"
+#include "common/base/address.h"
+#include "common/base/clock.h"
+#include "common/base/units.h"
+#include "common/protocol/jobid.h"
+#include "common/protocol/wire.h"
 #include "tests/unit/unit.h"
 
 #define REFUSED (-1)

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "listener/acl/acl.h"
+#include "listener/root/policy/acl.h"
 #include "tests/unit/unit.h"
 
 static struct acl *read_text(const char *text, struct error *error)

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/buffer.h"
-#include "listener/acl/acl.h"
+#include "common/base/buffer.h"
+#include "listener/root/policy/acl.h"
 #include "tests/unit/unit.h"
 
 #define BIT(n) (1U << (n))

@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "listener/command.h"
-#include "listener/ownership.h"
-#include "listener/params.h"
-#include "listener/policy.h"
+#include "listener/root/config/ownership.h"
+#include "listener/root/policy/command.h"
+#include "listener/root/policy/params.h"
+#include "listener/root/policy/policy.h"
 #include "tests/unit/unit.h"
 
 static struct config *read_actions(const char *text, struct error *error)

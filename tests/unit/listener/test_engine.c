@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
-#include "listener/keeper/engine.h"
-#include "listener/result.h"
+#include "listener/root/engine/engine.h"
+#include "listener/root/serve/result.h"
 
 TEST(a_summary_gives_counts_from_the_right_section)
 {

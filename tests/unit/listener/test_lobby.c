@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/address.h"
-#include "listener/front/bounds.h"
+#include "common/base/address.h"
 #include "listener/front/lobby.h"
+#include "listener/ipc/limits.h"
 
 #define STEP_US 20000
 

@@ -1,5 +1,5 @@
 /* Folding, and the property that matters: a folded list pastes back as the same hosts. */
-#include "common/words.h"
+#include "common/base/words.h"
 #include "tests/unit/trigger/selecting.h"
 #include "trigger/targets/fold.h"
 

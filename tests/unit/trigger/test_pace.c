@@ -1,7 +1,7 @@
 /* The roll-out policy: examples, every small case, and seeded large ones. */
 #include "tests/unit/unit.h"
 
-#include "common/alloc.h"
+#include "common/base/alloc.h"
 #include "trigger/job/pace.h"
 
 #define HOSTS_MAX 64

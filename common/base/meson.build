@@ -1,0 +1,16 @@
+needs = [declare_dependency(include_directories: top)]
+common_base = declare_dependency(dependencies: needs, link_with: static_library('common_base',
+  'address.c',
+  'alloc.c',
+  'buffer.c',
+  'clock.c',
+  'error.c',
+  'files.c',
+  'strlist.c',
+  'strmap.c',
+  'text.c',
+  'textfile.c',
+  'units.c',
+  'words.c',
+  dependencies: needs, implicit_include_directories: false,
+))

@@ -1,0 +1,37 @@
+/*
+ * Where this machine's Puppet or OpenVox agent keeps its files. It reads puppet.conf itself:
+ * asking Puppet takes seconds and needs Ruby and DNS.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/base/error.h"
+#include "common/config/settings.h"
+
+/* The [puppet] section. NULL means "look in the usual places". */
+struct puppet_settings {
+    char *program;
+    char *confdir;
+};
+extern const struct setting puppet_settings_table[];
+
+struct puppet {
+    char *program; /* NULL when no agent is installed; the paths below are set even so */
+    char *confdir;
+    char *config; /* puppet.conf, which need not exist */
+    char *certname;
+    char *ca;
+    char *cert;
+    char *key;
+    char *crl;
+    char *run_lock;
+    char *disabled_lock;
+    char *summary;
+    char *report;
+};
+
+/* Fails only on a puppet.conf that cannot be understood. Free the result either way. */
+bool puppet_find(struct puppet *puppet, const struct puppet_settings *settings,
+                 struct error *error);
+void puppet_free(struct puppet *puppet);

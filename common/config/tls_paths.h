@@ -1,0 +1,16 @@
+/* The [tls] section: which files hold this end's identity and whom it trusts. */
+#pragma once
+
+#include "common/config/puppet.h"
+#include "common/config/settings.h"
+
+struct tls_paths {
+    char *ca;
+    char *cert;
+    char *key;
+    char *crl; /* SETTING_NONE turns revocation off */
+};
+extern const struct setting tls_paths_table[];
+
+/* Gives each path that was left out the Puppet agent's own file. */
+void tls_paths_complete(struct tls_paths *paths, const struct puppet *puppet);

@@ -1,0 +1,72 @@
+/* A request, as docs/protocol.md describes it. Both programs use this one definition. */
+#pragma once
+
+#include "common/base/buffer.h"
+#include "common/base/clock.h"
+#include "common/base/strlist.h"
+#include "common/base/strmap.h"
+#include "common/protocol/jobid.h"
+#include "common/protocol/schema.h"
+
+#define REQUEST_SPAN_MAX_MS (7 * DAY_MS)
+#define REQUEST_CONDITIONS_MAX 16
+#define REQUEST_HOLDS_MAX 64
+
+enum op {
+    OP_PING,
+    OP_STATUS,
+    OP_ACTIONS,
+    OP_FACTS,
+    OP_START,
+    OP_SHOW,
+    OP_CANCEL,
+    OP_HOLD,
+    OP_RELEASE,
+    OP_CRL,
+    OP_COUNT,
+};
+/* Ends in NULL. */
+extern const char *const op_names[OP_COUNT + 1];
+
+/* It owns its texts and lists. A member that is zero or empty is absent. */
+struct request {
+    enum op op;
+    char *reason;
+    struct strlist where;
+    bool dry_run;
+    struct jobid job;
+    enum maybe_flag wait; /* see request_waits() */
+    int64_t from;
+
+    /* start */
+    char *action;
+    struct strmap params;
+    int64_t delay_ms;
+    int64_t splay_ms;
+    int64_t until_stable;
+    struct jobid hold;
+    bool ask_pace;
+    struct maybe_number resent_after_ms;
+
+    bool settle;          /* show */
+    int64_t for_ms;       /* hold */
+    bool renew;           /* hold */
+    struct strlist holds; /* release */
+    bool force;           /* release */
+    int64_t size;         /* crl */
+    struct strlist names; /* facts */
+};
+/* Its variants are VARIANT(op). */
+extern const struct field request_fields[];
+
+/* For a line from a caller, who is distrusted. After a failure there is nothing to free. */
+bool request_parse(struct request *request, const char *line, size_t length, struct error *error);
+/* Whether a request that did not come from request_parse() is within the same limits. */
+bool request_check(const struct request *request, struct error *error);
+/* Adds the line that is sent. */
+void request_format(struct buffer *out, const struct request *request);
+struct request request_copy(const struct request *request);
+void request_free(struct request *request);
+
+/* Whether the answer waits for the job's end. */
+bool request_waits(const struct request *request);

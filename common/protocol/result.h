@@ -1,0 +1,50 @@
+/* How a job or a request ended: on the wire, in records, and in both programs. */
+#pragma once
+
+#include "common/protocol/info.h"
+
+#define RESULT_MESSAGE_MAX 2048
+
+/* Why, for a refusal that a program must tell from others with the same outcome. */
+enum cause {
+    CAUSE_NONE,
+    CAUSE_ACL_BROKEN,
+};
+
+struct resource_counts {
+    int64_t changed;
+    int64_t failed;
+    int64_t pending;
+};
+
+/* It owns all that it points to. Start from {0}, which is `unknown`. */
+struct result {
+    enum outcome outcome;
+    struct jobid job; /* empty if it answers only one request, and says nothing about the job */
+    char *message;    /* may be NULL, like the other pointers */
+    enum cause cause;
+    struct maybe_number exit_code;
+    struct maybe_number duration_ms;
+    int64_t passes;
+    bool truncated;
+    bool is_volatile;
+    bool missing;
+    bool pruned;
+    char *boot_id;
+    struct resource_counts *resources;
+    struct info *info;
+    struct hold_info *hold;
+    json_t *unknown; /* what a newer node adds */
+};
+/* Its variants are VARIANT(op), for the request that it answers. */
+extern const struct field result_fields[];
+
+/* A result with a message, which is cut at RESULT_MESSAGE_MAX. */
+struct result result_saying(enum outcome outcome, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Changes the outcome and the message alone. The arguments may point into the old message. */
+void result_set(struct result *result, enum outcome outcome, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+/* Takes what makes sense of a JSON object. An outcome that it does not know gives `unknown`. */
+struct result result_read(const json_t *object);
+struct result result_copy(const struct result *result);
+void result_free(struct result *result);

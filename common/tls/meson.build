@@ -1,0 +1,37 @@
+mbedtls_prefix = get_option('mbedtls_prefix')
+mbedtls = []
+if mbedtls_prefix == ''
+  mbedtls_dirs = []
+else
+  mbedtls_dirs = [mbedtls_prefix / 'lib']
+  mbedtls += declare_dependency(
+    compile_args: ['-isystem', mbedtls_prefix / 'include'],
+    link_args: '-Wl,-rpath,' + mbedtls_prefix / 'lib',
+  )
+endif
+foreach name : ['mbedtls', 'mbedx509', 'mbedcrypto']
+  mbedtls += cc.find_library(name, dirs: mbedtls_dirs)
+endforeach
+
+needs = [common_config, libevent, mbedtls]
+common_tls = declare_dependency(dependencies: needs, link_with: static_library('common_tls',
+  'alert.c',
+  'certificate.c',
+  'channel.c',
+  'credentials.c',
+  'crl.c',
+  'der.c',
+  'endpoint.c',
+  'files.c',
+  'key.c',
+  'mbed.c',
+  'offer.c',
+  'passphrase.c',
+  'pem.c',
+  'pkcs8.c',
+  'screen.c',
+  'sessions.c',
+  'stream.c',
+  'trust.c',
+  dependencies: needs, implicit_include_directories: false,
+))

@@ -1,0 +1,175 @@
+#include "listener/ctl/check.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/base/text.h"
+#include "common/base/words.h"
+#include "common/protocol/wire.h"
+#include "listener/root/policy/names.h"
+#include "listener/root/serve/request.h"
+
+static void print_line(FILE *stream, const char *prefix, const char *text)
+{
+    struct buffer line = {0};
+    text_escape(&line, text, strlen(text), "");
+    fprintf(stream, "%s%s\n", prefix, buffer_text(&line));
+    buffer_free(&line);
+}
+
+static int broken(const struct error *error)
+{
+    print_line(stderr, "", error->text);
+    return EXIT_BROKEN;
+}
+
+static int conclude(const char *path, struct strlist *faults, struct strlist *warnings)
+{
+    for (size_t i = 0; i < faults->count; i++)
+        print_line(stderr, "", faults->items[i]);
+    for (size_t i = 0; i < warnings->count; i++)
+        print_line(stderr, "warning: ", warnings->items[i]);
+    int status = faults->count ? EXIT_BROKEN : EXIT_SUCCESS;
+    if (status == EXIT_SUCCESS)
+        printf("%s: ok\n", path);
+    strlist_free(faults);
+    strlist_free(warnings);
+    return status;
+}
+
+static struct config *load(const char *path, struct error *error)
+{
+    struct strlist sources = {0};
+    struct config *config = config_load(path, &sources, error);
+    strlist_free(&sources);
+    return config;
+}
+
+int check_config(const char *path)
+{
+    struct error error;
+    struct policy policy = {.config = load(path, &error)};
+    if (!policy.config)
+        return broken(&error);
+    struct strlist faults = {0};
+    struct strlist warnings = {0};
+    struct identity identity = {0};
+    policy.acl = policy_load_acl(policy.config, &error);
+    if (!policy.acl)
+        strlist_add(&faults, error.text);
+    check_actions(policy.config, &faults, &warnings);
+    if (!gateway_check(&policy.config->gateway, &identity, &warnings, &error))
+        strlist_add(&faults, error.text);
+    if (policy.acl)
+        check_rules(&policy, &identity, &warnings);
+    acl_free(policy.acl);
+    config_free(policy.config);
+    return conclude(path, &faults, &warnings);
+}
+
+int check_acl_file(const char *path)
+{
+    struct error error;
+    struct policy policy = {.acl = acl_load(path, &error)};
+    if (!policy.acl)
+        return broken(&error);
+    struct strlist warnings = {0};
+    check_rules(&policy, &(struct identity){0}, &warnings);
+    acl_free(policy.acl);
+    return conclude(path, &(struct strlist){0}, &warnings);
+}
+
+int check_action_file(const char *path)
+{
+    struct error error;
+    struct ini ini;
+    struct config *config = config_new(path);
+    bool ok = ini_load(&ini, path, &error) && config_add_actions(config, &ini, &error);
+    struct strlist warnings = {0};
+    if (ok)
+        check_actions_alone(config, &warnings);
+    ini_free(&ini);
+    config_free(config);
+    return ok ? conclude(path, &(struct strlist){0}, &warnings) : broken(&error);
+}
+
+static bool read_caller(const struct explain_question *question, struct caller *caller,
+                        struct error *error)
+{
+    snprintf(caller->name, sizeof caller->name, "%s", question->words[0]);
+    text_lower(caller->name);
+    snprintf(caller->role, sizeof caller->role, "%s", question->role ? question->role : "");
+    struct in6_addr address;
+    if (!question->address)
+        return true;
+    if (!address_parse(question->address, &address))
+        return error_set(error, "--from: \"%s\" is not an address", question->address);
+    caller->address = address_format(&address);
+    return true;
+}
+
+/* One ACL goes to every node, so an action that this one lacks is judged on the rules alone. */
+static struct admission judge(const struct policy *policy, const struct caller *caller,
+                              const char *action, const json_t *params)
+{
+    if (config_action(policy->config, action))
+        return policy_admit(policy, caller, action, params);
+    bool looks = name_only_looks(action);
+    bool explicit = strcmp(action, "shell") == 0 || strcmp(action, "resource") == 0 ||
+                    strcmp(action, "package") == 0 || strcmp(action, "reboot") == 0;
+    if (!looks && !name_is_built_in(action))
+        fprintf(stderr, "warning: this node has no action \"%s\"; judging by the rules alone\n",
+                action);
+    struct verdict verdict = looks ? policy_may_look(policy, caller)
+                                   : policy_may(policy, caller, action, explicit, params, params);
+    return (struct admission){.outcome = verdict.allowed ? OUTCOME_OK : OUTCOME_DENIED,
+                              .verdict = verdict};
+}
+
+static int print_verdict(const struct admission *admission)
+{
+    const struct verdict *verdict = &admission->verdict;
+    if (admission->outcome == OUTCOME_OK) {
+        print_line(stdout, "allow: ", verdict->rule);
+        return EXIT_SUCCESS;
+    }
+    if (admission->outcome == OUTCOME_INVALID)
+        puts("deny: the request is invalid");
+    else
+        print_line(stdout, "deny: ", verdict->rule[0] ? verdict->rule : "no rule allows it");
+    print_line(stdout, "  ", verdict->why.text);
+    return EXIT_FAILURE;
+}
+
+static int explain(struct policy *policy, const struct explain_question *question)
+{
+    struct error error;
+    struct caller caller = {0};
+    if (question->groups) {
+        strlist_free(&policy->config->groups);
+        if (!words_split_list(question->groups, &policy->config->groups, &error))
+            return broken(&error);
+    }
+    const char *action = text_lower(question->words[1]);
+    policy->acl = policy_load_acl(policy->config, &error);
+    if (!policy->acl || !read_caller(question, &caller, &error) || !name_check(action, &error))
+        return broken(&error);
+    json_t *params = request_params_from(question->words + 2, question->word_count - 2, &error);
+    if (!params)
+        return broken(&error);
+    struct admission admission = judge(policy, &caller, action, params);
+    json_decref(admission.values);
+    json_decref(params);
+    return print_verdict(&admission);
+}
+
+int check_explain(const char *path, const struct explain_question *question)
+{
+    struct error error;
+    struct policy policy = {.config = load(path, &error)};
+    int status = policy.config ? explain(&policy, question) : broken(&error);
+    acl_free(policy.acl);
+    config_free(policy.config);
+    return status;
+}

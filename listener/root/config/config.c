@@ -1,0 +1,323 @@
+#include "listener/root/config/config.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "build_settings.h"
+#include "common/base/clock.h"
+#include "common/base/files.h"
+#include "common/base/text.h"
+#include "common/config/settings.h"
+#include "listener/root/config/ownership.h"
+#include "listener/root/policy/names.h"
+
+static bool check_network(const char *value, struct error *error)
+{
+    struct network network;
+    return network_parse(value, &network, error);
+}
+
+#define AT(member) offsetof(struct config, member)
+static const struct setting listener_table[] = {
+    {"listen", AT(gateway.listen), .type = SETTING_LIST, .check = gateway_check_listen,
+     .comma_free = true},
+    {"allow_from", AT(gateway.allow_from), .type = SETTING_LIST, .check = check_network,
+     .comma_free = true},
+    {"groups", AT(groups), .type = SETTING_LIST, .check = name_check, .comma_free = true},
+    {"acl", AT(acl), .type = SETTING_PATH},
+    {"user", AT(gateway.user), .type = SETTING_TEXT},
+    {"state_dir", AT(gateway.state_dir), .type = SETTING_PATH},
+    {"runtime_dir", AT(gateway.runtime_dir), .type = SETTING_PATH},
+    {"keep_for", AT(keep_for_ms), .type = SETTING_DURATION, .least = SECOND_MS},
+    {"keep_size", AT(keep_size), .type = SETTING_SIZE, .least = 64 << 10},
+    {"audit_log", AT(audit_log), .type = SETTING_PATH},
+    {"syslog", AT(syslog), .type = SETTING_OFF_PATH},
+    {"stock_actions", AT(stock_actions), .type = SETTING_LIST, .check = name_check,
+     .comma_free = true},
+    {"stock_dir", AT(stock_dir), .type = SETTING_PATH},
+    {"facts_dir", AT(facts_dir), .type = SETTING_PATH},
+    {"metrics_file", AT(metrics_file), .type = SETTING_PATH},
+    {"session_lifetime", AT(gateway.session_lifetime_ms), .type = SETTING_DURATION},
+    {"idle_exit", AT(idle_exit_ms), .type = SETTING_DURATION},
+    {0},
+};
+
+static const struct {
+    const char *kind;
+    const struct setting *table;
+    size_t offset;
+} sections[] = {
+    {"listener", listener_table, 0},
+    {"tls", tls_paths_table, AT(gateway.tls)},
+    {"puppet", puppet_settings_table, AT(puppet_settings)},
+};
+
+struct config *config_new(const char *path)
+{
+    struct config *config = xcalloc(1, sizeof *config);
+    config->file = path_absolute(path);
+    config->acl = path_beside(config->file, "acl.conf");
+    config->facts_dir = path_beside(config->file, "facts.d");
+    config->syslog = xstrdup("/dev/log");
+    config->keep_for_ms = 14 * DAY_MS;
+    config->keep_size = 64 << 20;
+    config->idle_exit_ms = MINUTE_MS;
+    config->gateway.session_lifetime_ms = 8 * HOUR_MS;
+    return config;
+}
+
+static char *default_state_dir(void)
+{
+    const char *home = getenv("HOME");
+    if (geteuid() == 0 || !home || home[0] != '/')
+        return xstrdup(ROUSE_STATEDIR);
+    return xasprintf("%s/.local/state/roused", home);
+}
+
+/* Listeners that share a machine differ in their state_dir, so that names their place here. */
+static char *default_runtime_dir(const char *state_dir)
+{
+    if (geteuid() == 0 && strcmp(state_dir, ROUSE_STATEDIR) == 0)
+        return xstrdup("/run/rouse");
+    uint64_t hash = UINT64_C(14695981039346656037); /* FNV-1a */
+    for (const char *at = state_dir; *at; at++)
+        hash = (hash ^ (unsigned char)*at) * UINT64_C(1099511628211);
+    const char *own = getenv("XDG_RUNTIME_DIR");
+    if (geteuid() == 0)
+        return xasprintf("/run/rouse/%016" PRIx64, hash);
+    return xasprintf("%s/rouse-%016" PRIx64, own && own[0] == '/' ? own : "/dev/shm", hash);
+}
+
+/* A build directory and a relocated tree have share/rouse beside the program's directory. */
+static char *default_stock_dir(void)
+{
+    char *self = realpath("/proc/self/exe", NULL);
+    char *beside = self && !text_starts(self, ROUSE_SBINDIR "/")
+                       ? path_beside(self, "../share/rouse/actions")
+                       : NULL;
+    free(self);
+    if (beside && access(beside, F_OK) == 0)
+        return beside;
+    free(beside);
+    return xstrdup(ROUSE_DATADIR "/actions");
+}
+
+static void complete_paths(struct config *config)
+{
+    struct gateway_settings *gateway = &config->gateway;
+    if (!gateway->state_dir)
+        gateway->state_dir = default_state_dir();
+    if (!gateway->runtime_dir)
+        gateway->runtime_dir = default_runtime_dir(gateway->state_dir);
+    if (!config->audit_log)
+        config->audit_log = xasprintf("%s/audit.log", gateway->state_dir);
+    if (!config->stock_dir)
+        config->stock_dir = default_stock_dir();
+}
+
+const struct action *config_action(const struct config *config, const char *name)
+{
+    for (size_t i = 0; i < config->action_count; i++)
+        if (strcmp(config->actions[i].name, name) == 0)
+            return &config->actions[i];
+    return NULL;
+}
+
+const struct puppet *config_engine(const struct config *config)
+{
+    for (size_t i = 0; i < config->action_count; i++)
+        if (config->actions[i].engine)
+            return &config->puppet;
+    return NULL;
+}
+
+static bool add_action(struct config *config, const struct ini_section *section,
+                       struct error *error)
+{
+    const struct action *earlier = config_action(config, section->name);
+    if (earlier)
+        return error_at(error, section->file, section->line, "[action %s] is already at %s",
+                        section->name, earlier->origin);
+    return action_read(ARRAY_PUSH(config->actions, config->action_count), section, error);
+}
+
+bool config_add_actions(struct config *config, const struct ini *ini, struct error *error)
+{
+    for (size_t i = 0; i < ini->section_count; i++) {
+        const struct ini_section *section = &ini->sections[i];
+        if (strcmp(section->kind, "action") != 0)
+            return error_at(error, section->file, section->line,
+                            "only [action NAME] sections belong in this file, not [%s]",
+                            section->kind);
+        if (!add_action(config, section, error))
+            return false;
+    }
+    return true;
+}
+
+static bool read_section(struct config *config, const struct ini_section *section,
+                         struct error *error)
+{
+    static const char *const kinds[] = {"listener", "tls", "puppet", "action", NULL};
+    if (strcmp(section->kind, "action") == 0)
+        return add_action(config, section, error);
+    for (size_t i = 0; i < COUNT_OF(sections) && !*section->name; i++)
+        if (strcmp(section->kind, sections[i].kind) == 0)
+            return settings_apply(sections[i].table, section, (char *)config + sections[i].offset,
+                                  error);
+    return ini_unknown_section(section, kinds, error);
+}
+
+static bool load_trusted(struct ini *ini, const char *path, struct strlist *sources,
+                         struct error *error)
+{
+    strlist_add(sources, path);
+    return ownership_check(path, error) && ini_load(ini, path, error);
+}
+
+/* Adds all of its actions, or none. */
+static bool load_action_file(struct config *config, const char *path, struct strlist *sources,
+                             struct error *error)
+{
+    struct ini ini = {0};
+    size_t earlier_count = config->action_count;
+    bool ok = load_trusted(&ini, path, sources, error) && config_add_actions(config, &ini, error);
+    while (!ok && config->action_count > earlier_count)
+        action_free(&config->actions[--config->action_count]);
+    ini_free(&ini);
+    return ok;
+}
+
+static void load_action_directory(struct config *config, struct strlist *sources)
+{
+    struct error error;
+    char *directory = path_beside(config->file, "actions.d");
+    strlist_add(sources, directory);
+    struct strlist names = {0};
+    if (!ownership_check_so_far(directory, &error) ||
+        (!directory_list(directory, &names, &error) && errno != ENOENT))
+        strlist_add(&config->left_out, error.text);
+    for (size_t i = 0; i < names.count; i++) {
+        char *path = xasprintf("%s/%s", directory, names.items[i]);
+        if (text_ends(path, ".conf") && !load_action_file(config, path, sources, &error))
+            strlist_add(&config->left_out, error.text);
+        free(path);
+    }
+    strlist_free(&names);
+    free(directory);
+}
+
+static const struct ini_entry *listener_entry(const struct ini *ini, const char *key)
+{
+    for (size_t i = 0; i < ini->section_count; i++)
+        if (strcmp(ini->sections[i].kind, "listener") == 0)
+            return ini_find(&ini->sections[i], key);
+    return NULL;
+}
+
+static bool load_stock_actions(struct config *config, const struct ini *ini,
+                               struct strlist *sources, struct error *error)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < config->stock_actions.count; i++) {
+        const char *name = text_lower(config->stock_actions.items[i]);
+        char *path = xasprintf("%s/%s.conf", config->stock_dir, name);
+        ok = load_action_file(config, path, sources, error);
+        if (!ok && access(path, F_OK) != 0)
+            error_at(error, ini->file, listener_entry(ini, "stock_actions")->line,
+                     "there is no stock action \"%s\" in %s", name, config->stock_dir);
+        free(path);
+    }
+    return ok;
+}
+
+static bool load_puppet(struct config *config, struct strlist *sources, struct error *error)
+{
+    struct tls_paths *tls = &config->gateway.tls;
+    bool found = puppet_find(&config->puppet, &config->puppet_settings, error);
+    bool implied = config->puppet.program && !config_action(config, ACTION_RUN);
+    if (!implied && !config_engine(config) && tls->ca && tls->cert && tls->key && tls->crl)
+        return true; /* nothing depends on Puppet, so neither does a broken puppet.conf */
+    if (config->puppet.config)
+        strlist_add(sources, config->puppet.config);
+    if (!found)
+        return false;
+    tls_paths_complete(tls, &config->puppet);
+    char kind[] = "action";
+    char name[] = ACTION_RUN;
+    struct ini_section empty = {.kind = kind, .name = name, .line = 1, .file = config->file};
+    return !implied || add_action(config, &empty, error);
+}
+
+static bool check_state_dir(const struct config *config, struct strlist *sources,
+                            struct error *error)
+{
+    if (ownership_check_so_far(config->gateway.state_dir, error))
+        return true;
+    strlist_take(sources, xasprintf("%s/", config->gateway.state_dir));
+    return false;
+}
+
+static bool read_all(struct config *config, const struct ini *ini, struct strlist *sources,
+                     struct error *error)
+{
+    for (size_t i = 0; i < ini->section_count; i++)
+        if (!read_section(config, &ini->sections[i], error))
+            return false;
+    const struct ini_entry *allow_from = listener_entry(ini, "allow_from");
+    if (allow_from && !config->gateway.allow_from.count)
+        return error_at(error, ini->file, allow_from->line,
+                        "allow_from is empty; leave it out to allow anyone");
+    const struct ini_entry *listen = listener_entry(ini, "listen");
+    if (listen && !config->gateway.listen.count)
+        return error_at(error, ini->file, listen->line,
+                        "listen is empty; leave it out to listen on every address");
+    for (size_t i = 0; i < config->groups.count; i++)
+        text_lower(config->groups.items[i]);
+    complete_paths(config);
+    if (!load_stock_actions(config, ini, sources, error))
+        return false;
+    load_action_directory(config, sources);
+    return load_puppet(config, sources, error) && check_state_dir(config, sources, error);
+}
+
+struct config *config_salvage(const char *path, struct strlist *sources, struct error *error)
+{
+    struct config *config = config_new(path);
+    struct ini ini = {0};
+    bool ok =
+        load_trusted(&ini, config->file, sources, error) && read_all(config, &ini, sources, error);
+    ini_free(&ini);
+    if (ok)
+        return config;
+    config_free(config);
+    return NULL;
+}
+
+struct config *config_load(const char *path, struct strlist *sources, struct error *error)
+{
+    struct config *config = config_salvage(path, sources, error);
+    if (!config || !config->left_out.count)
+        return config;
+    error_set(error, "%s", config->left_out.items[0]);
+    config_free(config);
+    return NULL;
+}
+
+void config_free(struct config *config)
+{
+    if (!config)
+        return;
+    for (size_t i = 0; i < config->action_count; i++)
+        action_free(&config->actions[i]);
+    for (size_t i = 0; i < COUNT_OF(sections); i++)
+        settings_free(sections[i].table, (char *)config + sections[i].offset);
+    puppet_free(&config->puppet);
+    strlist_free(&config->left_out);
+    free(config->actions);
+    free(config->file);
+    free(config);
+}

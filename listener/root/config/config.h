@@ -1,0 +1,44 @@
+/* roused.conf, with its actions.d and the stock actions that it enables. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/config/puppet.h"
+#include "listener/root/config/action.h"
+#include "listener/root/fronts/gateway.h"
+
+/* The keys are described in docs/configuration.md. All paths are absolute. */
+struct config {
+    char *file;
+    struct gateway_settings gateway;
+    struct puppet_settings puppet_settings;
+    struct puppet puppet;
+    struct strlist groups;
+    struct strlist stock_actions;
+    char *acl;
+    char *audit_log;
+    char *syslog;
+    char *stock_dir;
+    char *facts_dir;
+    char *metrics_file;
+    int64_t keep_for_ms;
+    int64_t keep_size;
+    int64_t idle_exit_ms;
+    struct action *actions;
+    size_t action_count;
+    struct strlist left_out; /* what is wrong with each such file in actions.d */
+};
+
+/* Even if it fails, adds to `sources` each file and directory that could change the result. */
+struct config *config_load(const char *path, struct strlist *sources, struct error *error);
+/* Likewise, but leaves out the broken files in actions.d: for when there is no last good one. */
+struct config *config_salvage(const char *path, struct strlist *sources, struct error *error);
+/* Adds the actions in one file, which may hold nothing else. */
+bool config_add_actions(struct config *config, const struct ini *ini, struct error *error);
+struct config *config_new(const char *path);
+void config_free(struct config *config);
+
+const struct action *config_action(const struct config *config, const char *name);
+/* The agent, if an action uses the Puppet engine. Otherwise its locks are none of our business. */
+const struct puppet *config_engine(const struct config *config);

@@ -1,0 +1,218 @@
+#include "listener/root/engine/agent.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/base/files.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
+#include "common/protocol/wire.h"
+#include "listener/root/keeper/detach.h"
+#include "listener/root/keeper/family.h"
+#include "listener/root/store/store.h"
+
+#define AGENT_FILE_MAX ((size_t)1 << 20)
+/* In the disable file: the state_dir of the listener whose hold wrote it. */
+#define OWNER_KEY "rouse"
+
+static pid_t written_pid(const struct puppet *puppet)
+{
+    struct error error;
+    struct buffer text = {0};
+    int64_t pid = 0;
+    if (file_read(puppet->run_lock, 64, &text, &error) && text.length)
+        units_number(text_trim(text.data), 1, INT32_MAX, &pid, &error);
+    buffer_free(&text);
+    return (pid_t)pid;
+}
+
+pid_t agent_lock_holder(const struct puppet *puppet)
+{
+    pid_t pid = written_pid(puppet);
+    struct process process;
+    if (!pid || !process_read(pid, &process) || process.dead)
+        return 0;
+    bool is_puppet = strstr(process.name, "puppet") ||
+                     (strstr(process.name, "ruby") && process_mentions(pid, "cmdline", "*puppet*"));
+    return is_puppet ? pid : 0;
+}
+
+/* Creates a file whole or not at all: Puppet would clear a lock that it found still empty. */
+static bool create_whole(const char *path, const char *contents, struct error *error)
+{
+    char *directory = path_directory(path);
+    char *draft = xasprintf("%s.%d", path, (int)getpid());
+    bool ok = directory_make(directory, 0755, error) &&
+              file_replace(draft, contents, strlen(contents), 0644, FILE_CACHED, error) &&
+              (link(draft, path) == 0 || error_errno(error, "cannot write %s", path));
+    int cause = errno;
+    unlink(draft);
+    free(draft);
+    free(directory);
+    errno = cause;
+    return ok;
+}
+
+bool agent_lock(const struct puppet *puppet)
+{
+    pid_t written = written_pid(puppet);
+    if (agent_lock_holder(puppet))
+        return false;
+    struct stat status;
+    bool stale = written
+                     ? written_pid(puppet) == written
+                     : lstat(puppet->run_lock, &status) == 0 && status.st_mtime < time(NULL) - 2;
+    if (stale)
+        unlink(puppet->run_lock);
+    prctl(PR_SET_NAME, NAME_PUPPET_LOCKER);
+    struct error error;
+    char pid[16];
+    snprintf(pid, sizeof pid, "%d", (int)getpid());
+    /* Where the lock cannot be written, Puppet cannot write it either, and so cannot run. */
+    return create_whole(puppet->run_lock, pid, &error) || errno != EEXIST;
+}
+
+void agent_unlock(const struct puppet *puppet)
+{
+    if (written_pid(puppet) == getpid())
+        unlink(puppet->run_lock);
+}
+
+/* NULL when the agent is enabled. Puppet takes any file at all to mean disabled. */
+static json_t *read_disable(const struct puppet *puppet)
+{
+    struct error error;
+    struct buffer text = {0};
+    if (!file_read(puppet->disabled_lock, AGENT_FILE_MAX, &text, &error) && !text.length &&
+        access(puppet->disabled_lock, F_OK) != 0)
+        return NULL;
+    json_t *disable = wire_parse(buffer_text(&text), text.length, &error);
+    buffer_free(&text);
+    return disable ? disable : json_object();
+}
+
+static bool is_ours(const json_t *disable)
+{
+    const char *owner = wire_text(disable, OWNER_KEY);
+    return owner && strcmp(owner, store_directory(PLACE_DURABLE)) == 0;
+}
+
+bool agent_disabled_by_other(const struct puppet *puppet, struct error *message)
+{
+    json_t *disable = read_disable(puppet);
+    bool by_other = disable && !is_ours(disable);
+    const char *text = wire_text(disable, "disabled_message");
+    if (by_other)
+        error_set(message, "%.500s", text ? text : "reason not specified");
+    json_decref(disable);
+    return by_other;
+}
+
+bool agent_disabled_by_us(const struct puppet *puppet)
+{
+    json_t *disable = read_disable(puppet);
+    bool ours = is_ours(disable);
+    json_decref(disable);
+    return ours;
+}
+
+bool agent_disable(const struct puppet *puppet, const char *message, struct error *error)
+{
+    if (access(puppet->disabled_lock, F_OK) == 0)
+        return true;
+    json_t *disable = json_object();
+    wire_set_text(disable, "disabled_message", message);
+    wire_set_text(disable, OWNER_KEY, store_directory(PLACE_DURABLE));
+    struct buffer text = {0};
+    wire_format(&text, disable);
+    bool ok = create_whole(puppet->disabled_lock, text.data, error) || errno == EEXIST;
+    buffer_free(&text);
+    json_decref(disable);
+    return ok;
+}
+
+void agent_enable(const struct puppet *puppet)
+{
+    if (agent_disabled_by_us(puppet))
+        unlink(puppet->disabled_lock);
+}
+
+/* The file is two levels of "key: value", as Ruby's YAML.dump writes them. */
+void agent_parse_summary(char *yaml, struct agent_summary *summary)
+{
+    const char *section = "";
+    for (char *line; (line = strsep(&yaml, "\n"));) {
+        char *value = strchr(line, ':');
+        if (!value)
+            continue;
+        *value++ = '\0';
+        if (line[0] != ' ') {
+            section = line;
+            continue;
+        }
+        struct error error;
+        int64_t number = 0;
+        units_number(text_trim(value), 0, INT32_MAX, &number, &error);
+        bool in_resources = strcmp(section, "resources") == 0;
+        /* Puppet notes this time only when it gets through the catalog, which TERM prevents. */
+        if (strcmp(section, "time") == 0 && strcmp(line, "  catalog_application") == 0)
+            summary->applied = true;
+        else if (in_resources && strcmp(line, "  changed") == 0)
+            summary->changed = number;
+        else if (in_resources && text_starts(line, "  failed"))
+            summary->failed += number; /* failed_to_restart too */
+        else if (in_resources && strcmp(line, "  out_of_sync") == 0)
+            summary->pending = number;
+    }
+    /* Out of sync, and neither mended nor broken: what --noop left alone. */
+    summary->pending -= summary->changed + summary->failed;
+    if (summary->pending < 0)
+        summary->pending = 0;
+}
+
+static int64_t written_at(const struct stat *status)
+{
+    return status->st_mtim.tv_sec * SECOND_MS + status->st_mtim.tv_nsec / 1000000;
+}
+
+struct agent_summary agent_read_summary(const struct puppet *puppet)
+{
+    struct agent_summary summary = {0};
+    struct error error;
+    struct buffer text = {0};
+    struct stat status;
+    int fd = open(puppet->summary, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return summary;
+    if (fstat(fd, &status) == 0 &&
+        file_read_fd(fd, puppet->summary, AGENT_FILE_MAX, &text, &error)) {
+        summary.written_at = written_at(&status);
+        summary.inode = status.st_ino;
+        agent_parse_summary(text.data, &summary);
+    }
+    buffer_free(&text);
+    close(fd);
+    return summary;
+}
+
+/* A report can be megabytes long. It is written after the summary, with this key at its end. */
+bool agent_fell_back(const struct puppet *puppet, const struct agent_summary *summary)
+{
+    int fd = open(puppet->report, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return false;
+    char tail[1024] = "";
+    off_t room = sizeof tail - 1;
+    struct stat status;
+    bool is_read =
+        fstat(fd, &status) == 0 && written_at(&status) >= summary->written_at &&
+        pread(fd, tail, (size_t)room, status.st_size > room ? status.st_size - room : 0) > 0;
+    close(fd);
+    return is_read && strstr(tail, "\ncached_catalog_status: on_failure\n");
+}

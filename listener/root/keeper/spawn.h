@@ -1,0 +1,21 @@
+/* Starts a program with nothing inherited: a fresh environment, descriptors, umask and signals. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/base/error.h"
+#include "common/base/strlist.h"
+
+struct launch {
+    const struct strlist *words;
+    const struct strlist *variables; /* "NAME=value", added to the basic ones; the last one wins */
+    const char *user;                /* NULL: our own */
+    const char *directory;           /* NULL: / */
+    int out;
+    int err;
+};
+
+/* Call once in the warden. It takes the descriptors and the shelter that its runs do not get. */
+void spawn_set_up(void);
+/* For a child of detach_fork(). The program leads a new session. Returns its pid, or -1. */
+pid_t spawn_program(const struct launch *launch, struct error *error);

@@ -1,0 +1,80 @@
+#include "listener/root/system/log.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/base/buffer.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
+
+#define LINE_LENGTH_MAX 1200
+#define RATION_BURST 100
+#define RATION_PERIOD_MS (10 * SECOND_MS)
+
+PRINTF_LIKE(2, 0) static void say(const char *level, const char *format, va_list arguments)
+{
+    static int64_t lost;
+    int cause = errno;
+    char message[LINE_LENGTH_MAX];
+    vsnprintf(message, sizeof message, format, arguments);
+
+    struct buffer line = {0};
+    if (lost)
+        buffer_printf(&line, "roused: %" PRId64 " log lines were lost\n", lost);
+    buffer_printf(&line, "roused: %s", level);
+    text_escape(&line, message, strlen(message), "");
+    buffer_add_char(&line, '\n');
+
+    /* O_NONBLOCK would change stderr for every process that shares it. */
+    struct pollfd log = {.fd = STDERR_FILENO, .events = POLLOUT};
+    bool written = poll(&log, 1, 0) == 1 && write(STDERR_FILENO, line.data, line.length) > 0;
+    lost = written ? 0 : lost + 1;
+    buffer_free(&line);
+    errno = cause;
+}
+
+void log_info(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say("", format, arguments);
+    va_end(arguments);
+}
+
+void log_warning(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say("warning: ", format, arguments);
+    va_end(arguments);
+}
+
+void log_error(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say("ERROR: ", format, arguments);
+    va_end(arguments);
+}
+
+bool ration_take(struct ration *ration)
+{
+    int64_t now_ms = clock_steady_ms();
+    if (ration->paid_until_ms < now_ms)
+        ration->paid_until_ms = now_ms;
+    if (ration->paid_until_ms - now_ms >= RATION_BURST * RATION_PERIOD_MS) {
+        if (!ration->dropped++)
+            log_warning("too many %s; leaving some out", ration->what);
+        return false;
+    }
+    ration->paid_until_ms += RATION_PERIOD_MS;
+    if (ration->dropped)
+        log_warning("left out %" PRId64 " %s", ration->dropped, ration->what);
+    ration->dropped = 0;
+    return true;
+}
