@@ -1,8 +1,11 @@
 #include "common/base/clock.h"
 
-#include <stdbool.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/time.h>
+
+#include "common/base/files.h"
+#include "common/base/text.h"
 
 #define LAST_DATE_MS INT64_C(253402300799999) /* the end of the year 9999 */
 
@@ -21,6 +24,24 @@ int64_t clock_wall_ms(void)
 int64_t clock_steady_ms(void)
 {
     return read_ms(CLOCK_BOOTTIME);
+}
+
+const char *clock_boot_id(void)
+{
+    static char id[40];
+    if (id[0])
+        return id;
+    struct error ignored;
+    struct buffer text = {0};
+    if (file_read("/proc/sys/kernel/random/boot_id", 64, &text, &ignored) && text.length)
+        snprintf(id, sizeof id, "%s", text_trim(text.data));
+    buffer_free(&text);
+    return id;
+}
+
+bool clock_is_this_boot(const char *boot_id)
+{
+    return boot_id && *boot_id && strcmp(boot_id, clock_boot_id()) == 0;
 }
 
 struct timeval clock_timeval(int64_t span_ms)

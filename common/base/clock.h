@@ -1,6 +1,7 @@
 /* The two clocks, and dates for people. All dates are UTC: no time zone file is ever opened. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -17,6 +18,13 @@ struct date_text {
 int64_t clock_wall_ms(void);
 /* Since boot, and never set. For deadlines. */
 int64_t clock_steady_ms(void);
+/*
+ * Names this boot, within which steady times compare; "" if the kernel does not say. The first
+ * call reads it, so make that one before starting threads.
+ */
+const char *clock_boot_id(void);
+/* False for NULL, and whenever either boot is unknown. */
+bool clock_is_this_boot(const char *boot_id);
 /* For libevent's timers. A negative span is zero. */
 struct timeval clock_timeval(int64_t span_ms);
 

@@ -42,6 +42,32 @@ bool file_read(const char *path, size_t limit, struct buffer *out, struct error 
     return ok;
 }
 
+static bool is_regular(int fd, const char *path, struct error *error)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0)
+        return error_errno(error, "%s", path);
+    if (S_ISREG(status.st_mode))
+        return true;
+    if (S_ISDIR(status.st_mode)) {
+        errno = EISDIR;
+        return error_errno(error, "%s", path);
+    }
+    error_set(error, "%s: not a regular file", path);
+    errno = EINVAL;
+    return false;
+}
+
+bool file_read_regular(const char *path, size_t limit, struct buffer *out, struct error *error)
+{
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0)
+        return error_errno(error, "%s", path);
+    bool ok = is_regular(fd, path, error) && file_read_fd(fd, path, limit, out, error);
+    close(fd);
+    return ok;
+}
+
 bool file_write_all(int fd, const void *bytes, size_t length)
 {
     for (size_t done = 0; done < length;) {
@@ -63,6 +89,22 @@ bool file_append(int fd, const void *bytes, size_t length)
         return false;
     errno = cause;
     return false;
+}
+
+void file_close_others(const int *keep, size_t keep_count)
+{
+    int highest = STDERR_FILENO;
+    for (size_t i = 0; i < keep_count; i++)
+        highest = keep[i] > highest ? keep[i] : highest;
+    closefrom(highest + 1);
+    /* One by one, because close_range() needs Linux 5.9, and containers may forbid it. */
+    for (int fd = STDERR_FILENO + 1; fd < highest; fd++) {
+        bool kept = false;
+        for (size_t i = 0; i < keep_count; i++)
+            kept |= keep[i] == fd;
+        if (!kept)
+            close(fd);
+    }
 }
 
 bool directory_sync(const char *path)

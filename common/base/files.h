@@ -11,10 +11,14 @@
 
 /* Adds the contents to `out`. More than `limit` bytes is an error. */
 bool file_read(const char *path, size_t limit, struct buffer *out, struct error *error);
+/* The same, but never waits on a FIFO or a device: those fail with EINVAL. */
+bool file_read_regular(const char *path, size_t limit, struct buffer *out, struct error *error);
 bool file_read_fd(int fd, const char *name, size_t limit, struct buffer *out, struct error *error);
 bool file_write_all(int fd, const void *bytes, size_t length);
 /* Appends all of the bytes or none: a full disk leaves no half line. One writer at a time. */
 bool file_append(int fd, const void *bytes, size_t length);
+/* Closes every descriptor above standard error, except those in `keep`. */
+void file_close_others(const int *keep, size_t keep_count);
 
 enum file_durability {
     FILE_CACHED,

@@ -1,5 +1,6 @@
 #include "common/base/textfile.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -84,6 +85,7 @@ bool textfile_from(struct textfile *file, const char *name, const char *bytes, s
     add_as_utf8(&text, bytes, length);
     if (!normalise(&text, name, error)) {
         buffer_free(&text);
+        errno = EILSEQ;
         return false;
     }
     *file = (struct textfile){.name = xstrdup(name), .text = buffer_take(&text)};
@@ -95,6 +97,15 @@ bool textfile_open(struct textfile *file, const char *path, struct error *error)
 {
     struct buffer bytes = {0};
     bool ok = file_read(path, TEXTFILE_SIZE_MAX, &bytes, error) &&
+              textfile_from(file, path, buffer_text(&bytes), bytes.length, error);
+    buffer_free(&bytes);
+    return ok;
+}
+
+bool textfile_open_regular(struct textfile *file, const char *path, struct error *error)
+{
+    struct buffer bytes = {0};
+    bool ok = file_read_regular(path, TEXTFILE_SIZE_MAX, &bytes, error) &&
               textfile_from(file, path, buffer_text(&bytes), bytes.length, error);
     buffer_free(&bytes);
     return ok;

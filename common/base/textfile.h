@@ -18,8 +18,13 @@ struct textfile {
     char *rest;
 };
 
-/* Both refuse NUL and other control characters, naming the line. Close only after success. */
+/*
+ * These refuse NUL and other control characters, naming the line. Close only after success.
+ * After a failure errno holds the cause, which is EILSEQ for what is not text.
+ */
 bool textfile_open(struct textfile *file, const char *path, struct error *error);
+/* For the listener, which must not wait on a FIFO or a device. */
+bool textfile_open_regular(struct textfile *file, const char *path, struct error *error);
 bool textfile_from(struct textfile *file, const char *name, const char *bytes, size_t length,
                    struct error *error);
 /* The next line without surrounding blanks, or NULL. The caller may write within it. */

@@ -170,11 +170,8 @@ static bool read_line(struct variables *variables, char *line, int number, enum 
 static bool read_config(struct variables *variables, struct error *error)
 {
     struct textfile file;
-    if (access(variables->file, R_OK) != 0 &&
-        (errno == ENOENT || errno == ENOTDIR || errno == EACCES))
-        return true;
-    if (!textfile_open(&file, variables->file, error))
-        return false;
+    if (!textfile_open_regular(&file, variables->file, error))
+        return errno == ENOENT || errno == ENOTDIR || errno == EACCES;
     enum rank rank = RANK_MAIN;
     bool ok = true;
     for (char *line; ok && (line = textfile_next(&file));)
