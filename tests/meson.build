@@ -8,5 +8,5 @@ endif
 subdir('unit')
 subdir('fuzz')
 
-executable('puppet_paths', 'system/puppet_paths.c',
+executable('puppet_paths', 'harness/puppet_paths.c',
   implicit_include_directories: false, dependencies: common)

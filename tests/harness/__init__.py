@@ -33,7 +33,7 @@ from .admin import Admin
 from .basics import (ADDRESS, BUILD, PATIENCE, ROUSE, ROUSE_CA, ROUSED, TOP, free_port, ini,
                      wait_until, write, write_script)
 from .client import Client, Connection, Reply, job_id
-from .lab import Gate, Lab
+from .lab import Gate, Lab, is_free
 from .node import ALLOW_ALICE, Node
 from .pki import CA, Identity
 from .processes import Process, alive, descendants, kill
@@ -42,6 +42,6 @@ from .sandbox import Sandbox
 __all__ = [
     "ADDRESS", "ALLOW_ALICE", "BUILD", "CA", "PATIENCE", "ROUSE", "ROUSED", "ROUSE_CA", "TOP",
     "Admin", "Client", "Connection", "Gate", "Identity", "Lab", "Node", "Process", "Reply",
-    "Sandbox", "alive", "descendants", "free_port", "ini", "job_id", "kill", "wait_until", "write",
-    "write_script",
+    "Sandbox", "alive", "descendants", "free_port", "ini", "is_free", "job_id", "kill",
+    "wait_until", "write", "write_script",
 ]

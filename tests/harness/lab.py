@@ -26,6 +26,16 @@ SANITIZER_REPORT = re.compile(
 CRASHES = (-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS, -signal.SIGILL, -signal.SIGFPE)
 
 
+def is_free(lock_file: Path) -> bool:
+    """Whether cron's flock would get this lock now."""
+    with lock_file.open() as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+    return True
+
+
 class Gate:
     """Holds scripts still. One that runs `.command` stays there until .open()."""
 

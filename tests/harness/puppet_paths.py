@@ -22,7 +22,7 @@ def as_nobody(home: Path | None) -> list[str]:
 
 
 def probe(lab: Lab, *confdir: Path, hostname: str = "web01", home: Path | None = None) -> Process:
-    """Runs tests/system/puppet_paths.c on a machine of that name: as root, or with `home` not."""
+    """Runs tests/harness/puppet_paths.c on a machine of that name: as root, or with `home` not."""
     program = shutil.copy(BUILD / "tests/puppet_paths", lab.directory("probe"))
     return lab.run(["unshare", "--uts", "sh", "-c", 'hostname "$0" && exec "$@"', hostname,
                     *as_nobody(home), program, *confdir])

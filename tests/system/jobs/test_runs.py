@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import alive, job_id, wait_until
+from harness import alive, is_free, job_id, kill, wait_until
 
 
 def pids_in(path, count):
@@ -208,3 +208,33 @@ def test_a_run_that_writes_byte_by_byte_does_not_outgrow_the_tool(lab):
     lab.node(actions={"run": {"command": f"python3 {script}", "max_output": "16M"}})
     result = lab.admin().json("run", "@all").result
     assert (result["outcome"], result["stdout"][-4:]) == ("ok", "xend")
+
+
+def test_no_run_starts_while_a_twice_orphaned_one_lives(lab):
+    gate = lab.gate()
+    script = lab.script("run", f"trap '' TERM; {gate.command}")
+    node = lab.node(actions={"run": {"command": script, "kill_after": "10m"}})
+    first = node.client().send("start", action="run")
+    [orphan] = gate.wait()
+    second = node.client().send("start", action="run")
+    second.read_until("accepted")
+    for deaths in (1, 2):
+        kill(*wait_until(node.keepers, "a keeper"))
+        wait_until(lambda: node.log().count("ending what it started") == deaths
+                   or len(gate.arrivals()) > 1, "the listener to notice")
+        assert alive(orphan) and gate.arrivals() == [orphan]
+    gate.open()
+    assert [first.finish()["outcome"], second.finish()["outcome"]] == ["interrupted", "ok"]
+
+
+def test_cron_stays_out_while_an_orphaned_run_is_being_ended(lab):
+    gate, lock, told = lab.gate(), lab.write("engine.lock", ""), lab.dir / "told"
+    script = lab.script("run", f"trap ': > {told}' TERM; sleep 600 & wait; {gate.command}")
+    node = lab.node(actions={"run": {"command": script, "kill_after": "10m", "lock_file": lock}})
+    running = node.client().send("start", action="run")
+    wait_until(lambda: any(found.name == "sleep" for found in lab.processes()), "the run")
+    kill(*node.keepers())
+    gate.wait()
+    assert told.exists() and not is_free(lock)
+    gate.open()
+    assert running.finish()["outcome"] == "interrupted" and is_free(lock)

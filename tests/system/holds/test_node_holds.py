@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from harness import job_id, wait_until, write
+from harness import is_free, job_id, wait_until, write
 
 ACL = """\
 [allow everyone]
@@ -35,12 +35,7 @@ class Held:
         return self.client.send("hold", job=self.job, reason="deploy", for_ms=for_ms, **members)
 
     def cron_gets_in(self):
-        with self.lock.open() as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return False
-        return True
+        return is_free(self.lock)
 
 
 @pytest.fixture
@@ -189,3 +184,28 @@ def test_a_hold_expires_even_without_the_listener(lab):
     assert held.cron_gets_in()
     held.gate.open()
     assert held.node.start().client().start()["outcome"] == "ok"
+
+
+@pytest.mark.parametrize("words", ["", "{lock_file}"])
+def test_cron_stays_out_when_a_hold_ends_before_its_canary(lab, words):
+    gate, lock, hold = lab.gate(), lab.write("engine.lock", ""), job_id()
+    client = lab.node(actions={"run": {"command": f"{lab.script('run', gate.command)} {words}",
+                                       "lock_file": lock}}).client()
+    assert client.request("hold", job=hold, reason="deploy", for_ms=600000)["outcome"] == "ok"
+    canary = client.send("start", action="run", hold=hold)
+    gate.wait()
+    assert client.request("release", holds=[hold])["outcome"] == "ok"
+    assert not is_free(lock)
+    gate.open()
+    assert canary.finish()["outcome"] == "ok"
+    assert is_free(lock)
+
+
+def test_a_hold_lends_only_the_lock_that_it_has(lab):
+    shared, own, hold = lab.dir / "engine.lock", lab.dir / "own.lock", job_id()
+    client = lab.node(actions={
+        "run": {"command": "echo {lock_file}", "lock_file": shared},
+        "other": {"command": "echo {lock_file}", "lock_file": own, "exclusive": True}}).client()
+    client.request("hold", job=hold, reason="deploy", for_ms=600000)
+    assert client.start("run", hold=hold).stdout.endswith("/spare.lock\n")
+    assert client.start("other", hold=hold).stdout == f"{own}\n"
