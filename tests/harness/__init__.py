@@ -16,6 +16,8 @@
     pki.py           CA and Identity
     openssl.py       Holder: certificates and CRLs that are wrong in chosen ways
     sandbox.py       Sandbox: full disks, another boot id, a scratch root
+    disk.py          Disk: a real filesystem that can be frozen
+    saboteur.py      Saboteur: a stepped clock, slow or failing I/O, no pids or descriptors
     wires.py         Tap, Socks and black_hole: what lies between the tool and a node
     fake.py          FakeNode: a scripted node that misbehaves
     terminal.py      Terminal: an interactive shell in tmux

@@ -8,6 +8,7 @@ ROUSE_TEST_UNISOLATED says why. Either way this process adopts and reaps orphans
 This file is started by path, so it imports nothing from the package.
 """
 
+import contextlib
 import ctypes
 import fcntl
 import os
@@ -23,11 +24,14 @@ UNISOLATED = "ROUSE_TEST_UNISOLATED"
 
 TOP = Path(__file__).resolve().parents[2]
 PRIVATE = Path("/run/harness")
+DISKS = PRIVATE / "disks"
 THROWAWAY = ("/etc", "/var")
 
 MS_RDONLY, MS_REMOUNT, MS_BIND, MS_REC, MS_PRIVATE = 0x1, 0x20, 0x1000, 0x4000, 0x40000
 MNT_DETACH = 2
 NAMESPACES = 0x20000 | 0x4000000 | 0x8000000 | 0x20000000 | 0x40000000  # NS UTS IPC PID NET
+NEW_PIDS = 0x20000000
+FITHAW = 0xC0045878
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 SIOCSIFFLAGS, IFF_UP = 0x8914, 0x1
 DEVICES = {"null": (1, 3), "zero": (1, 5), "full": (1, 7), "random": (1, 8), "urandom": (1, 9),
@@ -116,6 +120,32 @@ def furnish() -> None:
         fcntl.ioctl(any_socket, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
 
 
+def thaw(disk: Path) -> None:
+    with contextlib.suppress(OSError):  # not frozen, or no longer there
+        root = os.open(disk, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            fcntl.ioctl(root, FITHAW)
+        finally:
+            os.close(root)
+
+
+def start_thawer() -> int:
+    """Leaves a process that thaws DISKS once the descriptor returned is closed everywhere. It must
+    be outside the PID namespace, all of which is killed when its process 1 ends."""
+    reader, writer = os.pipe()
+    if os.fork():
+        os.close(reader)
+        return writer
+    os.setsid()
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    os.dup2(reader, 0)
+    os.closerange(1, writer + 1)
+    os.read(0, 1)
+    for disk in DISKS.glob("*"):
+        thaw(disk)
+    os._exit(0)
+
+
 def reap_until(child: int) -> int:
     """Reaps every child until this one ends, and gives its status as a shell would."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends it to the command too
@@ -162,9 +192,12 @@ def main(command: list[str]) -> int:
     os.environ[UNISOLATED] = can_isolate()
     if os.environ[UNISOLATED]:
         return supervise(command)
-    check(libc.unshare(NAMESPACES), "unshare")
+    check(libc.unshare(NAMESPACES & ~NEW_PIDS), "unshare")
+    lifeline = start_thawer()
+    check(libc.unshare(NEW_PIDS), "unshare")
     init = os.fork()
     if init:
+        os.close(lifeline)
         return reap_until(init)
     check(libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0), "follow the parent")
     furnish()

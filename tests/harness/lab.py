@@ -146,7 +146,7 @@ class Lab:
     def sanitizer_env(self, to_stderr: bool = False) -> dict[str, str]:
         """Reports go to files, in case a test redirects stderr. The front cannot open any."""
         where = "stderr" if to_stderr else self._output / "sanitizer"
-        return {"ASAN_OPTIONS": f"log_path={where}:exitcode=99",
+        return {"ASAN_OPTIONS": f"log_path={where}:exitcode=99:verify_asan_link_order=0",
                 "UBSAN_OPTIONS": f"log_path={where}:exitcode=99:halt_on_error=1:print_stacktrace=1"}
 
     def spawn(self, argv: Sequence[Any], *, env: Mapping[str, str] = {}, stem: Path | None = None,
