@@ -42,6 +42,7 @@ trigger_sources = files(
 trigger_libraries = [common]
 subdir('net')
 subdir('targets')
+trigger_libraries += trigger_targets
 
 trigger = declare_dependency(
   link_with: static_library('trigger', trigger_sources,

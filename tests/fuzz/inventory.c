@@ -13,7 +13,7 @@ void fuzz(const char *bytes, size_t length)
     REQUIRE(inventory_init(&inventory, length % 2 ? "example.com" : NULL, 0, &error));
     inventory.limit = 100;
     if (source_parse(&inventory, "hosts", NULL, bytes, length, &error) &&
-        groups_settle(&inventory, &error) && groups_members(&inventory, "all", &hosts, &error)) {
+        groups_resolve(&inventory, &error) && groups_members(&inventory, "all", &hosts, &error)) {
         for (size_t at = 0; at < hosts.count; at++) {
             struct host host = {0};
             if (variables_describe(&inventory, hosts.items[at], &host, &error))

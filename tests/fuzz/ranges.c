@@ -18,7 +18,7 @@ static bool select_names(const char *target, size_t limit, struct strlist *names
     REQUIRE(inventory_init(&inventory, NULL, 0, &error));
     inventory.limit = limit;
     REQUIRE(source_parse(&inventory, "hosts", NULL, site, strlen(site), &error) &&
-            groups_settle(&inventory, &error));
+            groups_resolve(&inventory, &error));
     struct expression_scope scope = {.inventory = &inventory, .has_sources = true};
     bool ok = expression_evaluate(&scope, target, &hosts, &error);
     for (size_t at = 0; ok && at < hosts.count; at++) {

@@ -1,13 +1,13 @@
 /*
- * Ansible's INI inventory, which is not the INI of common/ini.h: hosts are bare words, sections
- * repeat, and a host's line is split as by a shell.
+ * Ansible's INI inventory, which is not the INI of common/config/ini.h: hosts are bare words,
+ * sections repeat, and a host's line is split as by a shell.
  */
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/base/text.h"
 #include "common/base/words.h"
-#include "trigger/targets/ansible.h"
+#include "trigger/targets/formats.h"
 #include "trigger/targets/hostlist.h"
 #include "trigger/targets/range.h"
 #include "trigger/targets/variables.h"
@@ -79,9 +79,9 @@ static bool read_host(struct parser *parser, char *line, struct error *error)
     cut_comment(line);
     bool ok = words_split(line, &words, error);
     if (ok && words.count)
-        ok = inventory_expand(parser->inventory, hostlist_without_login(words.items[0]),
-                              PORT_IS_SSH, &hosts, error) &&
-             inventory_enrol(parser->inventory, parser->group, &hosts, error);
+        ok = inventory_add_pattern(parser->inventory, hostlist_without_login(words.items[0]),
+                                   PORT_IS_SSH, &hosts, error) &&
+             inventory_add_members(parser->inventory, parser->group, &hosts, error);
     for (size_t i = 1; ok && i < words.count; i++)
         ok = set_host_variable(parser, &hosts, words.items[i], error);
     free(hosts.items);
@@ -103,7 +103,7 @@ static bool read_child(struct parser *parser, char *line, struct error *error)
     const char *name = text_trim(line);
     if (!check_group_name(name, error))
         return false;
-    uint32_t child = inventory_refer(parser->inventory, name, parser->place);
+    uint32_t child = inventory_refer_to_group(parser->inventory, name, parser->place);
     ids_add(&parser->inventory->groups[parser->group].children, child);
     return true;
 }
@@ -144,8 +144,8 @@ static bool read_section(struct parser *parser, char *line, struct error *error)
         return error_set(error, "[%.100s:%.100s] is neither :children nor :vars", name, kind);
     }
     parser->group = parser->read_line == read_variable
-                        ? inventory_refer(parser->inventory, name, parser->place)
-                        : inventory_declare(parser->inventory, name);
+                        ? inventory_refer_to_group(parser->inventory, name, parser->place)
+                        : inventory_declare_group(parser->inventory, name);
     return true;
 }
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/base/text.h"
-#include "trigger/targets/ansible.h"
+#include "trigger/targets/formats.h"
 #include "trigger/targets/hostlist.h"
 #include "trigger/targets/variables.h"
 
@@ -48,9 +48,9 @@ static bool add_host(const struct parser *parser, uint32_t group, const char *na
                      struct error *error)
 {
     struct ids host = {0};
-    bool ok = inventory_name(parser->inventory, hostlist_without_login(name), PORT_IS_SSH, &host,
-                             error) &&
-              inventory_enrol(parser->inventory, group, &host, error) &&
+    bool ok = inventory_add_name(parser->inventory, hostlist_without_login(name), PORT_IS_SSH,
+                                 &host, error) &&
+              inventory_add_members(parser->inventory, group, &host, error) &&
               set_variables(parser, json_object_get(parser->host_variables, name), &host, 0, error);
     /* Once is enough, however many groups the host is in. */
     json_object_del(parser->host_variables, name);
@@ -70,7 +70,7 @@ static bool add_child(const struct parser *parser, uint32_t group, const char *n
     if (!check_group_name(name, error))
         return false;
     /* ansible-inventory leaves out empty groups but still lists them as children. */
-    uint32_t child = inventory_declare(parser->inventory, name);
+    uint32_t child = inventory_declare_group(parser->inventory, name);
     ids_add(&parser->inventory->groups[group].children, child);
     return true;
 }
@@ -96,7 +96,7 @@ static bool read_group(const struct parser *parser, const char *name, json_t *bo
 {
     if (!check_group_name(name, error))
         return false;
-    uint32_t group = inventory_declare(parser->inventory, name);
+    uint32_t group = inventory_declare_group(parser->inventory, name);
     if (!json_is_object(body))
         return add_each(parser, group, body, add_host, error);
     json_t *hosts = json_object_get(body, "hosts");

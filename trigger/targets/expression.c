@@ -10,7 +10,7 @@
 #include "trigger/targets/groups.h"
 #include "trigger/targets/hostlist.h"
 #include "trigger/targets/range.h"
-#include "trigger/targets/sets.h"
+#include "trigger/targets/variables.h"
 
 /* Blanks too, so that "$(cat list)" works in its quotes. */
 #define UNION ", \t\r\n"
@@ -27,7 +27,7 @@ static bool add_hosts_or_group(const char *word, void *context, struct error *er
     const struct reader *reader = context;
     struct inventory *inventory = reader->scope->inventory;
     if (*word != '@')
-        return inventory_expand(inventory, word, PORT_IS_OURS, reader->hosts, error);
+        return inventory_add_pattern(inventory, word, PORT_IS_OURS, reader->hosts, error);
     if (!reader->scope->has_sources)
         return error_set(
             error, "%.100s needs an inventory: give -i FILE, or set inventory under [trigger]",
@@ -74,47 +74,65 @@ static bool add_operand(struct expression_scope *scope, const char *operand, str
 }
 
 void expression_check_exclusion(struct expression_scope *scope, const char *text,
-                                const struct ids *hosts, const struct ids *excluded)
+                                const struct set *hosts, const struct ids *excluded)
 {
-    if (!scope->remarks)
+    if (!scope->warnings)
         return;
-    struct ids unknown = {0};
-    if (!sets_overlap(scope->inventory, hosts, excluded, &unknown)) {
-        strlist_take(scope->remarks, xasprintf("leaving out \"%.100s\" removed no host", text));
-    } else if (unknown.count) {
-        sets_make_unique(scope->inventory, &unknown);
-        const char **names = xcalloc(unknown.count, sizeof *names);
-        for (size_t i = 0; i < unknown.count; i++)
-            names[i] = scope->inventory->names.names.items[unknown.items[i]];
-        char *folded = fold_names(names, unknown.count);
-        strlist_take(scope->remarks, xasprintf("leaving out \"%.100s\" removed no host", folded));
-        free(folded);
-        free(names);
+    const struct entry *entries = scope->inventory->entries;
+    const char **unknown = NULL;
+    size_t unknown_count = 0;
+    bool removes_some = false;
+    for (size_t i = 0; i < excluded->count; i++) {
+        uint32_t id = excluded->items[i];
+        if (set_matches(hosts, id))
+            removes_some = true;
+        else if (!entries[id].listed && !entries[variables_identity(scope->inventory, id)].listed)
+            *ARRAY_PUSH(unknown, unknown_count) = inventory_host_name(scope->inventory, id);
     }
-    free(unknown.items);
+    if (!removes_some || unknown_count) {
+        char *missed = removes_some ? fold_names(unknown, unknown_count) : xstrdup(text);
+        strlist_take(scope->warnings, xasprintf("leaving out \"%.100s\" removed no host", missed));
+        free(missed);
+    }
+    free(unknown);
+}
+
+/* Most targets have no "&" or "!", and so need no set. */
+struct result {
+    struct ids added; /* since the last of those operators */
+    struct set *set;  /* everything before it; or NULL */
+};
+
+static void move_into_set(const struct inventory *inventory, struct result *result)
+{
+    if (!result->set)
+        result->set = set_new(inventory);
+    set_add(result->set, &result->added);
+    result->added.count = 0;
 }
 
 static bool apply(struct expression_scope *scope, char operation, const char *operand,
-                  struct ids *result, struct error *error)
+                  struct result *result, struct error *error)
 {
     if (!*operand)
         return error_set(error, "hosts or a group must follow \"%c\"", operation);
     if (operation == ',')
-        return add_operand(scope, operand, result, error);
+        return add_operand(scope, operand, &result->added, error);
+    move_into_set(scope->inventory, result);
     struct ids other = {0};
     bool ok = add_operand(scope, operand, &other, error);
     if (ok && operation == '&') {
-        sets_intersect(scope->inventory, result, &other);
+        set_intersect(result->set, &other);
     } else if (ok) {
-        expression_check_exclusion(scope, operand, result, &other);
-        ok = sets_subtract(scope->inventory, result, &other, error);
+        expression_check_exclusion(scope, operand, result->set, &other);
+        ok = set_exclude(result->set, &other, error);
     }
     free(other.items);
     return ok;
 }
 
 /* From left to right, as in ClusterShell. Ansible's "a,&b" and "a,!b" mean the same here. */
-static bool evaluate(struct expression_scope *scope, const char *at, struct ids *result,
+static bool evaluate(struct expression_scope *scope, const char *at, struct result *result,
                      struct error *error)
 {
     at += strspn(at, UNION);
@@ -144,10 +162,13 @@ static bool evaluate(struct expression_scope *scope, const char *at, struct ids 
 bool expression_evaluate(struct expression_scope *scope, const char *target, struct ids *hosts,
                          struct error *error)
 {
-    struct ids result = {0};
+    struct result result = {0};
     bool ok = evaluate(scope, target, &result, error);
-    for (size_t i = 0; ok && i < result.count; i++)
-        ids_add(hosts, result.items[i]);
-    free(result.items);
+    if (ok && result.set)
+        set_list(result.set, hosts);
+    for (size_t i = 0; ok && i < result.added.count; i++)
+        ids_add(hosts, result.added.items[i]);
+    free(result.added.items);
+    set_free(result.set);
     return ok;
 }

@@ -2,19 +2,19 @@
 #pragma once
 
 #include "common/base/strlist.h"
-#include "trigger/targets/inventory.h"
+#include "trigger/targets/set.h"
 
 struct expression_scope {
-    struct inventory *inventory; /* settled */
+    struct inventory *inventory; /* resolved */
     bool has_sources;
     bool may_read_files; /* without it, no I/O is done */
     bool has_read_stdin;
-    struct strlist *remarks; /* may be NULL */
+    struct strlist *warnings; /* may be NULL */
 };
 
 /* Adds the target's hosts to `hosts`, perhaps more than once each. */
 bool expression_evaluate(struct expression_scope *scope, const char *target, struct ids *hosts,
                          struct error *error);
-/* Adds a remark if `excluded`, which was typed as `text`, is in vain as a whole or in part. */
+/* Warns if `excluded`, which was typed as `text`, removes no host or names unknown ones. */
 void expression_check_exclusion(struct expression_scope *scope, const char *text,
-                                const struct ids *hosts, const struct ids *excluded);
+                                const struct set *hosts, const struct ids *excluded);

@@ -7,55 +7,45 @@
 #include "common/base/text.h"
 #include "trigger/targets/variables.h"
 
-static size_t group_count(const struct inventory *inventory)
-{
-    return inventory->group_names.names.count;
-}
-
-static const char *group_name(const struct inventory *inventory, uint32_t id)
-{
-    return inventory->group_names.names.items[id];
-}
-
 static bool check_declared(const struct inventory *inventory, struct error *error)
 {
-    for (uint32_t id = 0; id < group_count(inventory); id++) {
+    for (uint32_t id = 0; id < inventory_group_count(inventory); id++) {
         if (!inventory->groups[id].undeclared_at)
             continue;
-        struct suggestion nearest = {.word = group_name(inventory, id)};
-        for (uint32_t other = 0; other < group_count(inventory); other++)
+        struct suggestion nearest = {.word = inventory_group_name(inventory, id)};
+        for (uint32_t other = 0; other < inventory_group_count(inventory); other++)
             if (!inventory->groups[other].undeclared_at)
-                text_suggest(&nearest, group_name(inventory, other));
+                text_suggest(&nearest, inventory_group_name(inventory, other));
         return error_set(error, "%s: the group \"%.100s\" is not defined%s",
                          inventory->groups[id].undeclared_at, nearest.word, nearest.text);
     }
     return true;
 }
 
-/* Each group that still waits has a parent that waits too, so going up must end in a cycle. */
-static bool report_cycle(const struct inventory *inventory, const uint32_t *waits_for,
+/* Each group that could not be ordered has such a parent too, so going up leads into a cycle. */
+static bool report_cycle(const struct inventory *inventory, const uint32_t *parents_left,
                          struct error *error)
 {
-    uint32_t *parent = xcalloc(group_count(inventory), sizeof *parent);
+    uint32_t *parent = xcalloc(inventory_group_count(inventory), sizeof *parent);
     uint32_t start = 0;
-    for (uint32_t id = 0; id < group_count(inventory); id++) {
+    for (uint32_t id = 0; id < inventory_group_count(inventory); id++) {
         const struct ids *children = &inventory->groups[id].children;
-        for (size_t i = 0; waits_for[id] && i < children->count; i++) {
+        for (size_t i = 0; parents_left[id] && i < children->count; i++) {
             start = children->items[i];
             parent[start] = id;
         }
     }
-    for (size_t i = 0; i < group_count(inventory); i++)
+    for (size_t i = 0; i < inventory_group_count(inventory); i++)
         start = parent[start];
     struct buffer cycle = {0};
     uint32_t at = start;
     do {
         at = parent[at];
         buffer_printf(&cycle, "%s is in %s", cycle.length ? ", which" : "",
-                      group_name(inventory, at));
+                      inventory_group_name(inventory, at));
     } while (at != start);
-    error_set(error, "the inventory's groups form a cycle: %s%s", group_name(inventory, start),
-              buffer_text(&cycle));
+    error_set(error, "the inventory's groups form a cycle: %s%s",
+              inventory_group_name(inventory, start), buffer_text(&cycle));
     buffer_free(&cycle);
     free(parent);
     return false;
@@ -64,11 +54,11 @@ static bool report_cycle(const struct inventory *inventory, const uint32_t *wait
 /* Lists every group after all of its parents, and finds its depth below "all". */
 static bool order_groups(struct inventory *inventory, struct ids *order, struct error *error)
 {
-    uint32_t *waits_for = xcalloc(group_count(inventory), sizeof *waits_for);
-    for (uint32_t id = 0; id < group_count(inventory); id++)
+    uint32_t *parents_left = xcalloc(inventory_group_count(inventory), sizeof *parents_left);
+    for (uint32_t id = 0; id < inventory_group_count(inventory); id++)
         for (size_t i = 0; i < inventory->groups[id].children.count; i++)
-            waits_for[inventory->groups[id].children.items[i]]++;
-    if (!waits_for[GROUP_ALL])
+            parents_left[inventory->groups[id].children.items[i]]++;
+    if (!parents_left[GROUP_ALL])
         ids_add(order, GROUP_ALL);
     for (size_t at = 0; at < order->count; at++) {
         const struct group *parent = &inventory->groups[order->items[at]];
@@ -76,12 +66,13 @@ static bool order_groups(struct inventory *inventory, struct ids *order, struct 
             uint32_t child = parent->children.items[i];
             if (inventory->groups[child].depth <= parent->depth)
                 inventory->groups[child].depth = parent->depth + 1;
-            if (--waits_for[child] == 0)
+            if (--parents_left[child] == 0)
                 ids_add(order, child);
         }
     }
-    bool ok = order->count == group_count(inventory) || report_cycle(inventory, waits_for, error);
-    free(waits_for);
+    bool ok = order->count == inventory_group_count(inventory) ||
+              report_cycle(inventory, parents_left, error);
+    free(parents_left);
     return ok;
 }
 
@@ -91,32 +82,32 @@ static void fill_implicit_groups(struct inventory *inventory)
     for (size_t i = 0; i < all->hosts.count; i++)
         if (!inventory->entries[all->hosts.items[i]].grouped)
             ids_add(&inventory->groups[GROUP_UNGROUPED].hosts, all->hosts.items[i]);
-    for (uint32_t id = GROUP_ALL + 1; id < group_count(inventory); id++)
+    for (uint32_t id = GROUP_ALL + 1; id < inventory_group_count(inventory); id++)
         ids_add(&all->children, id);
 }
 
-static void hand_down(struct inventory *inventory, const struct group *group)
+static void pass_on_variables(struct inventory *inventory, const struct group *group)
 {
     for (size_t i = 0; i < group->children.count; i++)
-        variables_merge(inventory, &inventory->groups[group->children.items[i]].fields,
-                        &group->fields);
+        variables_merge(inventory, &inventory->groups[group->children.items[i]].properties,
+                        &group->properties);
     for (size_t i = 0; i < group->hosts.count; i++)
-        variables_merge(inventory, &inventory->entries[group->hosts.items[i]].fields,
-                        &group->fields);
+        variables_merge(inventory, &inventory->entries[group->hosts.items[i]].properties,
+                        &group->properties);
 }
 
-bool groups_settle(struct inventory *inventory, struct error *error)
+bool groups_resolve(struct inventory *inventory, struct error *error)
 {
     struct ids order = {0};
     fill_implicit_groups(inventory);
     bool ok = check_declared(inventory, error) && order_groups(inventory, &order, error);
     for (size_t at = 0; ok && at < order.count; at++)
-        hand_down(inventory, &inventory->groups[order.items[at]]);
+        pass_on_variables(inventory, &inventory->groups[order.items[at]]);
     free(order.items);
     return ok;
 }
 
-/* Ansible tells [Web] from [web], so letter case is overlooked only where that is not in doubt. */
+/* To Ansible [Web] and [web] are two groups, so case is ignored only if just one group matches. */
 static bool find_group(const struct inventory *inventory, const char *name, uint32_t *id,
                        struct error *error)
 {
@@ -124,9 +115,9 @@ static bool find_group(const struct inventory *inventory, const char *name, uint
         return true;
     struct suggestion nearest = {.word = name};
     size_t alike = 0;
-    for (uint32_t other = 0; other < group_count(inventory); other++) {
-        text_suggest(&nearest, group_name(inventory, other));
-        if (strcasecmp(name, group_name(inventory, other)) == 0) {
+    for (uint32_t other = 0; other < inventory_group_count(inventory); other++) {
+        text_suggest(&nearest, inventory_group_name(inventory, other));
+        if (strcasecmp(name, inventory_group_name(inventory, other)) == 0) {
             *id = other;
             alike++;
         }
@@ -146,9 +137,9 @@ bool groups_members(struct inventory *inventory, const char *name, struct ids *m
     ids_add(&queue, top);
     for (size_t at = 0; ok && at < queue.count; at++) {
         struct group *group = &inventory->groups[queue.items[at]];
-        if (group->visit == walk)
+        if (group->last_walk == walk)
             continue;
-        group->visit = walk;
+        group->last_walk = walk;
         ok = inventory_count_mentions(inventory, group->hosts.count + group->children.count, error);
         for (size_t i = 0; i < group->hosts.count; i++)
             ids_add(members, group->hosts.items[i]);

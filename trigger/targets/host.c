@@ -23,18 +23,13 @@ void host_free(struct host *host)
     *host = (struct host){0};
 }
 
-static char *copy(const char *text)
-{
-    return text ? xstrdup(text) : NULL;
-}
-
 void hosts_add(struct hosts *hosts, const struct host *host)
 {
     struct host added = {
         .name = xstrdup(host->name),
-        .address = copy(host->address),
-        .certname = copy(host->certname),
-        .proxy = copy(host->proxy),
+        .address = xstrdup_or_null(host->address),
+        .certname = xstrdup_or_null(host->certname),
+        .proxy = xstrdup_or_null(host->proxy),
         .port = host->port,
     };
     *ARRAY_PUSH(hosts->items, hosts->count) = added;

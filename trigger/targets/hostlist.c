@@ -16,7 +16,7 @@ const char *hostlist_without_login(const char *word)
     return length && word[length] == '@' ? word + length + 1 : word;
 }
 
-/* To pdsh this is no comment, and passing over it would drop hosts without a word. */
+/* pdsh reads another file here. Taking the line for a comment would silently drop those hosts. */
 static bool is_include(const char *line)
 {
     if (!text_starts(line, "#include"))

@@ -4,15 +4,14 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
+#include "common/base/hash.h"
 
 #define FIRST_SLOT_COUNT 64
 
-/* FNV-1a, with the upper half folded in: its low bits alone cluster on numbered names. */
+/* The upper half is folded in, because the low bits alone cluster on numbered names. */
 static size_t hash(const char *name)
 {
-    uint64_t sum = UINT64_C(0xcbf29ce484222325);
-    for (; *name; name++)
-        sum = (sum ^ (unsigned char)*name) * UINT64_C(0x100000001b3);
+    uint64_t sum = hash_text(name);
     return (size_t)(sum ^ sum >> 32);
 }
 

@@ -1,4 +1,5 @@
-trigger_sources += files(
+needs = [common_protocol, dependency('yaml-0.1'), cc.find_library('csv', has_headers: 'csv.h')]
+trigger_targets = declare_dependency(dependencies: needs, link_with: static_library('trigger_targets',
   'ansible_ini.c',
   'ansible_json.c',
   'expression.c',
@@ -6,13 +7,14 @@ trigger_sources += files(
   'groups.c',
   'host.c',
   'hostlist.c',
+  'hostname.c',
   'index.c',
   'inventory.c',
-  'name.c',
   'program.c',
   'range.c',
   'select.c',
-  'sets.c',
+  'set.c',
   'source.c',
   'variables.c',
-)
+  dependencies: needs, implicit_include_directories: false,
+))

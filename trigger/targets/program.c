@@ -22,7 +22,7 @@ struct program {
     int interruption; /* a signal that was meant for us */
 };
 
-/* In its own process group the program misses Ctrl-C, so that is passed on by hand. */
+/* In its own process group the program does not get Ctrl-C, so we must catch that and end it. */
 static sigset_t signals_to_watch(void)
 {
     static const int fatal[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};

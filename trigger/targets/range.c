@@ -8,12 +8,12 @@
 #include "common/base/address.h"
 #include "common/base/buffer.h"
 #include "common/base/text.h"
-#include "trigger/targets/name.h"
+#include "trigger/targets/hostname.h"
 
 #define BRACKETS_MAX 32
 
 /* One item of a bracket: "07", "01-40/2" or "a:f". */
-struct run {
+struct interval {
     uint64_t first;
     uint64_t last;
     uint64_t step;
@@ -23,9 +23,9 @@ struct run {
 
 struct bracket {
     const char *before; /* the text between the previous bracket and this one */
-    struct run *runs;
-    size_t run_count;
-    size_t run_at;
+    struct interval *intervals;
+    size_t interval_count;
+    size_t interval_at;
     uint64_t value;
 };
 
@@ -79,44 +79,46 @@ static bool is_padded(const char *number)
     return number[0] == '0' && number[1];
 }
 
-static bool parse_bounds(const char *first, const char *last, struct run *run, struct error *error)
+static bool parse_bounds(const char *first, const char *last, struct interval *interval,
+                         struct error *error)
 {
-    run->letters = is_letter(first) && is_letter(last);
-    if (run->letters) {
-        run->first = (uint64_t)tolower((unsigned char)*first);
-        run->last = (uint64_t)tolower((unsigned char)*last);
-    } else if (!parse_number(first, &run->first, error) || !parse_number(last, &run->last, error)) {
+    interval->letters = is_letter(first) && is_letter(last);
+    if (interval->letters) {
+        interval->first = (uint64_t)tolower((unsigned char)*first);
+        interval->last = (uint64_t)tolower((unsigned char)*last);
+    } else if (!parse_number(first, &interval->first, error) ||
+               !parse_number(last, &interval->last, error)) {
         return false;
     }
-    if (run->first > run->last)
+    if (interval->first > interval->last)
         return error_set(error, "it counts down from %s to %s", first, last);
     if (is_padded(last) && strlen(last) != strlen(first))
         return error_set(error, "%s and %s are padded differently", first, last);
-    run->width = (int)strlen(first);
+    interval->width = (int)strlen(first);
     return true;
 }
 
-static bool parse_run(char *text, struct run *run, struct error *error)
+static bool parse_interval(char *text, struct interval *interval, struct error *error)
 {
     bool ansible = strchr(text, ':');
     const char *first = text_trim(strsep(&text, ansible ? ":" : "-"));
     const char *last = text ? text_trim(strsep(&text, ansible ? ":" : "/")) : first;
-    run->step = 1;
-    if (text && !parse_number(text_trim(text), &run->step, error))
+    interval->step = 1;
+    if (text && !parse_number(text_trim(text), &interval->step, error))
         return false;
-    if (!run->step)
+    if (!interval->step)
         return error_set(error, "the step is 0");
-    return parse_bounds(ansible && !*first ? "0" : first, last, run, error);
+    return parse_bounds(ansible && !*first ? "0" : first, last, interval, error);
 }
 
 static bool parse_bracket(char *text, struct bracket *bracket, struct error *error)
 {
     while (text) {
-        struct run *run = ARRAY_PUSH(bracket->runs, bracket->run_count);
-        if (!parse_run(strsep(&text, ","), run, error))
+        struct interval *interval = ARRAY_PUSH(bracket->intervals, bracket->interval_count);
+        if (!parse_interval(strsep(&text, ","), interval, error))
             return false;
     }
-    bracket->value = bracket->runs[0].first;
+    bracket->value = bracket->intervals[0].first;
     return true;
 }
 
@@ -141,8 +143,8 @@ static bool parse_pattern(char *text, struct pattern *pattern, struct error *err
             return false;
         pattern->tail = at = closing + 1;
     }
-    return fixed_length + strlen(pattern->tail) < NAME_SIZE ||
-           error_set(error, "its names are longer than %d characters", NAME_LENGTH_MAX);
+    return fixed_length + strlen(pattern->tail) < HOSTNAME_SIZE ||
+           error_set(error, "its names are longer than %d characters", HOSTNAME_LENGTH_MAX);
 }
 
 static bool check_count(const struct pattern *pattern, size_t limit, struct error *error)
@@ -151,8 +153,10 @@ static bool check_count(const struct pattern *pattern, size_t limit, struct erro
     for (size_t i = 0; i < pattern->bracket_count; i++) {
         const struct bracket *bracket = &pattern->brackets[i];
         uint64_t sum = 0;
-        for (size_t j = 0; j < bracket->run_count && sum <= limit; j++)
-            sum += (bracket->runs[j].last - bracket->runs[j].first) / bracket->runs[j].step + 1;
+        for (size_t j = 0; j < bracket->interval_count && sum <= limit; j++)
+            sum += (bracket->intervals[j].last - bracket->intervals[j].first) /
+                       bracket->intervals[j].step +
+                   1;
         if (sum > limit / product)
             return error_set(error, "it names more than the limit of %zu hosts", limit);
         product *= sum;
@@ -165,12 +169,12 @@ static void format_name(const struct pattern *pattern, struct buffer *name)
     buffer_drop(name, name->length);
     for (size_t i = 0; i < pattern->bracket_count; i++) {
         const struct bracket *bracket = &pattern->brackets[i];
-        const struct run *run = &bracket->runs[bracket->run_at];
+        const struct interval *interval = &bracket->intervals[bracket->interval_at];
         buffer_add_text(name, bracket->before);
-        if (run->letters)
+        if (interval->letters)
             buffer_add_char(name, (char)bracket->value);
         else
-            buffer_printf(name, "%0*" PRIu64, run->width, bracket->value);
+            buffer_printf(name, "%0*" PRIu64, interval->width, bracket->value);
     }
     buffer_add_text(name, pattern->tail);
 }
@@ -180,13 +184,13 @@ static bool advance(struct pattern *pattern)
 {
     for (size_t i = pattern->bracket_count; i-- > 0;) {
         struct bracket *bracket = &pattern->brackets[i];
-        bracket->value += bracket->runs[bracket->run_at].step;
-        if (bracket->value <= bracket->runs[bracket->run_at].last)
+        bracket->value += bracket->intervals[bracket->interval_at].step;
+        if (bracket->value <= bracket->intervals[bracket->interval_at].last)
             return true;
-        if (++bracket->run_at == bracket->run_count)
-            bracket->run_at = 0;
-        bracket->value = bracket->runs[bracket->run_at].first;
-        if (bracket->run_at)
+        if (++bracket->interval_at == bracket->interval_count)
+            bracket->interval_at = 0;
+        bracket->value = bracket->intervals[bracket->interval_at].first;
+        if (bracket->interval_at)
             return true;
     }
     return false;
@@ -208,7 +212,7 @@ bool range_expand(const char *pattern, size_t limit, range_visitor *visit, void 
         ok = visit(buffer_text(&name), context, error);
     }
     for (size_t i = 0; i < parsed.bracket_count; i++)
-        free(parsed.brackets[i].runs);
+        free(parsed.brackets[i].intervals);
     buffer_free(&name);
     free(text);
     return ok;

@@ -7,7 +7,7 @@
 #include "common/base/text.h"
 #include "trigger/targets/expression.h"
 #include "trigger/targets/groups.h"
-#include "trigger/targets/sets.h"
+#include "trigger/targets/set.h"
 #include "trigger/targets/source.h"
 #include "trigger/targets/variables.h"
 
@@ -32,7 +32,7 @@ static bool load_inventory(const struct selection *selection, struct inventory *
     for (size_t i = 0; i < selection->sources.count; i++)
         if (!source_load(inventory, selection->sources.items[i], timeout_ms, error))
             return false;
-    return groups_settle(inventory, error);
+    return groups_resolve(inventory, error);
 }
 
 static bool evaluate_all(struct expression_scope *scope, const struct strlist *targets,
@@ -51,12 +51,12 @@ static struct expression_scope scope_of(const struct selection *selection,
         .inventory = inventory,
         .has_sources = selection->sources.count > 0,
         .may_read_files = true,
-        .remarks = selection->remarks,
+        .warnings = selection->remarks,
     };
 }
 
 static bool leave_out(const struct selection *selection, struct expression_scope *scope,
-                      struct ids *chosen, struct error *error)
+                      struct set *chosen, struct error *error)
 {
     struct ids excluded = {0};
     bool ok = true;
@@ -70,9 +70,9 @@ static bool leave_out(const struct selection *selection, struct expression_scope
             ids_add(&excluded, these.items[at]);
         free(these.items);
     }
-    ok = ok && sets_subtract(scope->inventory, chosen, &excluded, error);
+    ok = ok && set_exclude(chosen, &excluded, error);
     free(excluded.items);
-    return ok && (chosen->count || error_set(error, "no targets: -x leaves out every host"));
+    return ok && (set_count(chosen) || error_set(error, "no targets: -x leaves out every host"));
 }
 
 static bool choose(const struct selection *selection, struct inventory *inventory,
@@ -87,11 +87,16 @@ static bool choose(const struct selection *selection, struct inventory *inventor
         return error_set(error, "no targets: \"%.100s\"%s selects no host",
                          selection->targets.items[0],
                          selection->targets.count > 1 ? ", like the rest," : "");
-    sets_make_unique(inventory, chosen);
-    if (chosen->count > inventory->limit)
-        return error_set(error, "the targets are more than the limit of %zu hosts",
-                         inventory->limit);
-    return leave_out(selection, &scope, chosen, error);
+    struct set *set = set_new(inventory);
+    set_add(set, chosen);
+    bool ok =
+        set_count(set) <= inventory->limit ||
+        error_set(error, "the targets are more than the limit of %zu hosts", inventory->limit);
+    ok = ok && leave_out(selection, &scope, set, error);
+    chosen->count = 0;
+    set_list(set, chosen);
+    set_free(set);
+    return ok;
 }
 
 bool select_hosts(const struct selection *selection, struct hosts *hosts, struct error *error)
@@ -120,19 +125,18 @@ bool select_among(const struct selection *selection, const struct hosts *known, 
     struct inventory inventory;
     struct expression_scope scope = scope_of(&narrowing, &inventory);
     struct ids all = {0};
-    struct ids kept = {0};
     bool ok = load_inventory(&narrowing, &inventory, error);
     for (size_t i = 0; ok && i < known->count; i++)
-        ok = inventory_name(&inventory, known->items[i].name, PORT_IS_OURS, &all, error);
-    for (size_t i = 0; i < all.count; i++)
-        ids_add(&kept, all.items[i]);
-    ok = ok && leave_out(&narrowing, &scope, &kept, error);
+        ok = inventory_add_name(&inventory, known->items[i].name, PORT_IS_OURS, &all, error);
+    struct set *kept = set_new(&inventory);
+    set_add(kept, &all);
+    ok = ok && leave_out(&narrowing, &scope, kept, error);
     *hosts = (struct hosts){0};
-    for (size_t i = 0; ok && i < all.count && hosts->count < kept.count; i++)
-        if (all.items[i] == kept.items[hosts->count])
+    for (size_t i = 0; ok && i < all.count; i++)
+        if (set_has(kept, all.items[i]))
             hosts_add(hosts, &known->items[i]);
     free(all.items);
-    free(kept.items);
+    set_free(kept);
     inventory_free(&inventory);
     return ok || make_printable(error);
 }

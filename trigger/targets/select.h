@@ -16,7 +16,7 @@ struct selection {
     const char *domain;      /* completes names that have no dot; may be NULL */
     int port;                /* for hosts that name none; 0 means WIRE_PORT */
     int64_t timeout_ms;      /* for each executable source; 0 means 30 seconds */
-    struct strlist *remarks; /* gets the exclusions that were in vain, unescaped; may be NULL */
+    struct strlist *remarks; /* gets warnings, unescaped; may be NULL */
 };
 
 /*

@@ -8,7 +8,7 @@
 
 #include "common/base/files.h"
 #include "common/base/text.h"
-#include "trigger/targets/ansible.h"
+#include "trigger/targets/formats.h"
 #include "trigger/targets/hostlist.h"
 #include "trigger/targets/program.h"
 #include "trigger/targets/variables.h"
@@ -38,8 +38,8 @@ static bool add_listed(const char *word, void *context, struct error *error)
 {
     const struct listing *listing = context;
     struct ids hosts = {0};
-    bool ok = inventory_expand(listing->inventory, word, PORT_IS_OURS, &hosts, error) &&
-              inventory_enrol(listing->inventory, listing->group, &hosts, error);
+    bool ok = inventory_add_pattern(listing->inventory, word, PORT_IS_OURS, &hosts, error) &&
+              inventory_add_members(listing->inventory, listing->group, &hosts, error);
     free(hosts.items);
     return ok;
 }
@@ -70,7 +70,8 @@ static bool parse_text(struct inventory *inventory, struct textfile *file, const
                          file->name);
     if (text_ends(file->name, ".ini") || ansible_is_ini(file))
         return ansible_read_ini(inventory, file, error);
-    struct listing listing = {inventory, group ? inventory_declare(inventory, group) : GROUP_ALL};
+    struct listing listing = {inventory,
+                              group ? inventory_declare_group(inventory, group) : GROUP_ALL};
     return hostlist_read(file, add_listed, &listing, error);
 }
 
@@ -121,11 +122,11 @@ static bool add_certificate(struct inventory *inventory, const char *path, const
 {
     char *certname = xstrndup(file_name, strlen(file_name) - strlen(".pem"));
     struct ids host = {0};
-    struct name name;
+    struct hostname name;
     bool ok = true;
-    if (name_parse(certname, NULL, &name, error) && !name.port)
-        ok = inventory_name(inventory, certname, PORT_IS_OURS, &host, error) &&
-             inventory_enrol(inventory, GROUP_ALL, &host, error);
+    if (hostname_parse(certname, NULL, &name, error) && !name.port)
+        ok = inventory_add_name(inventory, certname, PORT_IS_OURS, &host, error) &&
+             inventory_add_members(inventory, GROUP_ALL, &host, error);
     /* The domain completes a short name, but cannot change its certificate. */
     if (ok && host.count && !strchr(certname, '.'))
         variables_set_on_hosts(inventory, &host, &(struct assignment){"certname", certname, path});
@@ -172,7 +173,7 @@ static bool load(struct loader loader, const char *path, const char *group, stru
         return error_errno(error, "cannot read the inventory %s", path);
     if (S_ISDIR(status.st_mode))
         return load_directory(loader, path, error);
-    /* A pipe is read when it is named, as by -i <(command), but never when merely found. */
+    /* A pipe is read when it is named, as by -i <(command). One in a directory might block. */
     if (loader.nesting && !S_ISREG(status.st_mode))
         return true;
     return load_file(&loader, path, &status, group, error);

@@ -6,27 +6,28 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 
-#define OWN_BY_HOST UINT32_MAX
+#define SET_ON_HOST UINT32_MAX
 
 struct key {
     const char *name;
-    enum field field;
+    enum property property;
 };
 
-/* An earlier key beats a later one wherever each is set, so rouse_* can mend a clash anywhere. */
+/* An earlier key overrides a later one wherever each is set, so rouse_* always has the last word.
+ */
 static const struct key keys[] = {
-    {"rouse_address", FIELD_ADDRESS},   {"address", FIELD_ADDRESS},
-    {"ansible_host", FIELD_ADDRESS},    {"ansible_ssh_host", FIELD_ADDRESS},
-    {"rouse_certname", FIELD_CERTNAME}, {"certname", FIELD_CERTNAME},
-    {"rouse_port", FIELD_PORT},         {"port", FIELD_PORT},
-    {"rouse_proxy", FIELD_PROXY},       {"proxy", FIELD_PROXY},
+    {"rouse_address", PROPERTY_ADDRESS},   {"address", PROPERTY_ADDRESS},
+    {"ansible_host", PROPERTY_ADDRESS},    {"ansible_ssh_host", PROPERTY_ADDRESS},
+    {"rouse_certname", PROPERTY_CERTNAME}, {"certname", PROPERTY_CERTNAME},
+    {"rouse_port", PROPERTY_PORT},         {"port", PROPERTY_PORT},
+    {"rouse_proxy", PROPERTY_PROXY},       {"proxy", PROPERTY_PROXY},
 };
 
 struct variable {
     const struct key *key;
     char *value;
     char *place;
-    uint32_t group; /* or OWN_BY_HOST */
+    uint32_t group; /* or SET_ON_HOST */
 };
 
 static const struct key *find_key(const struct assignment *assignment)
@@ -47,57 +48,57 @@ static const struct variable *variable_at(const struct inventory *inventory, uin
 }
 
 /* Ansible's order: the host's own, then the deepest group, its priority, and the last by name. */
-static bool beats(const struct inventory *inventory, const struct variable *challenger,
-                  const struct variable *holder)
+static bool overrides(const struct inventory *inventory, const struct variable *candidate,
+                      const struct variable *current)
 {
-    if (!challenger || !holder)
-        return challenger;
-    if (challenger->key != holder->key)
-        return challenger->key < holder->key;
-    if (challenger->group == holder->group)
-        return challenger > holder;
-    if (challenger->group == OWN_BY_HOST || holder->group == OWN_BY_HOST)
-        return challenger->group == OWN_BY_HOST;
-    const struct group *a = &inventory->groups[challenger->group];
-    const struct group *b = &inventory->groups[holder->group];
+    if (!candidate || !current)
+        return candidate;
+    if (candidate->key != current->key)
+        return candidate->key < current->key;
+    if (candidate->group == current->group)
+        return candidate > current;
+    if (candidate->group == SET_ON_HOST || current->group == SET_ON_HOST)
+        return candidate->group == SET_ON_HOST;
+    const struct group *a = &inventory->groups[candidate->group];
+    const struct group *b = &inventory->groups[current->group];
     if (a->depth != b->depth)
         return a->depth > b->depth;
     if (a->priority != b->priority)
         return a->priority > b->priority;
     char *const *names = inventory->group_names.names.items;
-    return strcmp(names[challenger->group], names[holder->group]) > 0;
+    return strcmp(names[candidate->group], names[current->group]) > 0;
 }
 
-void variables_merge(const struct inventory *inventory, struct fields *into,
-                     const struct fields *from)
+void variables_merge(const struct inventory *inventory, struct properties *into,
+                     const struct properties *from)
 {
-    for (size_t i = 0; i < FIELD_COUNT; i++)
-        if (beats(inventory, variable_at(inventory, from->variable[i]),
-                  variable_at(inventory, into->variable[i])))
+    for (size_t i = 0; i < PROPERTY_COUNT; i++)
+        if (overrides(inventory, variable_at(inventory, from->variable[i]),
+                      variable_at(inventory, into->variable[i])))
             into->variable[i] = from->variable[i];
 }
 
-static struct fields add_variable(struct inventory *inventory, uint32_t group,
-                                  const struct assignment *assignment)
+static struct properties add_variable(struct inventory *inventory, uint32_t group,
+                                      const struct assignment *assignment)
 {
-    struct fields fields = {0};
+    struct properties properties = {0};
     const struct key *key = find_key(assignment);
     if (key) {
         struct variable added = {key, xstrdup(assignment->value), xstrdup(assignment->place),
                                  group};
         *ARRAY_PUSH(inventory->variables, inventory->variable_count) = added;
-        fields.variable[key->field] = (uint32_t)inventory->variable_count;
+        properties.variable[key->property] = (uint32_t)inventory->variable_count;
     }
-    return fields;
+    return properties;
 }
 
 void variables_set_on_hosts(struct inventory *inventory, const struct ids *hosts,
                             const struct assignment *assignment)
 {
     size_t before = inventory->variable_count;
-    struct fields fields = add_variable(inventory, OWN_BY_HOST, assignment);
+    struct properties properties = add_variable(inventory, SET_ON_HOST, assignment);
     for (size_t i = 0; inventory->variable_count > before && i < hosts->count; i++)
-        variables_merge(inventory, &inventory->entries[hosts->items[i]].fields, &fields);
+        variables_merge(inventory, &inventory->entries[hosts->items[i]].properties, &properties);
 }
 
 void variables_set_on_group(struct inventory *inventory, uint32_t group,
@@ -105,31 +106,40 @@ void variables_set_on_group(struct inventory *inventory, uint32_t group,
 {
     if (strcmp(assignment->key, "ansible_group_priority") == 0)
         inventory->groups[group].priority = strtoll(assignment->value, NULL, 10);
-    struct fields fields = add_variable(inventory, group, assignment);
-    variables_merge(inventory, &inventory->groups[group].fields, &fields);
+    struct properties properties = add_variable(inventory, group, assignment);
+    variables_merge(inventory, &inventory->groups[group].properties, &properties);
 }
 
 /* "web01:8140" is reached as "web01" is. An empty value undoes an inherited one. */
-static const struct variable *in_force(const struct inventory *inventory, uint32_t id,
-                                       enum field field)
+static const struct variable *effective(const struct inventory *inventory, uint32_t id,
+                                        enum property property)
 {
     const struct entry *entry = &inventory->entries[id];
-    struct fields fields = inventory->entries[entry->bare].fields;
-    variables_merge(inventory, &fields, &entry->fields);
-    const struct variable *variable = variable_at(inventory, fields.variable[field]);
+    struct properties properties = inventory->entries[entry->without_port].properties;
+    variables_merge(inventory, &properties, &entry->properties);
+    const struct variable *variable = variable_at(inventory, properties.variable[property]);
     return variable && *variable->value ? variable : NULL;
 }
 
-int variables_port(const struct inventory *inventory, uint32_t id)
+/* 0 if its variable is not a port. */
+static int port_of(const struct inventory *inventory, uint32_t id)
 {
     if (inventory->entries[id].port)
         return inventory->entries[id].port;
-    const struct variable *variable = in_force(inventory, id, FIELD_PORT);
+    const struct variable *variable = effective(inventory, id, PROPERTY_PORT);
     if (!variable)
         return inventory->port;
     struct error unused;
     int64_t port;
     return units_number(variable->value, 1, UINT16_MAX, &port, &unused) ? (int)port : 0;
+}
+
+uint32_t variables_identity(const struct inventory *inventory, uint32_t id)
+{
+    const struct entry *entry = &inventory->entries[id];
+    return entry->port && entry->port == port_of(inventory, entry->without_port)
+               ? entry->without_port
+               : id;
 }
 
 static bool blame(const struct variable *variable, const struct host *host, struct error *error)
@@ -140,10 +150,10 @@ static bool blame(const struct variable *variable, const struct host *host, stru
 
 static bool read_name(const char *value, char **out, struct error *error)
 {
-    struct name name;
+    struct hostname name;
     if (strstr(value, "{{"))
         return error_set(error, "\"%.100s\" is a template, which only Ansible can fill", value);
-    if (!name_parse(value, NULL, &name, error))
+    if (!hostname_parse(value, NULL, &name, error))
         return false;
     if (name.port)
         return error_set(error, "\"%.100s\" has a port; give that as port=%d", value, name.port);
@@ -154,14 +164,14 @@ static bool read_name(const char *value, char **out, struct error *error)
 bool variables_describe(const struct inventory *inventory, uint32_t id, struct host *host,
                         struct error *error)
 {
-    const struct variable *address = in_force(inventory, id, FIELD_ADDRESS);
-    const struct variable *certname = in_force(inventory, id, FIELD_CERTNAME);
-    const struct variable *port = in_force(inventory, id, FIELD_PORT);
-    const struct variable *proxy = in_force(inventory, id, FIELD_PROXY);
+    const struct variable *address = effective(inventory, id, PROPERTY_ADDRESS);
+    const struct variable *certname = effective(inventory, id, PROPERTY_CERTNAME);
+    const struct variable *port = effective(inventory, id, PROPERTY_PORT);
+    const struct variable *proxy = effective(inventory, id, PROPERTY_PROXY);
     *host = (struct host){
-        .name = xstrdup(inventory->names.names.items[id]),
+        .name = xstrdup(inventory_host_name(inventory, id)),
         .proxy = proxy ? xstrdup(proxy->value) : NULL,
-        .port = variables_port(inventory, id),
+        .port = port_of(inventory, id),
     };
     if (port && !host->port) {
         error_set(error, "\"%.100s\" is not a number from 1 to 65535", port->value);
@@ -172,7 +182,7 @@ bool variables_describe(const struct inventory *inventory, uint32_t id, struct h
     if (certname && !read_name(certname->value, &host->certname, error))
         return blame(certname, host, error);
 
-    const char *bare = inventory->names.names.items[inventory->entries[id].bare];
+    const char *bare = inventory_host_name(inventory, inventory->entries[id].without_port);
     bool rooted = text_ends(bare, ".");
     if (inventory->entries[id].port || rooted) {
         if (!host->address)

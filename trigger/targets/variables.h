@@ -17,12 +17,13 @@ void variables_set_on_hosts(struct inventory *inventory, const struct ids *hosts
                             const struct assignment *assignment);
 void variables_set_on_group(struct inventory *inventory, uint32_t group,
                             const struct assignment *assignment);
-/* Keeps the stronger variable for each field. The depths of the groups must be known. */
-void variables_merge(const struct inventory *inventory, struct fields *into,
-                     const struct fields *from);
+/* Keeps the variable that takes precedence, for each property. The depths of the groups must be
+ * known. */
+void variables_merge(const struct inventory *inventory, struct properties *into,
+                     const struct properties *from);
 
-/* The port that an entry is reached on, or 0 if its variable is not a port. */
-int variables_port(const struct inventory *inventory, uint32_t id);
+/* The one entry that stands for all spellings of a host, such as "web01" for "web01:8139". */
+uint32_t variables_identity(const struct inventory *inventory, uint32_t id);
 /* Fills `host` for an entry. Free it even after a failure. */
 bool variables_describe(const struct inventory *inventory, uint32_t id, struct host *host,
                         struct error *error);

@@ -53,11 +53,11 @@ TEST(odd_names_are_refused_with_the_cause)
 
 TEST(names_are_as_long_as_dns_allows)
 {
-    char name[NAME_LENGTH_MAX + 2] = "";
-    memset(name, 'a', NAME_LENGTH_MAX);
+    char name[HOSTNAME_LENGTH_MAX + 2] = "";
+    memset(name, 'a', HOSTNAME_LENGTH_MAX);
     assert_selects(name, name);
     assert_refused("longer than 253", name, .domain = "b");
-    name[NAME_LENGTH_MAX] = 'a';
+    name[HOSTNAME_LENGTH_MAX] = 'a';
     assert_refused("longer than 253", name);
 }
 
@@ -124,7 +124,7 @@ static struct error under_small_limit(const char *source, const char *target)
     assert_true(inventory_init(&inventory, NULL, 0, &error));
     inventory.limit = 10;
     if (source_parse(&inventory, "source", NULL, source, strlen(source), &error) &&
-        groups_settle(&inventory, &error) && expression_evaluate(&scope, target, &hosts, &error))
+        groups_resolve(&inventory, &error) && expression_evaluate(&scope, target, &hosts, &error))
         error.text[0] = '\0';
     free(hosts.items);
     inventory_free(&inventory);
@@ -187,6 +187,43 @@ TEST(a_full_name_that_excludes_nothing_is_refused)
     assert_selects("w2", "w2", "w2.x", "w2.x\n");
 }
 
+/* Hosts are 0 to 5, each on the default port (0) or on one of two others. */
+static void add_random_host(uint64_t *seed, struct buffer *target, size_t *host, size_t *port)
+{
+    *host = random_below(seed, 6);
+    *port = random_below(seed, 3);
+    buffer_printf(target, *port ? "h%zu:%zu" : "h%zu", *host, *port);
+}
+
+TEST(long_expressions_agree_with_a_table_of_flags)
+{
+    for (uint64_t round = 0; round < 300; round++) {
+        uint64_t seed = round;
+        size_t added_at[6][3] = {{0}}, host, port;
+        struct buffer target = {0}, expected = {0};
+        buffer_add_text(&target, "x!x");
+        for (size_t step = 1; step <= 40; step++) {
+            char operation = ",,,,,,,,,,,,!!!!!!!&"[random_below(&seed, 20)];
+            buffer_add_char(&target, operation);
+            add_random_host(&seed, &target, &host, &port);
+            if (operation == ',' && !added_at[host][port])
+                added_at[host][port] = step;
+            for (size_t i = 0; operation != ',' && i < 18; i++)
+                if ((i / 3 == host && (!port || i % 3 == port)) == (operation == '!'))
+                    added_at[i / 3][i % 3] = 0;
+        }
+        for (size_t step = 1; step <= 40; step++)
+            for (size_t i = 0; i < 18; i++)
+                if (added_at[i / 3][i % 3] == step)
+                    buffer_printf(&expected, i % 3 ? "h%zu:%zu " : "h%zu ", i / 3, i % 3);
+        buffer_add_text(&target, ",last");
+        buffer_add_text(&expected, "last");
+        assert_selects(expected.data, target.data);
+        buffer_free(&target);
+        buffer_free(&expected);
+    }
+}
+
 TEST(groups_must_exist_and_something_must_be_left)
 {
     assert_refused("unknown group \"wbe\" (did you mean \"web\"?)", "@wbe", .inventory = site);
@@ -218,6 +255,7 @@ int main(void)
         cmocka_unit_test(a_short_name_that_excludes_nothing_is_refused),
         cmocka_unit_test(a_group_without_its_sign_is_not_excluded_in_vain),
         cmocka_unit_test(a_full_name_that_excludes_nothing_is_refused),
+        cmocka_unit_test(long_expressions_agree_with_a_table_of_flags),
         cmocka_unit_test(groups_must_exist_and_something_must_be_left),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

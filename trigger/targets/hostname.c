@@ -1,4 +1,4 @@
-#include "trigger/targets/name.h"
+#include "trigger/targets/hostname.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,11 +9,11 @@
 #include "common/base/textfile.h"
 
 /* DNS has no underscores in host names, but inventories and Puppet's certificates do. */
-#define NAME_CHARACTERS TEXT_LOWER TEXT_DIGITS "._-"
+#define HOSTNAME_CHARACTERS TEXT_LOWER TEXT_DIGITS "._-"
 
 static bool check_spelling(const char *host, struct error *error)
 {
-    unsigned char odd = (unsigned char)host[strspn(host, NAME_CHARACTERS)];
+    unsigned char odd = (unsigned char)host[strspn(host, HOSTNAME_CHARACTERS)];
     if (odd >= 0x80 && !textfile_check_typing(host, error))
         return false;
     if (odd >= 0x80)
@@ -34,7 +34,7 @@ static bool check_spelling(const char *host, struct error *error)
     return true;
 }
 
-static bool complete(char *host, const char *domain, struct name *name, struct error *error)
+static bool complete(char *host, const char *domain, struct hostname *name, struct error *error)
 {
     char *dot = strchr(host, '.');
     if (text_ends(host, ".") && (dot[1] || !domain))
@@ -43,11 +43,12 @@ static bool complete(char *host, const char *domain, struct name *name, struct e
         domain = "";
     int length =
         snprintf(name->host, sizeof name->host, "%s%s%s", host, *domain ? "." : "", domain);
-    return length <= NAME_LENGTH_MAX ||
-           error_set(error, "it is longer than %d characters", NAME_LENGTH_MAX);
+    return length <= HOSTNAME_LENGTH_MAX ||
+           error_set(error, "it is longer than %d characters", HOSTNAME_LENGTH_MAX);
 }
 
-bool name_parse(const char *text, const char *domain, struct name *name, struct error *error)
+bool hostname_parse(const char *text, const char *domain, struct hostname *name,
+                    struct error *error)
 {
     char *host;
     struct in6_addr address;
@@ -63,9 +64,9 @@ bool name_parse(const char *text, const char *domain, struct name *name, struct 
     return ok || error_set(error, "\"%.100s\" is not a host name: %s", text, error->text);
 }
 
-struct name_text name_format(const struct name *name)
+struct hostname_text hostname_format(const struct hostname *name)
 {
-    struct name_text result;
+    struct hostname_text result;
     if (!name->port)
         snprintf(result.text, sizeof result.text, "%s", name->host);
     else if (strchr(name->host, ':'))
