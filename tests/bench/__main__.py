@@ -44,6 +44,8 @@ def main() -> None:
     parser.add_argument("--dir", type=Path, default=Path("/tmp"),
                         help="where the listeners keep their records: a real disk with 4 GB free "
                              "(default: %(default)s)")
+    parser.add_argument("--release", action="store_true",
+                        help="in speed, delay and idle, let the last release take part too")
     options = parser.parse_args()
     if unknown := sorted(set(options.parts) - set(PARTS)):
         parser.error(f"no part \"{unknown[0]}\": choose from {', '.join(PARTS)}")
@@ -54,7 +56,7 @@ def main() -> None:
         sys.exit(f"the benchmark needs root and private namespaces: {isolate.obstacle()}")
 
     began = time.monotonic()
-    bench = Bench(options.dir.resolve(), options.rounds)
+    bench = Bench(options.dir.resolve(), options.rounds, options.release)
     describe(bench.parent)
     for parts, run in RUNNERS.items():
         if chosen := [part for part in parts if part in (options.parts or PARTS)]:

@@ -6,7 +6,8 @@ import shutil
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
-from harness import BUILD, ROUSE, TOP, Lab, free_port, write
+from harness import BUILD, TOP, Lab, free_port, write
+from harness.basics import RELEASED_ROUSE, RELEASED_ROUSED
 
 from .measure import Command, cores
 
@@ -65,10 +66,11 @@ class Fleet:
 
 class Rouse(Fleet):
     """Listeners as shipped: started as root, so with a confined front, and with audit lines and
-    records on the lab's disk. `aliases` further addresses lead to each of them."""
+    records on the lab's disk. `aliases` further addresses lead to each of them. With `released`,
+    they and the tool are the last release's."""
 
     def __init__(self, lab: Lab, size: int, key: str = "p256", aliases: int = 0, revoked: int = 0,
-                 actions: Mapping[str, Any] = {}) -> None:
+                 actions: Mapping[str, Any] = {}, released: bool = False) -> None:
         super().__init__(lab, f"rouse-{key}", size)
         ca = lab.other_ca(f"{key} CA", key=key)
         ca.revoke(*(ca.issue(f"gone{number}") for number in range(revoked)))
@@ -80,12 +82,16 @@ class Rouse(Fleet):
                 identity=ca.issue(f"n{number}", "node"), env=service_environment(),
                 listener={"listen": [f"{place}:{self.port}" for place in places]},
                 actions={"mark": {"command": f"{MARKER} {self.mark(number)}"}, **actions}))
+            if released:
+                self.nodes[-1].program = RELEASED_ROUSED
         for at in range(0, size, FAN_OUT):
             for node in self.nodes[at:at + FAN_OUT]:
                 node.launch()
             for node in self.nodes[at:at + FAN_OUT]:
                 node.wait_ready()
         self.admin = lab.admin(identity=ca.issue("alice"), inventory="")
+        if released:
+            self.admin.program = RELEASED_ROUSE
 
     def inventory(self, hosts: int, way: int = DIRECT) -> Path:
         return write(self.dir / f"inventory-{hosts}-{way}", "".join(
@@ -93,7 +99,7 @@ class Rouse(Fleet):
             f"port={self.port}\n" for number in range(hosts)))
 
     def rouse(self, *words: Any, inventory: Path) -> Command:
-        return self.command([ROUSE, *words, "-i", inventory, "@all"], self.admin.env)
+        return self.command([self.admin.program, *words, "-i", inventory, "@all"], self.admin.env)
 
     def forget(self) -> None:
         shutil.rmtree(self.admin.state_dir / "sessions", ignore_errors=True)

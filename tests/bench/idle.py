@@ -57,18 +57,23 @@ def wear(fleet: Rouse) -> None:
 
 
 def run(bench: Bench, _parts: list[str]) -> None:
-    fresh, worn = "roused", f"roused after {PINGS + RUNS:,} requests"
+    after = f" after {PINGS + RUNS:,} requests"
+    fresh, worn = "roused", f"roused{after}"
     with Lab(bench.parent) as lab:
         say("watching idle daemons")
-        fleet = Rouse(lab, 1, revoked=REVOKED, actions={"nothing": {"command": "/bin/true"}})
+        fleets = {name: Rouse(lab, 1, revoked=REVOKED, released=name != fresh,
+                              actions={"nothing": {"command": "/bin/true"}})
+                  for name in ([fresh, "last release"] if bench.with_release else [fresh])}
+        wardens = {name: fleet.nodes[0].warden for name, fleet in fleets.items()}
         nrpe, ssh, cfengine = Nrpe(lab, 1), Ssh(lab, 1), Cfengine(lab, 1)
-        for serve_one in (fleet.first, nrpe.run, cfengine.run):
+        for serve_one in (*(fleet.first for fleet in fleets.values()), nrpe.run, cfengine.run):
             serve_one(1)
         ssh.pdsh(ssh.cold, 1)
-        found = observe({fresh: fleet.nodes[0].warden, "nrpe": nrpe.daemons[0].pid,
+        found = observe({**wardens, "nrpe": nrpe.daemons[0].pid,
                          "sshd": ssh.daemons[0].pid, "cf-serverd": cfengine.daemons[0].pid})
-        wear(fleet)
-        found |= observe({worn: fleet.nodes[0].warden})
+        for fleet in fleets.values():
+            wear(fleet)
+        found |= observe({name + after: pid for name, pid in wardens.items()})
     table("Idle, after one request",
           ["", "Processes", "Anonymous memory", "Resident", f"Wake-ups in {WATCH_S} s"],
           [[name, str(count), f"{anonymous:,} KiB", f"{resident:,} KiB", str(wakeups)]

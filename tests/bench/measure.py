@@ -125,6 +125,7 @@ class Bench:
     """What the parts share. Each adds its verdicts to `targets`."""
     parent: Path
     rounds: int
+    with_release: bool
     targets: list[list[str]] = field(default_factory=list)
 
     def judge(self, measure: str, target: str, found: str, met: bool) -> None:

@@ -15,6 +15,7 @@ WARM_SSH, CLUSH = "pdsh + ssh, ControlMaster", "ClusterShell + ssh, ControlMaste
 COLD_SSH, NRPE, CFENGINE = "pdsh + ssh, tuned", "NRPE, mutual TLS, under xargs", "cf-runagent"
 COLD_PEERS = (COLD_SSH, NRPE, CFENGINE)
 PEERS = (WARM_SSH, CLUSH, *COLD_PEERS)
+RELEASE = "last release"
 Times = dict[str, float]
 
 
@@ -23,10 +24,12 @@ def ours(contact: str, key: str, who: str = "rouse") -> str:
 
 
 class Contenders:
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, lab: Lab, with_release: bool) -> None:
         say(f"starting {HOSTS} daemons for each contender")
         self.lab = lab
         self.rouse = {label: Rouse(lab, HOSTS, key) for label, key in KEYS.items()}
+        self.released = {label: Rouse(lab, HOSTS, key, released=True)
+                         for label, key in KEYS.items() if with_release}
         self.ssh, self.nrpe, self.cfengine = Ssh(lab, HOSTS), Nrpe(lab, HOSTS), Cfengine(lab, HOSTS)
 
     def race(self, hosts: int, way: int, rounds: int) -> Times:
@@ -38,6 +41,9 @@ class Contenders:
             trials[ours("repeat", key)] = partial(fleet.repeat, hosts, way)
             for contact in ("first", "repeat") if way == DIRECT else ():
                 trials[ours(contact, key, "floor")] = partial(fleet.floor, hosts, contact)
+        for key, fleet in self.released.items():
+            trials[ours("first", key, RELEASE)] = partial(fleet.first, hosts, way)
+            trials[ours("repeat", key, RELEASE)] = partial(fleet.repeat, hosts, way)
         trials[WARM_SSH] = partial(self.ssh.pdsh, self.ssh.warm, hosts, way)
         trials[CLUSH] = partial(self.ssh.clush, self.ssh.warm, hosts, way)
         trials[COLD_SSH] = partial(self.ssh.pdsh, self.ssh.cold, hosts, way)
@@ -48,7 +54,7 @@ class Contenders:
         return race(trials, rounds)
 
     def start_relay(self) -> None:
-        fleets = (*self.rouse.values(), self.ssh, self.nrpe, self.cfengine)
+        fleets = (*self.rouse.values(), *self.released.values(), self.ssh, self.nrpe, self.cfengine)
         relay = self.lab.spawn(
             [sys.executable, "-B", "-m", "bench.relay", HOSTS, *(fleet.port for fleet in fleets)],
             cwd=TOP / "tests")
@@ -104,7 +110,7 @@ def over_relay(bench: Bench, contenders: Contenders) -> None:
 
 def run(bench: Bench, parts: list[str]) -> None:
     with Lab(bench.parent) as lab:
-        contenders = Contenders(lab)
+        contenders = Contenders(lab, bench.with_release)
         if "speed" in parts:
             on_loopback(bench, contenders)
         if "delay" in parts:

@@ -20,6 +20,7 @@ class Admin:
                  inventory: str | None = None, env: Mapping[str, str] = {}) -> None:
         self.lab, self.name = lab, name
         self.identity = identity or lab.identity(name)
+        self.program = ROUSE
         self.home = lab.directory(name)
         self.conf, self.inventory = self.home / "rouse.conf", self.home / "inventory"
         self.state_dir = self.home / "state"
@@ -44,7 +45,7 @@ class Admin:
         """Starts `rouse ARGUMENTS...`. Takes `input`, and what subprocess.Popen takes."""
         if self._follows_lab:
             self.set_inventory(None)
-        return self.lab.spawn([ROUSE, *arguments], env={**self.env, **env},
+        return self.lab.spawn([self.program, *arguments], env={**self.env, **env},
                               **{"cwd": self.home, **options})
 
     def run(self, *arguments: Any, timeout: float = PATIENCE, **options: Any) -> Process:

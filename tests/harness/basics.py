@@ -18,6 +18,10 @@ ADMIN_BUILD = Path(os.environ.get("ROUSE_ADMIN_BUILD", BUILD)).resolve()
 ROUSED = BUILD / "listener/roused"
 ROUSE = ADMIN_BUILD / "trigger/rouse"
 ROUSE_CA = ADMIN_BUILD / "certs/rouse-ca"
+# The last release, which `./dev test --release` builds.
+RELEASED_ROUSED, RELEASED_ROUSE, RELEASED_ROUSE_CA = (
+    TOP / "build-release/build" / program
+    for program in ("listener/roused", "trigger/rouse", "certs/rouse-ca"))
 
 # Long enough for a sanitizer build on a busy machine. Only a failing test waits this long.
 PATIENCE = 60.0

@@ -64,4 +64,4 @@ def test_demo_and_tests_pass_from_a_fresh_clone_for_a_user_with_sudo(lab, root):
     assert re.search(r"(?s)changed.*\bok\b.*denied", demo)
     tests = root.run(f"{as_newcomer} 'rouse/dev test --strict'").stdout
     assert re.fullmatch(r"[1-9]\d* passed, 0 failed", tests.splitlines()[-1])
-    assert root.run("find /home/newcomer ! -user newcomer ! -name pytest.xml").stdout == ""
+    assert root.run("find /home/newcomer ! -user newcomer ! -name 'pytest-*.xml'").stdout == ""
