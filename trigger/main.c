@@ -7,16 +7,15 @@
 #include "build_settings.h"
 #include "common/protocol/wire.h"
 #include "common/tls/mbed.h"
-#include "trigger/cli/complete.h"
 #include "trigger/cli/help.h"
-#include "trigger/tool.h"
+#include "trigger/commands/commands.h"
 
 static int print_version(void)
 {
     struct buffer text = {0};
     buffer_printf(&text, "rouse %s (protocol %d, %s)\n", ROUSE_VERSION, WIRE_VERSION,
                   mbed_version());
-    console_flush(CHANNEL_OUT, &text);
+    console_flush(OUTPUT_STDOUT, &text);
     return STATUS_GOOD;
 }
 
@@ -25,7 +24,7 @@ static int dispatch(struct tool *tool, char **argv)
     struct options *options = &tool->options;
     struct error error;
     if (strcmp(basename(argv[0]), "puppetrun") == 0)
-        options->command = command_find("kick", &error);
+        options->command = command_find(command_table, "kick", &error);
     if (!options_parse(options, argv + 1, &error)) {
         tool_refuse(&error);
         console_note("see \"rouse %s%s--help\"", options->command ? options->command->name : "",
@@ -35,11 +34,11 @@ static int dispatch(struct tool *tool, char **argv)
     if (option_given(options, FLAG_VERSION))
         return print_version();
     if (option_given(options, FLAG_HELP)) {
-        help_print(CHANNEL_OUT, options->command);
+        help_print(OUTPUT_STDOUT, command_table, options->command);
         return STATUS_GOOD;
     }
     if (!options->command) {
-        help_print(CHANNEL_ERR, NULL);
+        help_print(OUTPUT_STDERR, command_table, NULL);
         return STATUS_NOTHING_SENT;
     }
     if (!options->command->own_config && !tool_configure(tool, &error))
@@ -61,11 +60,11 @@ int main(int argc, char **argv)
     if (argc < 1 || !keep_standard_descriptors())
         return STATUS_NOTHING_SENT;
     signal(SIGPIPE, SIG_IGN);
-    struct tool tool = {0};
+    struct tool tool = {.options.table = command_table};
     int status = STATUS_GOOD;
     /* These two are for the build and for the shell, and not for people. */
     if (argc == 2 && strcmp(argv[1], "__manual") == 0)
-        help_print_manual();
+        help_print_manual(command_table);
     else if (argc > 2 && strcmp(argv[1], "__complete") == 0)
         complete_print(&tool, argv + 2, (size_t)argc - 2);
     else

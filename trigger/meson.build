@@ -1,54 +1,15 @@
-trigger_sources = files(
-  'cli/commands.c',
-  'cli/complete.c',
-  'cli/flags.c',
-  'cli/help.c',
-  'cli/options.c',
-  'commands/ask.c',
-  'commands/extend.c',
-  'commands/hold.c',
-  'commands/kick.c',
-  'commands/local.c',
-  'commands/retry.c',
-  'commands/revisit.c',
-  'commands/start.c',
-  'config.c',
-  'console.c',
-  'doctor.c',
-  'hold/child.c',
-  'hold/guard.c',
-  'hold/lease.c',
-  'job/pace.c',
-  'job/past.c',
-  'job/record.c',
-  'job/records.c',
-  'job/reply.c',
-  'job/request.c',
-  'job/result.c',
-  'job/sweep.c',
-  'job/talk.c',
-  'job/tape.c',
-  'report/groups.c',
-  'report/lines.c',
-  'report/machine.c',
-  'report/progress.c',
-  'report/report.c',
-  'report/table.c',
-  'report/views.c',
-  'report/wording.c',
-  'signals.c',
-  'tool.c',
-)
-trigger_libraries = [common]
-subdir('net')
+# Lowest layer first.
+subdir('process')
 subdir('targets')
-trigger_libraries += trigger_targets
+subdir('net')
+subdir('output')
+subdir('history')
+subdir('rollout')
+subdir('hold')
+subdir('cli')
+subdir('commands')
 
-trigger = declare_dependency(
-  link_with: static_library('trigger', trigger_sources,
-    implicit_include_directories: false, dependencies: trigger_libraries),
-  dependencies: trigger_libraries,
-)
+trigger = trigger_commands
 
 rouse = executable('rouse', 'main.c',
   implicit_include_directories: false, dependencies: trigger, install: true)

@@ -47,6 +47,20 @@ struct tls_credentials *tls_credentials_parse(const struct tls_files *files,
     return credentials;
 }
 
+enum tls_part tls_credentials_find_fault(const struct tls_files *files)
+{
+    struct trust trust = {0};
+    mbedtls_x509_crt chain;
+    struct error unused;
+    mbedtls_x509_crt_init(&chain);
+    enum tls_part part = !trust_load(&trust, files, &unused)                 ? TLS_PART_CA
+                         : !certificate_parse(&chain, &files->cert, &unused) ? TLS_PART_CERT
+                                                                             : TLS_PART_KEY;
+    mbedtls_x509_crt_free(&chain);
+    trust_free(&trust);
+    return part;
+}
+
 void tls_credentials_free(struct tls_credentials *credentials)
 {
     if (!credentials)

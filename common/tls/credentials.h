@@ -35,6 +35,8 @@ void tls_prepare(void);
  */
 struct tls_credentials *tls_credentials_parse(const struct tls_files *files,
                                               tls_ask_passphrase *ask, struct error *error);
+/* Which file made tls_credentials_parse() fail. It asks for no passphrase. */
+enum tls_part tls_credentials_find_fault(const struct tls_files *files);
 void tls_credentials_free(struct tls_credentials *credentials);
 
 /* The CRL file was readable. Free of cost; the first part of tls_credentials_check_crl(). */

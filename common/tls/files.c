@@ -49,6 +49,13 @@ bool tls_files_read(struct tls_files *files, const struct tls_paths *paths, stru
             read_as("CRL", &files->crl, paths->crl, TLS_CRL_FILE_MAX, error));
 }
 
+enum tls_part tls_files_last_read(const struct tls_files *files)
+{
+    if (files->key.name)
+        return files->crl.name ? TLS_PART_CRL : TLS_PART_KEY;
+    return files->cert.name ? TLS_PART_CERT : TLS_PART_CA;
+}
+
 struct tls_fingerprint tls_files_fingerprint(const struct tls_files *files)
 {
     const struct tls_file *all[] = {&files->ca, &files->cert, &files->key, &files->crl,

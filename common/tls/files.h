@@ -26,6 +26,13 @@ struct tls_files {
     struct tls_file pushed_crl; /* optional; lists in it that no CA signed are ignored */
 };
 
+enum tls_part {
+    TLS_PART_CA,
+    TLS_PART_CERT,
+    TLS_PART_KEY,
+    TLS_PART_CRL,
+};
+
 struct tls_fingerprint {
     char text[65];
 };
@@ -37,6 +44,8 @@ void tls_file_free(struct tls_file *file);
 
 /* Reads the four files of `paths`, and stops at the first failure. Free the result either way. */
 bool tls_files_read(struct tls_files *files, const struct tls_paths *paths, struct error *error);
+/* The file at which tls_files_read() stopped. */
+enum tls_part tls_files_last_read(const struct tls_files *files);
 /* SHA-256 over the contents of all, in hexadecimal. Saved sessions are void once it changes. */
 struct tls_fingerprint tls_files_fingerprint(const struct tls_files *files);
 void tls_files_free(struct tls_files *files);

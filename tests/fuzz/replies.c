@@ -2,8 +2,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "common/protocol/wire.h"
-#include "trigger/job/reply.h"
-#include "trigger/job/result.h"
+#include "trigger/net/exchange.h"
 #include "trigger/net/socks.h"
 
 static void check_output(const struct buffer *bytes)
@@ -23,17 +22,22 @@ static void check_output(const struct buffer *bytes)
     buffer_free(&again);
 }
 
-static void check_result(const json_t *line)
+static void check_result(struct reply *reply, const char *bytes, size_t length)
 {
-    struct result result = {0};
+    struct answer answer = {0};
+    struct error error;
+    json_t *line = wire_parse(bytes, length, &error);
     json_t *shown = json_object();
-    result_from_json(&result, line);
-    result_to_json(&result, shown);
-    /* Success is never made up. */
-    if (outcome_kind(result.outcome) == OUTCOME_KIND_GOOD)
-        REQUIRE(strcmp(wire_text(line, "outcome"), outcome_name(result.outcome)) == 0);
+    answer_take_result(&answer, &reply->result);
+    answer_to_json(&answer, shown);
+    /* Success is never made up, and a node never supplies what the tool itself says. */
+    if (outcome_kind(answer.result.outcome) == OUTCOME_KIND_GOOD)
+        REQUIRE(strcmp(wire_text(line, "outcome"), wire_text(shown, "outcome")) == 0);
+    REQUIRE(!json_object_get(shown, "host") && !json_object_get(shown, "type") &&
+            !json_object_get(shown, "job") && !json_object_get(shown, "n"));
     json_decref(shown);
-    result_free(&result);
+    json_decref(line);
+    answer_free(&answer);
 }
 
 static void hear_node(const char *bytes, size_t length)
@@ -42,13 +46,13 @@ static void hear_node(const char *bytes, size_t length)
     struct reply reply;
     struct error error;
     REQUIRE(jobid_parse("20260301-140509-9f3a6c1d2e4b", &job));
-    if (reply_parse(&reply, bytes, length, &job, &error)) {
-        if (reply.about_job)
-            REQUIRE(strcmp(wire_text(reply.line, "job"), job.text) == 0);
+    if (exchange_parse_reply(&reply, bytes, length, &job, &error)) {
+        if (reply.type != REPLY_OTHER && reply.job.text[0])
+            REQUIRE(jobid_equal(&reply.job, &job));
         if (reply.type == REPLY_OUTPUT)
-            check_output(&reply.output.bytes);
+            check_output(&reply.bytes);
         if (reply.type == REPLY_RESULT)
-            check_result(reply.line);
+            check_result(&reply, bytes, length);
     }
     reply_free(&reply);
 }

@@ -2,8 +2,8 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "common/base/text.h"
-#include "trigger/config.h"
-#include "trigger/job/past.h"
+#include "trigger/cli/config.h"
+#include "trigger/history/past.h"
 
 static void read_record(const char *bytes, size_t length)
 {
@@ -11,11 +11,11 @@ static void read_record(const char *bytes, size_t length)
     struct error error;
     bool whole = past_parse(&past, bytes, length, &error);
     for (size_t host = 0; whole && host < past.hosts.count; host++) {
-        struct result result = {0};
-        past_result(&past, host, &result);
+        struct answer answer = {0};
+        past_answer(&past, host, &answer);
         REQUIRE(text_is_plain(past.hosts.items[host].name));
-        REQUIRE(past.fates[host].result || outcome_kind(result.outcome) != OUTCOME_KIND_GOOD);
-        result_free(&result);
+        REQUIRE(past.marks[host].last || outcome_kind(answer.result.outcome) != OUTCOME_KIND_GOOD);
+        answer_free(&answer);
     }
     past_free(&past);
 }

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "trigger/cli/options.h"
-
 #define PAGE_WIDTH 79
 #define TERM_WIDTH 26
 #define TAGLINE "make configuration management act now"
@@ -127,28 +125,29 @@ static void add_command(struct buffer *out, const struct command *command)
         buffer_printf(out, "  %s\n", command->examples[i]);
 }
 
-static void add_overview(struct buffer *out)
+static void add_overview(struct buffer *out, const struct command *table)
 {
     buffer_add_text(out, "Usage: rouse [-c FILE] COMMAND [OPTION]... [TARGET]...\n\n"
                          "rouse: " TAGLINE ".\n\nCommands:\n");
-    for (const struct command *command = command_table; command->name; command++)
+    for (const struct command *command = table; command->name; command++)
         add_entry(out, 12, command->name, command->summary);
     add_entries(out, "Targets", 22, targets);
     add_entries(out, "Exit status", 7, statuses);
     buffer_add_text(out, "\nExamples:\n");
-    for (const struct command *command = command_table; command->paced; command++)
+    for (const struct command *command = table; command->paced; command++)
         buffer_printf(out, "  %s\n", command->examples[0]);
     buffer_add_text(out, "\n\"rouse COMMAND --help\" has a command's options and examples.\n");
 }
 
-void help_print(enum channel channel, const struct command *command)
+void help_print(enum output_stream stream, const struct command *table,
+                const struct command *command)
 {
     struct buffer out = {0};
     if (command)
         add_command(&out, command);
     else
-        add_overview(&out);
-    console_flush(channel, &out);
+        add_overview(&out, table);
+    console_flush(stream, &out);
 }
 
 /* Adds text that scdoc is to take literally, between two pieces of its markup. */
@@ -185,7 +184,7 @@ static void add_manual_command(struct buffer *out, const struct command *command
     buffer_add_text(out, "\t```\n\n");
 }
 
-static void add_manual_flag(struct buffer *out, int flag)
+static void add_manual_flag(struct buffer *out, const struct command *table, int flag)
 {
     const struct flag_row *row = &flag_table[flag];
     if (row->heading && flag)
@@ -197,7 +196,7 @@ static void add_manual_flag(struct buffer *out, int flag)
     add_literal(out, "", row->help + 1, row->repeats ? ". May be repeated." : ".");
     struct buffer takers = {0};
     bool all = true;
-    for (const struct command *command = command_table; command->name; command++) {
+    for (const struct command *command = table; command->name; command++) {
         if (FLAGS_HAVE(command->flags, flag))
             buffer_printf(&takers, "%s%s", takers.length ? ", " : "", command->name);
         else
@@ -209,21 +208,21 @@ static void add_manual_flag(struct buffer *out, int flag)
     buffer_free(&takers);
 }
 
-void help_print_manual(void)
+void help_print_manual(const struct command *table)
 {
     struct buffer out = {0};
     buffer_add_text(&out, "rouse(1)\n\n# NAME\n\nrouse - " TAGLINE "\n\n# SYNOPSIS\n\n"
                           "*rouse* [*-c* _FILE_] _COMMAND_ [_OPTION_]... [_TARGET_]...\n\n"
                           "# COMMANDS\n\n");
-    for (const struct command *command = command_table; command->name; command++)
+    for (const struct command *command = table; command->name; command++)
         add_manual_command(&out, command);
     add_section(&out, "TARGETS", targets);
     buffer_add_text(&out, "# OPTIONS\n\nOptions may stand anywhere among the arguments. A time "
                           "is 90, 90s, 500ms, 5m, 2h or 7d.\n\n");
     for (int flag = 0; flag < FLAG_COUNT; flag++)
-        add_manual_flag(&out, flag);
+        add_manual_flag(&out, table, flag);
     add_section(&out, "EXIT STATUS", statuses);
     add_section(&out, "ENVIRONMENT", variables);
     buffer_add_text(&out, "# SEE ALSO\n\n*rouse.conf*(5), *roused*(8), *rouse-ca*(1)\n");
-    console_flush(CHANNEL_OUT, &out);
+    console_flush(OUTPUT_STDOUT, &out);
 }

@@ -5,6 +5,19 @@
 
 #include "common/base/text.h"
 
+const struct command *command_find(const struct command *table, const char *name,
+                                   struct error *error)
+{
+    struct suggestion suggestion = {.word = name};
+    for (const struct command *command = table; command->name; command++)
+        if (strcmp(command->name, name) == 0)
+            return command;
+    for (const struct command *command = table; command->name; command++)
+        text_suggest(&suggestion, command->name);
+    error_set(error, "unknown command \"%s\"%s", name, suggestion.text);
+    return NULL;
+}
+
 static bool names(const struct flag_row *row, const char *word)
 {
     if (word[1] != '-')
@@ -41,7 +54,8 @@ static bool refuse_flag(const struct command *command, const char *word, struct 
     return false;
 }
 
-bool options_set(struct options *options, enum flag flag, const char *value, struct error *error)
+static bool set_flag(struct options *options, enum flag flag, const char *value,
+                     struct error *error)
 {
     const struct flag_row *row = &flag_table[flag];
     if (row->check && !row->check(value, error))
@@ -50,17 +64,6 @@ bool options_set(struct options *options, enum flag flag, const char *value, str
         strlist_free(&options->given[flag]);
     strlist_add(&options->given[flag], value);
     return true;
-}
-
-void options_recall(struct options *options, enum flag flag, const char *value)
-{
-    struct error unused;
-    if (value) {
-        options->recalled[flag] |= options_set(options, flag, value, &unused);
-        return;
-    }
-    strlist_free(&options->given[flag]);
-    options->defaults[flag] = NULL;
 }
 
 static bool is_flag(const char *word)
@@ -75,13 +78,13 @@ static bool take_value(struct options *options, int flag, const char *attached, 
 {
     const struct flag_row *row = &flag_table[flag];
     if (attached)
-        return options_set(options, flag, attached, error);
+        return set_flag(options, flag, attached, error);
     /* "--reason $UNSET" must not swallow a --dry-run or a -x. */
     const char *next = (*at)[1];
     if (!next || strcmp(next, "--") == 0 || is_flag(next))
         return error_set(error, "--%s needs a value: --%s %s", row->name, row->name, row->value);
     ++*at;
-    return options_set(options, flag, next, error);
+    return set_flag(options, flag, next, error);
 }
 
 static bool take_long(struct options *options, char *const **at, struct error *error)
@@ -94,7 +97,7 @@ static bool take_long(struct options *options, char *const **at, struct error *e
         return take_value(options, flag, equals ? equals + 1 : NULL, at, error);
     if (equals)
         return error_set(error, "--%s takes no value", flag_table[flag].name);
-    return options_set(options, flag, "", error);
+    return set_flag(options, flag, "", error);
 }
 
 /* "-y", "-p 10", "-p10" or "-fp10" */
@@ -112,7 +115,7 @@ static bool take_short(struct options *options, char *const **at, struct error *
             return refuse_flag(options->command, word, error);
         if (flag_table[flag].value)
             return take_value(options, flag, letter[1] ? letter + 1 : NULL, at, error);
-        if (!options_set(options, flag, "", error))
+        if (!set_flag(options, flag, "", error))
             return false;
     }
     return true;
@@ -123,7 +126,7 @@ static bool take_word(struct options *options, const char *word, struct error *e
     if (options->command)
         strlist_add(&options->words, word);
     else
-        options->command = command_find(word, error);
+        options->command = command_find(options->table, word, error);
     return options->command != NULL;
 }
 
@@ -172,11 +175,6 @@ void options_free(struct options *options)
 bool option_given(const struct options *options, enum flag flag)
 {
     return options->given[flag].count > 0;
-}
-
-bool option_typed(const struct options *options, enum flag flag)
-{
-    return option_given(options, flag) && !options->recalled[flag];
 }
 
 const char *option_text(const struct options *options, enum flag flag)

@@ -7,31 +7,57 @@
 #include "common/base/error.h"
 #include "common/base/strlist.h"
 #include "common/base/units.h"
-#include "trigger/cli/commands.h"
 #include "trigger/cli/flags.h"
 
+struct tool;
+
+/* What the first word after the command is, for completion. Targets follow it. */
+enum operand {
+    OPERAND_TARGET,
+    OPERAND_NONE,
+    OPERAND_ACTION,
+    OPERAND_JOB,
+    OPERAND_FILE,
+    OPERAND_COMMAND,
+};
+
+#define COMMAND_EXAMPLES_MAX 4
+
+struct command {
+    const char *name;
+    const char *usage;
+    const char *summary;
+    const char *details;
+    const char *examples[COMMAND_EXAMPLES_MAX];
+    uint64_t flags;
+    enum operand first;
+    bool runs_program; /* what follows "--" */
+    bool paced;        /* the pacing defaults of rouse.conf apply */
+    bool own_config;   /* it loads the configuration itself, if at all */
+    /* Returns the exit status. */
+    int (*perform)(struct tool *tool);
+};
+
 struct options {
+    const struct command *table;      /* every command; it ends with {0} */
     const struct command *command;    /* NULL if none was named */
     struct strlist words;             /* what follows it, without the flags */
     struct strlist program;           /* what follows "--", for a command that runs one */
     struct strlist given[FLAG_COUNT]; /* a switch has the value "" */
     const char *defaults[FLAG_COUNT]; /* borrowed from the configuration */
-    bool recalled[FLAG_COUNT];        /* it is in `given`, but was typed for an earlier job */
 };
 
-/* Start from {0}, or with `command` set. `arguments` ends in NULL. Free the result either way. */
+const struct command *command_find(const struct command *table, const char *name,
+                                   struct error *error);
+
+/* Set `table`, and perhaps `command`. `arguments` ends in NULL. Free the result either way. */
 bool options_parse(struct options *options, char *const *arguments, struct error *error);
 /* The flag that a word such as "--tag=x" or "-t" names, preferring those of `command`; or -1. */
 int options_find_flag(const struct command *command, const char *word);
-bool options_set(struct options *options, enum flag flag, const char *value, struct error *error);
-/* Sets a flag on behalf of an earlier job. NULL unsets it, and its default too. */
-void options_recall(struct options *options, enum flag flag, const char *value);
 void options_free(struct options *options);
 
 /* On the command line, as opposed to the configuration. */
 bool option_given(const struct options *options, enum flag flag);
-/* Given, and not recalled. */
-bool option_typed(const struct options *options, enum flag flag);
 /* These three take the command line, then the configuration, then NULL or `otherwise`. */
 const char *option_text(const struct options *options, enum flag flag);
 int64_t option_span_ms(const struct options *options, enum flag flag, int64_t otherwise);

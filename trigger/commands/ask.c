@@ -1,5 +1,4 @@
-#include "trigger/commands/ask.h"
-
+/* ping, status, facts, actions, whoami and push-crl: requests that need no job. */
 #include <string.h>
 
 #include "common/base/clock.h"
@@ -7,53 +6,38 @@
 #include "common/protocol/wire.h"
 #include "common/tls/crl.h"
 #include "trigger/commands/commands.h"
-#include "trigger/job/request.h"
-#include "trigger/job/sweep.h"
-#include "trigger/report/machine.h"
+#include "trigger/commands/start.h"
+#include "trigger/output/machine.h"
 
-int ask_hosts(struct tool *tool, json_t *request, const struct view *view,
-              const struct buffer *upload)
-{
-    struct error error;
-    struct sweep sweep = sweep_new(tool, request);
-    sweep.plan.upload = upload;
-    if (request_check(request, &error) && tool_connect(tool, &error))
-        sweep.report = report_new(tool, &(struct report_plan){.view = view}, &error);
-    if (sweep.report)
-        sweep_run(&sweep);
-    json_decref(request);
-    return sweep.report ? report_finish(sweep.report) : tool_refuse(&error);
-}
-
-static int read_from_hosts(struct tool *tool, const char *operation, const struct view *view)
+static int read_from_hosts(struct tool *tool, enum op op, const struct view *view)
 {
     struct error error;
     if (!tool_select(tool, 0, &error))
         return tool_refuse(&error);
-    json_t *request = request_new(operation, &tool->options);
-    request_set_list(request, "names", &tool->options.given[FLAG_FACT]);
-    return ask_hosts(tool, request, view, NULL);
+    struct request request = tool_request(tool, op);
+    request.names = strlist_copy(&tool->options.given[FLAG_FACT]);
+    return start_asking(tool, &request, view, NULL);
 }
 
 int command_ping(struct tool *tool)
 {
-    return read_from_hosts(tool, "ping", NULL);
+    return read_from_hosts(tool, OP_PING, NULL);
 }
 
 int command_status(struct tool *tool)
 {
-    return read_from_hosts(tool, "status", &view_status);
+    return read_from_hosts(tool, OP_STATUS, &view_status);
 }
 
 int command_facts(struct tool *tool)
 {
     bool chosen = option_given(&tool->options, FLAG_FACT);
-    return read_from_hosts(tool, "facts", chosen ? &view_chosen_facts : &view_all_facts);
+    return read_from_hosts(tool, OP_FACTS, chosen ? &view_chosen_facts : &view_all_facts);
 }
 
 int command_actions(struct tool *tool)
 {
-    return read_from_hosts(tool, "actions", &view_actions);
+    return read_from_hosts(tool, OP_ACTIONS, &view_actions);
 }
 
 static void print_identity(const struct net_identity *identity, const char *file)
@@ -69,17 +53,17 @@ static void print_identity(const struct net_identity *identity, const char *file
                   clock_date(identity->cert_expires_at).text);
     if (identity->crl_expires_at)
         buffer_printf(&text, "  CRL expires  %s\n", clock_date(identity->crl_expires_at).text);
-    console_flush(CHANNEL_OUT, &text);
+    console_flush(OUTPUT_STDOUT, &text);
 }
 
 int command_whoami(struct tool *tool)
 {
     struct error error;
     if (tool->options.words.count)
-        return read_from_hosts(tool, "ping", &view_caller);
+        return read_from_hosts(tool, OP_PING, &view_caller);
     if (!tool_connect(tool, &error))
         return tool_refuse(&error);
-    const struct net_identity *identity = net_identity(tool->net);
+    const struct net_identity *identity = net_identity(tool->fleet.net);
     if (!option_given(&tool->options, FLAG_JSON)) {
         print_identity(identity, tool->config.tls.cert);
         return STATUS_GOOD;
@@ -103,7 +87,7 @@ static bool read_crl(const char *path, struct buffer *bytes, struct error *error
         return false;
     if (!bytes->length)
         return error_set(error, "%s is empty", path);
-    /* The CA's key lies beside its CRL, one slip of the completion key away. */
+    /* The CA's key lies beside its CRL, so tab completion can easily pick it. */
     static const char secret[] = "PRIVATE KEY-----";
     if (memmem(bytes->data, bytes->length, secret, strlen(secret)))
         return error_set(error, "%s holds a private key, and was sent to nobody", path);
@@ -130,10 +114,10 @@ int command_push_crl(struct tool *tool)
         wire_format(&lines, line);
         json_decref(line);
     }
-    json_t *request = request_new("crl", &tool->options);
-    wire_set_number(request, "size", (int64_t)bytes.length);
+    struct request request = tool_request(tool, OP_CRL);
+    request.size = (int64_t)bytes.length;
     buffer_free(&bytes);
-    int status = ask_hosts(tool, request, NULL, &lines);
+    int status = start_asking(tool, &request, NULL, &lines);
     buffer_free(&lines);
     return status;
 }

@@ -1,12 +1,14 @@
-/* What each row of the command table does. All return the exit status. */
+/* The table of commands, and what each row does. All commands return the exit status. */
 #pragma once
 
-struct tool;
+#include "trigger/cli/tool.h"
 
-/* start.c */
+/* Ends with {0}. */
+extern const struct command command_table[];
+
+/* run.c */
 int command_run(struct tool *tool);
 int command_do(struct tool *tool);
-/* kick.c */
 int command_kick(struct tool *tool);
 /* ask.c */
 int command_ping(struct tool *tool);
@@ -18,7 +20,6 @@ int command_push_crl(struct tool *tool);
 /* local.c */
 int command_list(struct tool *tool);
 int command_jobs(struct tool *tool);
-int command_doctor(struct tool *tool);
 int command_help(struct tool *tool);
 /* revisit.c */
 int command_show(struct tool *tool);
@@ -28,3 +29,11 @@ int command_retry(struct tool *tool);
 /* hold.c */
 int command_hold(struct tool *tool);
 int command_release(struct tool *tool);
+/* doctor.c */
+int command_doctor(struct tool *tool);
+
+/*
+ * For the shell. `words` follow the program's name, and the last is the one being typed. Prints a
+ * candidate a line, or ":files" or ":commands" for the shell to find those itself.
+ */
+void complete_print(struct tool *tool, char **words, size_t count);

@@ -1,29 +1,26 @@
-/* The commands that need neither a sweep nor a report: list, jobs, doctor and help. */
+/* The commands that contact no node: list, jobs and help. */
 #include <stdlib.h>
 
 #include "common/base/clock.h"
 #include "common/protocol/wire.h"
 #include "trigger/cli/help.h"
 #include "trigger/commands/commands.h"
-#include "trigger/doctor.h"
-#include "trigger/job/past.h"
-#include "trigger/job/records.h"
-#include "trigger/job/request.h"
-#include "trigger/report/lines.h"
-#include "trigger/report/machine.h"
-#include "trigger/report/wording.h"
-#include "trigger/tool.h"
+#include "trigger/history/history.h"
+#include "trigger/history/past.h"
+#include "trigger/output/lines.h"
+#include "trigger/output/machine.h"
+#include "trigger/output/wording.h"
 
 #define JOBS_SHOWN 20
 
 int command_list(struct tool *tool)
 {
     struct error error;
-    if (!tool->hosts.count && !tool_select(tool, 0, &error))
+    if (!tool->fleet.hosts.count && !tool_select(tool, 0, &error))
         return tool_refuse(&error);
     struct buffer names = {0};
-    for (size_t i = 0; i < tool->hosts.count; i++) {
-        const struct host *host = &tool->hosts.items[i];
+    for (size_t i = 0; i < tool->fleet.hosts.count; i++) {
+        const struct host *host = &tool->fleet.hosts.items[i];
         if (option_given(&tool->options, FLAG_JSON))
             machine_print(json_pack("{s:s,s:s,s:s,s:i,s:s}", "type", "host", "host", host->name,
                                     "address", host_address(host), "port", host->port, "certname",
@@ -31,20 +28,25 @@ int command_list(struct tool *tool)
         else
             buffer_printf(&names, "%s\n", host->name);
     }
-    console_flush(CHANNEL_OUT, &names);
+    console_flush(OUTPUT_STDOUT, &names);
     return STATUS_GOOD;
 }
 
 static void print_job_json(const struct past *past, const size_t counts[OUTCOME_COUNT])
 {
-    static const char *const from_header[] = {"job", "created_at", "command", "targets", "hosts"};
-    static const char *const from_request[] = {"action", "params", "reason"};
-    const json_t *request = json_object_get(past->header, "request");
-    json_t *line = json_pack("{s:s}", "type", "job");
-    for (size_t i = 0; i < COUNT_OF(from_header); i++)
-        json_object_set(line, from_header[i], json_object_get(past->header, from_header[i]));
-    for (size_t i = 0; i < COUNT_OF(from_request); i++)
-        json_object_set(line, from_request[i], json_object_get(request, from_request[i]));
+    const struct header *header = &past->header;
+    json_t *line = json_pack("{s:s,s:s,s:I}", "type", "job", "job", past->job.text, "created_at",
+                             (json_int_t)header->created_at);
+    wire_set_text(line, "command", header->command);
+    wire_set_text(line, "targets", header->targets);
+    wire_set_number(line, "hosts", header->host_count);
+    wire_set_text(line, "action", header->request.action);
+    json_t *params = header->request.params.count ? json_object() : NULL;
+    for (size_t i = 0; i < header->request.params.count; i++)
+        wire_set_text(params, header->request.params.items[i].name,
+                      header->request.params.items[i].value);
+    json_object_set_new(line, "params", params);
+    wire_set_text(line, "reason", header->request.reason);
     json_object_set_new(line, "active", json_boolean(past->alive));
     json_object_set_new(line, "counts", machine_counts(counts));
     machine_print(line);
@@ -52,23 +54,23 @@ static void print_job_json(const struct past *past, const size_t counts[OUTCOME_
 
 static void print_job(const struct past *past, const size_t counts[OUTCOME_COUNT])
 {
-    const json_t *request = json_object_get(past->header, "request");
+    const struct request *request = &past->header.request;
     int64_t age_ms = clock_wall_ms() - jobid_created_ms(&past->job);
     struct buffer out = {0};
     buffer_printf(&out, "%s  %s ago  ", past->job.text,
                   units_span(age_ms < SECOND_MS ? SECOND_MS : age_ms - age_ms % SECOND_MS).text);
-    wording_add_counts(&out, CHANNEL_OUT, counts);
+    wording_add_counts(&out, OUTPUT_STDOUT, counts);
     buffer_add_text(&out, past->alive ? " (under way)\n" : "\n");
 
     struct buffer what = {0};
-    char *targets = lines_tame(wire_text(past->header, "targets"));
-    char *reason = lines_tame(wire_text(request, "reason"));
+    char *targets = lines_escaped(past->header.targets);
+    char *reason = lines_escaped(request->reason);
     buffer_add_text(&what, "    ");
-    request_describe(&what, request);
+    wording_add_request(&what, request);
     buffer_printf(&what, *reason ? " %s (%s)" : " %s%s", targets, reason);
-    lines_clip(&out, what.data, console_width(CHANNEL_OUT));
+    lines_clip(&out, what.data, console_width(OUTPUT_STDOUT));
     buffer_add_char(&out, '\n');
-    console_flush(CHANNEL_OUT, &out);
+    console_flush(OUTPUT_STDOUT, &out);
     buffer_free(&what);
     free(reason);
     free(targets);
@@ -84,10 +86,10 @@ static void list_job(const struct tool *tool, const char *id)
     if (past_load(&past, tool->config.state_dir, &job, &error)) {
         size_t counts[OUTCOME_COUNT] = {0};
         for (size_t host = 0; host < past.hosts.count; host++) {
-            struct result result = {0};
-            past_result(&past, host, &result);
-            counts[result.outcome]++;
-            result_free(&result);
+            struct answer answer = {0};
+            past_answer(&past, host, &answer);
+            counts[answer.result.outcome]++;
+            answer_free(&answer);
         }
         (option_given(&tool->options, FLAG_JSON) ? print_job_json : print_job)(&past, counts);
     } else {
@@ -104,7 +106,7 @@ int command_jobs(struct tool *tool)
         return tool_refuse(&error);
     }
     struct strlist ids = {0};
-    records_list(tool->config.state_dir, JOBS_SHOWN, &ids);
+    history_list(tool->config.state_dir, JOBS_SHOWN, &ids);
     for (size_t i = 0; i < ids.count; i++)
         list_job(tool, ids.items[i]);
     if (!ids.count && !option_given(&tool->options, FLAG_JSON))
@@ -113,28 +115,14 @@ int command_jobs(struct tool *tool)
     return STATUS_GOOD;
 }
 
-int command_doctor(struct tool *tool)
-{
-    struct error error;
-    struct net_settings settings = {0};
-    bool usable = tool->options.words.count && tool_configure(tool, &error) &&
-                  tool_select(tool, 0, &error) && tool_net_settings(tool, &settings, &error);
-    if (!tool->options.words.count || tool->hosts.count > 1) {
-        error_set(&error, "\"doctor\" examines exactly one host");
-        return tool_refuse(&error);
-    }
-    bool well =
-        doctor_examine(tool->config.file, usable ? NULL : &error, &settings, tool->hosts.items);
-    return well ? STATUS_GOOD : STATUS_NOT_GOOD;
-}
-
 int command_help(struct tool *tool)
 {
     const struct strlist *words = &tool->options.words;
     struct error error;
-    const struct command *command = words->count ? command_find(words->items[0], &error) : NULL;
+    const struct command *command =
+        words->count ? command_find(command_table, words->items[0], &error) : NULL;
     if (words->count && !command)
         return tool_refuse(&error);
-    help_print(CHANNEL_OUT, command);
+    help_print(OUTPUT_STDOUT, command_table, command);
     return STATUS_GOOD;
 }

@@ -4,36 +4,48 @@
 #include <string.h>
 
 #include "common/base/words.h"
-#include "common/protocol/wire.h"
 #include "trigger/commands/commands.h"
 #include "trigger/commands/revisit.h"
 #include "trigger/commands/start.h"
-#include "trigger/job/pace.h"
-#include "trigger/job/request.h"
-#include "trigger/report/wording.h"
-#include "trigger/signals.h"
+#include "trigger/output/wording.h"
+#include "trigger/process/signals.h"
+#include "trigger/rollout/schedule.h"
 #include "trigger/targets/fold.h"
 
 #define SHOWN_TARGETS_MAX 200
 
-static json_t *repeat_request(const struct revisit *revisit)
+static void repeat_request(const struct revisit *revisit, struct request *request)
 {
-    static const char *const members[] = {"action", "params", "until_stable", "reason", "where"};
-    const json_t *first =
-        revisit->past.header ? json_object_get(revisit->past.header, "request") : revisit->request;
-    json_t *request = request_new("start", &revisit->tool->options);
+    const struct request *first =
+        revisit_has_record(revisit) ? &revisit->past.header.request : &revisit->request;
+    request->action = xstrdup_or_null(first->action);
+    request->params = strmap_copy(&first->params);
+    request->until_stable = first->until_stable;
+    if (!request->reason)
+        request->reason = xstrdup_or_null(first->reason);
     /* A new --where narrows the job further, and never widens it. */
-    json_array_extend(json_object_get(request, "where"), json_object_get(first, "where"));
-    for (size_t i = 0; i < COUNT_OF(members); i++)
-        if (!json_object_get(request, members[i]))
-            json_object_set(request, members[i], json_object_get(first, members[i]));
-    return request;
+    for (size_t i = 0; i < first->where.count; i++)
+        strlist_add(&request->where, first->where.items[i]);
+}
+
+/* Takes up the first job's pacing flags, but for those given anew or ruled out by not waiting. */
+static void repeat_pacing(const struct header *first, struct rollout *rollout)
+{
+    for (int key = 0; key < PACING_COUNT; key++) {
+        const char *text = strmap_get(&first->flags, pacing_name(key));
+        if (pacing_given(&rollout->pacing, key))
+            continue;
+        if (pacing_needs_results(key) && !request_waits(&rollout->request))
+            pacing_unset(&rollout->pacing, key);
+        else if (text)
+            pacing_set(&rollout->pacing, key, text, ORIGIN_EARLIER_JOB);
+    }
 }
 
 /* Leaves the tool with the hosts to be run again. Returns how many are still open. */
 static size_t keep_unsuccessful(struct revisit *revisit, bool *all_described)
 {
-    struct hosts *hosts = &revisit->tool->hosts;
+    struct hosts *hosts = &revisit->tool->fleet.hosts;
     struct hosts again = {0};
     const char **open = NULL;
     size_t open_count = 0;
@@ -58,23 +70,23 @@ static size_t keep_unsuccessful(struct revisit *revisit, bool *all_described)
     return open_count;
 }
 
-/* Without a record, the request is the word of nodes, and one must not pick what others run. */
-static bool vouch_for(const struct revisit *revisit, const json_t *request, bool all_described,
-                      struct error *error)
+/* Without a record the request comes from the nodes, and no node may choose what others run. */
+static bool check_source(const struct revisit *revisit, const struct rollout *rollout,
+                         bool all_described, bool *confirmed, struct error *error)
 {
-    struct tool *tool = revisit->tool;
-    if (!wire_text(request, "action"))
+    const struct request *request = &rollout->request;
+    if (!request->action)
         return error_set(error, "nothing says what job %s asked for", revisit->job.text);
-    if (revisit->past.header)
+    if (revisit_has_record(revisit))
         return true;
     if (revisit->disputed)
         return error_set(error, "the nodes disagree on what job %s asked for", revisit->job.text);
-    if (all_described || option_given(&tool->options, FLAG_YES))
+    if (all_described || rollout->insist)
         return true;
     if (console_can_ask())
-        return tool->confirmed = start_confirm(tool, request, error);
+        return *confirmed = start_confirm(rollout, error);
     struct buffer words = {0};
-    request_describe(&words, request);
+    wording_add_request(&words, request);
     error_set(error,
               "some hosts never had the job, which others say was \"%s\"; confirm with --yes",
               words.data);
@@ -83,62 +95,64 @@ static bool vouch_for(const struct revisit *revisit, const json_t *request, bool
 }
 
 /* A canary or quorum was asked of the whole job, so the hosts that have met it count towards it. */
-static void carry_over(const struct revisit *revisit, enum flag flag, size_t total, size_t met)
+static void carry_over(const struct revisit *revisit, struct pacing *pacing, enum pacing_key key,
+                       size_t total, size_t met)
 {
-    struct tool *tool = revisit->tool;
-    struct options *options = &tool->options;
-    /* An earlier retry recorded all that was still lacking, of a default too. */
-    const char *command = wire_text(revisit->past.header, "command");
-    if (command && strcmp(command, "retry") == 0)
-        options->defaults[flag] = NULL;
-    struct share share;
-    if (option_typed(options, flag) || !option_share(options, flag, &share))
+    const struct pacing_setting *setting = &pacing->settings[key];
+    if (setting->origin == ORIGIN_NONE || setting->origin == ORIGIN_COMMAND_LINE)
         return;
-    size_t needed = pace_at_least(share, total);
-    char *rest = needed <= met                       ? NULL
-                 : needed - met >= tool->hosts.count ? xstrdup("100%")
-                                                     : xasprintf("%zu", needed - met);
-    options_recall(options, flag, rest);
+    size_t needed = share_at_least(setting->share, total);
+    /* An earlier retry recorded all that was still lacking, of a default too. */
+    bool met_before =
+        setting->origin == ORIGIN_DEFAULT && header_is_from(&revisit->past.header, "retry");
+    if (met_before || needed <= met) {
+        pacing_unset(pacing, key);
+        return;
+    }
+    char *rest = needed - met >= revisit->tool->fleet.hosts.count ? xstrdup("100%")
+                                                                  : xasprintf("%zu", needed - met);
+    pacing_set(pacing, key, rest, ORIGIN_EARLIER_JOB);
     free(rest);
 }
 
-static void announce(const struct revisit *revisit, const json_t *request)
+static void announce(const struct revisit *revisit, const struct rollout *rollout)
 {
     const struct tool *tool = revisit->tool;
-    const json_t *where = json_object_get(request, "where");
+    const struct request *request = &rollout->request;
     struct buffer words = {0};
-    request_describe(&words, request);
-    if (wire_number(request, "until_stable", 0))
-        buffer_printf(&words, " --until-stable %" PRId64, wire_number(request, "until_stable", 0));
-    for (size_t i = 0; i < json_array_size(where); i++) {
-        const char *condition = json_string_value(json_array_get(where, i));
+    wording_add_request(&words, request);
+    if (request->until_stable)
+        buffer_printf(&words, " --until-stable %" PRId64, request->until_stable);
+    for (size_t i = 0; i < request->where.count; i++) {
         buffer_add_text(&words, " --where ");
-        words_quote(&words, condition ? condition : "");
+        words_quote(&words, request->where.items[i]);
     }
-    start_describe_flags(&words, &tool->options);
-    char *targets = start_fold_targets(tool, SHOWN_TARGETS_MAX);
-    console_note("retrying job %s on %zu host%s: %s", revisit->job.text, tool->hosts.count,
-                 wording_plural(tool->hosts.count), targets);
+    pacing_describe(&words, &rollout->pacing);
+    char *targets = wording_hosts(&tool->fleet.hosts, SHOWN_TARGETS_MAX);
+    console_note("retrying job %s on %zu host%s: %s", revisit->job.text, tool->fleet.hosts.count,
+                 wording_plural(tool->fleet.hosts.count), targets);
     console_note("as: %s", words.data);
     free(targets);
     buffer_free(&words);
 }
 
-static bool may_retry(struct revisit *revisit, struct error *error)
+static bool may_retry(const struct revisit *revisit, struct error *error)
 {
     if (revisit_is_hold(revisit))
         return error_set(error, "job %s is a hold; take a new one", revisit->job.text);
     if (revisit->past.alive)
         return error_set(error, "job %s is still being rolled out", revisit->job.text);
-    start_recall_flags(&revisit->tool->options, revisit->past.header);
-    return start_check_flags(&revisit->tool->options, error);
+    return true;
 }
 
-static int retry(struct revisit *revisit)
+static int retry(struct revisit *revisit, struct rollout *rollout)
 {
     struct tool *tool = revisit->tool;
     struct error error;
     if (!revisit_begin(revisit, &error) || !may_retry(revisit, &error))
+        return tool_refuse(&error);
+    repeat_pacing(&revisit->past.header, rollout);
+    if (!start_check_pacing(tool, &rollout->pacing, &error))
         return tool_refuse(&error);
     revisit_gather(revisit, NULL);
     if (signals_first())
@@ -147,28 +161,29 @@ static int retry(struct revisit *revisit)
     size_t total = revisit_count(revisit, counts);
     bool all_described;
     size_t open = keep_unsuccessful(revisit, &all_described);
-    if (!tool->hosts.count) {
+    if (!tool->fleet.hosts.count) {
         console_note("nothing to retry%s", open ? "" : ": every host succeeded");
         return open ? STATUS_NOT_GOOD : STATUS_NOTHING_SENT;
     }
     size_t succeeded = counts[OUTCOME_OK] + counts[OUTCOME_CHANGED];
-    carry_over(revisit, FLAG_CANARY, total, succeeded);
-    carry_over(revisit, FLAG_QUORUM, total - counts[OUTCOME_UNMATCHED],
+    carry_over(revisit, &rollout->pacing, PACING_CANARY, total, succeeded);
+    carry_over(revisit, &rollout->pacing, PACING_QUORUM, total - counts[OUTCOME_UNMATCHED],
                succeeded + counts[OUTCOME_RUNNING]);
-    json_t *request = repeat_request(revisit);
-    if (!vouch_for(revisit, request, all_described, &error)) {
-        json_decref(request);
+    repeat_request(revisit, &rollout->request);
+    bool confirmed = false;
+    if (!check_source(revisit, rollout, all_described, &confirmed, &error))
         return tool_refuse(&error);
-    }
-    announce(revisit, request);
-    int status = start_job(tool, request);
+    announce(revisit, rollout);
+    int status = start_rollout(tool, rollout, confirmed);
     return status == STATUS_GOOD && open ? STATUS_NOT_GOOD : status;
 }
 
 int command_retry(struct tool *tool)
 {
     struct revisit revisit = {tool, .purpose = PURPOSE_RETRY};
-    int status = retry(&revisit);
+    struct rollout rollout = start_describe(tool);
+    int status = retry(&revisit, &rollout);
+    rollout_free(&rollout);
     revisit_end(&revisit);
     return status;
 }

@@ -2,15 +2,15 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/base/clock.h"
-#include "common/protocol/wire.h"
 #include "trigger/commands/commands.h"
-#include "trigger/job/records.h"
-#include "trigger/job/request.h"
-#include "trigger/job/sweep.h"
+#include "trigger/history/history.h"
+#include "trigger/process/console.h"
+#include "trigger/rollout/fanout.h"
 
 #define NOT_RECORDED SIZE_MAX
 #define ALIVE_POLL_MS 200
@@ -26,7 +26,7 @@ static bool find_job(struct revisit *revisit, struct error *error)
                error_set(error, "\"%s\" is neither a job id nor \"last\"; see \"rouse jobs\"",
                          words->items[0]);
     struct strlist ids = {0};
-    records_list(tool->config.state_dir, 1, &ids);
+    history_list(tool->config.state_dir, 1, &ids);
     bool found = ids.count && jobid_parse(ids.items[0], &revisit->job);
     strlist_free(&ids);
     return found || error_set(error, "there is no last job: none is recorded here");
@@ -52,25 +52,25 @@ static bool await_rollout(struct revisit *revisit, struct error *error)
 {
     const struct tool *tool = revisit->tool;
     const struct past *past = &revisit->past;
-    if (!past->alive || (past->hosts.count == 1 && (past->fates->sent || past->fates->result)))
+    if (!past->alive || (past->hosts.count == 1 && (past->marks->sent || past->marks->last)))
         return true;
     console_note("waiting for the roll-out to end");
     int64_t began_at_ms = clock_steady_ms();
     int64_t timeout_ms = option_span_ms(&tool->options, FLAG_TIMEOUT, INT64_MAX);
-    while (revisit->follows && records_alive(tool->config.state_dir, revisit->job.text)) {
+    while (revisit->follows && history_alive(tool->config.state_dir, revisit->job.text)) {
         poll(NULL, 0, ALIVE_POLL_MS);
         revisit->follows = clock_steady_ms() - began_at_ms < timeout_ms;
     }
     return load(revisit, error);
 }
 
-/* A new object with a member for each host, holding its number. */
-static json_t *index_hosts(const struct hosts *hosts)
+static int compare_names(const void *a, const void *b)
 {
-    json_t *index = json_object();
-    for (size_t i = 0; i < hosts->count; i++)
-        wire_set_number(index, hosts->items[i].name, (int64_t)i);
-    return index;
+    return strcmp(((const struct host *)a)->name, ((const struct host *)b)->name);
+}
+
+static void keep_host(UNUSED void *host)
+{
 }
 
 static bool choose_hosts(struct revisit *revisit, struct error *error)
@@ -80,21 +80,24 @@ static bool choose_hosts(struct revisit *revisit, struct error *error)
     if (!(named ? tool_select(tool, 1, error)
                 : tool_select_among(tool, &revisit->past.hosts, error)))
         return false;
-    size_t count = tool->hosts.count;
+    size_t count = tool->fleet.hosts.count;
     revisit->places = xcalloc(count, sizeof *revisit->places);
     revisit->left_out = xcalloc(count, sizeof *revisit->left_out);
     revisit->described = xcalloc(count, sizeof *revisit->described);
     revisit->outcomes = xcalloc(count, sizeof *revisit->outcomes);
-    json_t *index = index_hosts(&revisit->past.hosts);
+    const struct hosts *recorded = &revisit->past.hosts;
+    void *index = NULL;
+    for (size_t i = 0; i < recorded->count; i++)
+        tsearch(&recorded->items[i], &index, compare_names);
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
-        int64_t place = wire_number(index, tool->hosts.items[i].name, -1);
-        revisit->places[i] = place < 0 ? NOT_RECORDED : (size_t)place;
-        if (place < 0 && revisit->past.header && revisit->purpose == PURPOSE_RETRY)
-            ok = error_set(error, "%s was not a target of job %s", tool->hosts.items[i].name,
+        struct host **found = tfind(&tool->fleet.hosts.items[i], &index, compare_names);
+        revisit->places[i] = found ? (size_t)(*found - recorded->items) : NOT_RECORDED;
+        if (!found && revisit_has_record(revisit) && revisit->purpose == PURPOSE_RETRY)
+            ok = error_set(error, "%s was not a target of job %s", tool->fleet.hosts.items[i].name,
                            revisit->job.text);
     }
-    json_decref(index);
+    tdestroy(index, keep_host);
     return ok;
 }
 
@@ -106,7 +109,7 @@ bool revisit_begin(struct revisit *revisit, struct error *error)
         (revisit->follows && !await_rollout(revisit, error)) || !choose_hosts(revisit, error) ||
         !tool_connect(tool, error))
         return false;
-    if (revisit->past.header && !revisit->past.alive)
+    if (revisit_has_record(revisit) && !revisit->past.alive)
         revisit->record = record_reopen(tool->config.state_dir, &revisit->job);
     return true;
 }
@@ -115,163 +118,166 @@ void revisit_end(struct revisit *revisit)
 {
     record_close(revisit->record);
     past_free(&revisit->past);
-    json_decref(revisit->request);
+    request_free(&revisit->request);
     free(revisit->places);
     free(revisit->left_out);
     free(revisit->described);
     free(revisit->outcomes);
 }
 
+bool revisit_has_record(const struct revisit *revisit)
+{
+    return revisit->past.hosts.count > 0;
+}
+
 bool revisit_is_hold(const struct revisit *revisit)
 {
-    const char *operation = wire_text(json_object_get(revisit->past.header, "request"), "op");
-    return operation && strcmp(operation, "start") != 0;
+    return revisit_has_record(revisit) && revisit->past.header.request.op != OP_START;
 }
 
 /* Fills in what the record says, and returns whether the node must be asked as well. */
-static bool must_ask(const struct revisit *revisit, size_t host, struct result *recorded)
+static bool must_ask(const struct revisit *revisit, size_t host, struct answer *recorded)
 {
     const struct past *past = &revisit->past;
     size_t place = revisit->places[host];
     if (place == NOT_RECORDED)
         return true;
-    bool final = past_result(past, place, recorded);
+    bool final = past_answer(past, place, recorded);
     if (revisit->purpose == PURPOSE_CANCEL)
-        return !final || (revisit_is_hold(revisit) && recorded->outcome == OUTCOME_OK);
+        return !final || (revisit_is_hold(revisit) && recorded->result.outcome == OUTCOME_OK);
     if (final)
         return revisit->purpose == PURPOSE_SHOW && !past_has_output(past, place);
-    return past->fates[place].sent || !past->alive;
+    return past->marks[place].sent || !past->alive;
 }
 
-static void adjust(void *context, size_t host, struct talk_plan *plan)
+static void adjust(void *context, size_t host, struct exchange_plan *plan)
 {
     const struct revisit *revisit = context;
     size_t place = revisit->places[host];
-    const struct past_host *fate = place == NOT_RECORDED ? NULL : &revisit->past.fates[place];
-    plan->was_accepted = fate && fate->accepted;
-    plan->was_volatile = fate && fate->is_volatile;
+    const struct past_host *marks = place == NOT_RECORDED ? NULL : &revisit->past.marks[place];
+    plan->was_accepted = marks && marks->accepted;
+    plan->was_volatile = marks && marks->is_volatile;
     /* A node that has lost a job which it accepted would say that it never ran. */
     if (revisit->purpose == PURPOSE_CANCEL || plan->was_accepted)
         return;
-    /* Settling keeps the job from starting, which a look must not do to a roll-out under way. */
-    plan->settle = revisit->purpose == PURPOSE_RETRY || (fate && !revisit->past.alive);
+    /* Settling keeps the job from starting, so `show` leaves a roll-out under way unsettled. */
+    plan->settle = revisit->purpose == PURPOSE_RETRY || (marks && !revisit->past.alive);
 }
 
-static void on_accepted(void *context, size_t host, const json_t *line)
+static void on_accepted(void *context, size_t host, const struct reply *reply)
 {
-    static const char *const members[] = {"action", "params", "until_stable"};
     struct revisit *revisit = context;
-    if (!wire_text(line, "action"))
+    struct request *first = &revisit->request;
+    if (!reply->action)
         return;
-    json_t *request = json_object();
-    for (size_t i = 0; i < COUNT_OF(members); i++)
-        json_object_set(request, members[i], json_object_get(line, members[i]));
-    json_t *reason =
-        json_incref(json_object_get(revisit->request ? revisit->request : line, "reason"));
-    json_object_set_new(request, "reason", reason);
     revisit->described[host] = true;
-    revisit->disputed |= revisit->request && !json_equal(revisit->request, request);
-    json_decref(revisit->request);
-    revisit->request = request;
+    if (first->action)
+        revisit->disputed |= strcmp(first->action, reply->action) != 0 ||
+                             !strmap_equal(&first->params, &reply->params) ||
+                             first->until_stable != reply->until_stable;
+    else
+        *first = request_copy(&(struct request){OP_START, .reason = reply->reason,
+                                                .action = reply->action, .params = reply->params,
+                                                .until_stable = reply->until_stable});
 }
 
 /* The node was asked, and did not say what became of the job. */
-static void fall_back(const struct revisit *revisit, size_t place, struct result *result)
+static void fall_back(const struct revisit *revisit, size_t place, struct answer *answer)
 {
-    struct result recorded = {0};
-    bool final = past_result(&revisit->past, place, &recorded);
-    if (outcome_kind(recorded.outcome) == OUTCOME_KIND_OPEN ||
-        recorded.outcome == OUTCOME_STARTED || (final && revisit_is_hold(revisit))) {
-        const char *cause = result->message ? result->message : "it has no record of the job";
-        if (result->outcome == OUTCOME_UNKNOWN)
-            result_set(&recorded, OUTCOME_UNKNOWN, "%s", cause);
+    struct answer recorded = {0};
+    bool final = past_answer(&revisit->past, place, &recorded);
+    if (outcome_kind(recorded.result.outcome) == OUTCOME_KIND_OPEN ||
+        recorded.result.outcome == OUTCOME_STARTED || (final && revisit_is_hold(revisit))) {
+        const char *cause =
+            answer->result.message ? answer->result.message : "it has no record of the job";
+        if (answer->result.outcome == OUTCOME_UNKNOWN)
+            result_set(&recorded.result, OUTCOME_UNKNOWN, "%s", cause);
         else
-            result_set(&recorded, OUTCOME_UNKNOWN, "cannot ask the node (%s): %s",
-                       outcome_name(result->outcome), cause);
+            result_set(&recorded.result, OUTCOME_UNKNOWN, "cannot ask the node (%s): %s",
+                       outcome_name(answer->result.outcome), cause);
     }
-    result_free(result);
-    *result = recorded;
+    answer_free(answer);
+    *answer = recorded;
 }
 
 /* A final outcome stands, whatever a node that is asked for the output has lost since. */
 static bool contradicts_record(const struct revisit *revisit, size_t place,
-                               const struct result *result)
+                               const struct answer *answer)
 {
     if (revisit->purpose != PURPOSE_SHOW || place == NOT_RECORDED)
         return false;
-    struct result recorded = {0};
-    bool differs =
-        past_result(&revisit->past, place, &recorded) && recorded.outcome != result->outcome;
-    result_free(&recorded);
+    struct answer recorded = {0};
+    bool differs = past_answer(&revisit->past, place, &recorded) &&
+                   recorded.result.outcome != answer->result.outcome;
+    answer_free(&recorded);
     return differs;
 }
 
 /* The roll-out stopped for that timeout, so a later outcome must not pass for the first. */
-static void mention_timeout(struct result *result)
+static void mention_timeout(struct answer *answer)
 {
     const char *since =
-        result->outcome == OUTCOME_OK ? "the node came back later" : result->message;
-    result_set(result, result->outcome, "first reported as timeout%s%s", since ? "; " : "",
-               since ? since : "");
+        answer->result.outcome == OUTCOME_OK ? "the node came back later" : answer->result.message;
+    result_set(&answer->result, answer->result.outcome, "first reported as timeout%s%s",
+               since ? "; " : "", since ? since : "");
 }
 
-static void on_result(void *context, size_t host, struct result *result)
+static void on_answer(void *context, size_t host, struct answer *answer)
 {
     struct revisit *revisit = context;
     size_t place = revisit->places[host];
-    bool answered = result->about_job && !contradicts_record(revisit, place, result);
+    bool answered = answer->about_job && !contradicts_record(revisit, place, answer);
     /* A reboot that has been announced, and has yet to be seen. */
-    if (result->outcome == OUTCOME_STARTED)
-        result->outcome = OUTCOME_RUNNING;
-    if (place != NOT_RECORDED && answered && revisit->past.fates[place].timed_out)
-        mention_timeout(result);
+    if (answer->result.outcome == OUTCOME_STARTED)
+        answer->result.outcome = OUTCOME_RUNNING;
+    if (place != NOT_RECORDED && answered && revisit->past.marks[place].timed_out)
+        mention_timeout(answer);
     if (place != NOT_RECORDED && answered)
-        record_result(revisit->record, place, result);
+        record_answer(revisit->record, place, answer);
     else if (place != NOT_RECORDED)
-        fall_back(revisit, place, result);
-    else if (!answered && result->outcome == OUTCOME_SKIPPED)
-        result_set(result, OUTCOME_UNKNOWN, "rouse was interrupted before it asked the node");
+        fall_back(revisit, place, answer);
+    else if (!answered && answer->result.outcome == OUTCOME_SKIPPED)
+        result_set(&answer->result, OUTCOME_UNKNOWN,
+                   "rouse was interrupted before it asked the node");
     /* It was asked because it was open, and only the node can close it. */
-    revisit->outcomes[host] = answered ? result->outcome : OUTCOME_UNKNOWN;
+    revisit->outcomes[host] = answered ? answer->result.outcome : OUTCOME_UNKNOWN;
 }
 
 void revisit_gather(struct revisit *revisit, struct report *report)
 {
     struct tool *tool = revisit->tool;
-    for (size_t host = 0; host < tool->hosts.count; host++) {
-        struct result recorded = {0};
+    for (size_t host = 0; host < tool->fleet.hosts.count; host++) {
+        struct answer recorded = {0};
         revisit->left_out[host] = !must_ask(revisit, host, &recorded);
-        revisit->outcomes[host] = recorded.outcome;
+        revisit->outcomes[host] = recorded.result.outcome;
         if (revisit->left_out[host] && report)
-            report_result(report, host, &recorded);
-        result_free(&recorded);
+            report_answer(report, host, &recorded);
+        answer_free(&recorded);
     }
-    json_t *request =
-        request_new(revisit->purpose == PURPOSE_CANCEL ? "cancel" : "show", &tool->options);
-    json_object_del(request, "where"); /* those two are for the job that a retry starts */
-    json_object_del(request, "dry_run");
-    wire_set_text(request, "job", revisit->job.text);
-    if (revisit->follows)
-        json_object_set_new(request, "wait", json_true());
-    struct sweep sweep = sweep_new(tool, request);
+    /* Neither op carries --where or --dry-run, which are for the job that a retry starts. */
+    struct request request =
+        tool_request(tool, revisit->purpose == PURPOSE_CANCEL ? OP_CANCEL : OP_SHOW);
+    request.job = revisit->job;
+    request.wait = revisit->follows ? MAYBE_TRUE : MAYBE_UNSAID;
+    struct fanout fanout = tool_fanout(tool, &request);
     if (revisit->purpose == PURPOSE_RETRY)
-        sweep.rules.window = SWEEP_WIDE;
-    sweep.plan.kind = TALK_REVISIT;
-    sweep.plan.job = &revisit->job;
-    sweep.left_out = revisit->left_out;
-    sweep.report = report;
-    sweep.adjust = adjust;
-    sweep.on_accepted = on_accepted;
-    sweep.on_result = on_result;
-    sweep.context = revisit;
-    sweep_run(&sweep);
-    json_decref(request);
+        fanout.rules.window = FANOUT_WIDE;
+    fanout.plan.kind = EXCHANGE_REVISIT;
+    fanout.plan.job = &revisit->job;
+    fanout.left_out = revisit->left_out;
+    fanout.report = report;
+    fanout.adjust = adjust;
+    fanout.on_accepted = on_accepted;
+    fanout.on_answer = on_answer;
+    fanout.context = revisit;
+    fanout_run(&fanout);
+    request_free(&request);
 }
 
 size_t revisit_count(const struct revisit *revisit, size_t counts[OUTCOME_COUNT])
 {
     const struct past *past = &revisit->past;
-    size_t total = revisit->tool->hosts.count;
+    size_t total = revisit->tool->fleet.hosts.count;
     bool *chosen = xcalloc(past->hosts.count + 1, sizeof *chosen);
     for (size_t host = 0; host < total; host++) {
         counts[revisit->outcomes[host]]++;
@@ -281,11 +287,11 @@ size_t revisit_count(const struct revisit *revisit, size_t counts[OUTCOME_COUNT]
     for (size_t place = 0; place < past->hosts.count; place++) {
         if (chosen[place])
             continue;
-        struct result recorded = {0};
-        past_result(past, place, &recorded);
-        counts[recorded.outcome]++;
+        struct answer recorded = {0};
+        past_answer(past, place, &recorded);
+        counts[recorded.result.outcome]++;
         total++;
-        result_free(&recorded);
+        answer_free(&recorded);
     }
     free(chosen);
     return total;
@@ -297,9 +303,10 @@ static int show_or_cancel(struct tool *tool, enum purpose purpose)
     struct error error;
     struct report *report = NULL;
     if (revisit_begin(&revisit, &error)) {
-        struct report_plan plan = {&revisit.job, .recorded = revisit.past.header != NULL,
+        struct report_plan plan = {&revisit.job, .recorded = revisit_has_record(&revisit),
                                    .repeatable = !revisit_is_hold(&revisit)};
-        report = report_new(tool, &plan, &error);
+        struct report_style style = tool_style(tool);
+        report = report_new(&tool->fleet, &style, &plan, &error);
     }
     if (report)
         revisit_gather(&revisit, report);

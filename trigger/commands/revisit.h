@@ -4,14 +4,13 @@
  */
 #pragma once
 
-#include <jansson.h>
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "trigger/job/past.h"
-#include "trigger/job/record.h"
-#include "trigger/report/report.h"
-#include "trigger/tool.h"
+#include "trigger/cli/tool.h"
+#include "trigger/history/past.h"
+#include "trigger/history/record.h"
+#include "trigger/output/report.h"
 
 enum purpose {
     PURPOSE_SHOW,
@@ -25,7 +24,7 @@ struct revisit {
     enum purpose purpose;
     bool follows; /* until --timeout has run out */
     struct jobid job;
-    struct past past;      /* without a header if there is no record */
+    struct past past;      /* without hosts if there is no record */
     struct record *record; /* only once the job's own process is gone */
     /* One for each host of the tool: */
     size_t *places; /* its number in the record */
@@ -33,12 +32,13 @@ struct revisit {
     bool *described; /* it said what the request was */
     enum outcome *outcomes;
 
-    json_t *request; /* as the nodes describe it */
-    bool disputed;
+    struct request request; /* as the nodes describe it; without an action if none did */
+    bool disputed;          /* they describe it differently */
 };
 
 /* Finds the job and its hosts on the command line, and connects the tool. End it either way. */
 bool revisit_begin(struct revisit *revisit, struct error *error);
+bool revisit_has_record(const struct revisit *revisit);
 bool revisit_is_hold(const struct revisit *revisit);
 /* Gives every host its outcome. `report` may be NULL. */
 void revisit_gather(struct revisit *revisit, struct report *report);

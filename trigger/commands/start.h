@@ -1,33 +1,30 @@
-/* Starting a job: what `run`, `do`, `retry`, `kick` and `hold` share. */
+/* What the commands that send a request share: checks before it leaves, and running a roll-out. */
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
+#include "trigger/cli/tool.h"
 
-#include "common/base/error.h"
-#include "common/protocol/jobid.h"
-#include "trigger/job/record.h"
-#include "trigger/tool.h"
+/* Refuses what no node would read to its end. */
+bool start_check_request(const struct request *request, struct error *error);
+/* Refuses a pace that needs the results, along with a flag that does not wait for them. */
+bool start_check_pacing(const struct tool *tool, const struct pacing *pacing, struct error *error);
+/* Refuses a --quorum of more hosts than there are. */
+bool start_check_quorum(const struct tool *tool, const struct pacing *pacing, struct error *error);
+/* The hold that ROUSE_HOLD names. It stays empty if there is none. */
+bool start_inherited_hold(struct jobid *hold, struct error *error);
 
-/* How many convergence runs go at once by default, which a Puppet server can bear. */
-#define START_RUN_WINDOW 10
+/* A roll-out as the command line describes it, with no action yet. Free it with rollout_free(). */
+struct rollout start_describe(const struct tool *tool);
+/* Asks a person at the terminal whether it is to go ahead. */
+bool start_confirm(const struct rollout *rollout, struct error *error);
+/*
+ * Checks it, asks if that is called for and it is not `confirmed` yet, gives it a job, runs it and
+ * reports. Returns the exit status.
+ */
+int start_rollout(struct tool *tool, struct rollout *rollout, bool confirmed);
 
-/* Refuses flags that contradict each other. */
-bool start_check_flags(const struct options *options, struct error *error);
-/* Refuses a --quorum of more hosts than the tool has. */
-bool start_check_quorum(const struct tool *tool, struct error *error);
-/* Sends a `start` request to the tool's hosts. Takes over `request`, and returns the status. */
-int start_job(struct tool *tool, json_t *request);
-/* Asks a person at the terminal whether the request is to go to the tool's hosts. */
-bool start_confirm(const struct tool *tool, const json_t *request, struct error *error);
-/* Writes the record of a new job on the tool's hosts, and prunes old ones. */
-struct record *start_record(struct tool *tool, const struct jobid *job, json_t *request,
-                            struct error *error);
-/* Takes up the pacing flags in a record's header, but for those given anew or ruled out by such. */
-void start_recall_flags(struct options *options, const json_t *header);
-/* Adds the pacing flags that are given, each after a blank. */
-void start_describe_flags(struct buffer *out, const struct options *options);
-/* The tool's hosts as ranges, cut to `width`. The caller frees it. */
-char *start_fold_targets(const struct tool *tool, size_t width);
-/* Sets `given` to whether ROUSE_HOLD names a hold. */
-bool start_inherited_hold(struct jobid *hold, bool *given, struct error *error);
+/*
+ * Sends a request that is harmless to repeat, and so needs neither a job nor a record. Reports,
+ * frees the request and returns the exit status. `view` and `upload` may be NULL.
+ */
+int start_asking(struct tool *tool, struct request *request, const struct view *view,
+                 const struct buffer *upload);

@@ -4,8 +4,7 @@
 #include <string.h>
 
 #include "common/base/clock.h"
-#include "common/protocol/wire.h"
-#include "trigger/job/sweep.h"
+#include "trigger/process/console.h"
 
 /* Also how soon a forced release is noticed. */
 #define RENEW_AT_LEAST_EVERY_MS (10 * SECOND_MS)
@@ -27,18 +26,18 @@ static size_t number_of(const struct lease_host *host)
     return (size_t)(host - host->lease->hosts);
 }
 
-static void set_grip(struct lease_host *host, enum grip grip)
+static void set_state(struct lease_host *host, enum lease_state state)
 {
-    host->lease->counts[host->grip]--;
-    host->lease->counts[grip]++;
-    host->grip = grip;
+    host->lease->counts[host->state]--;
+    host->lease->counts[state]++;
+    host->state = state;
 }
 
-static void keep_result(struct lease_host *host, struct result *result)
+static void keep_answer(struct lease_host *host, struct answer *answer)
 {
-    result_free(&host->result);
-    host->result = *result;
-    *result = (struct result){0};
+    answer_free(&host->answer);
+    host->answer = *answer;
+    *answer = (struct answer){0};
 }
 
 static void ask_in(struct lease_host *host, int64_t span_ms)
@@ -52,7 +51,7 @@ static void confirm(struct lease_host *host)
 {
     host->may_hold = host->confirmed = true;
     host->good_until_ms = host->asked_at_ms + host->lease->for_ms;
-    set_grip(host, host->grip == GRIP_QUIET ? GRIP_QUIET : GRIP_TAKEN);
+    set_state(host, host->state == LEASE_QUIET ? LEASE_QUIET : LEASE_TAKEN);
 }
 
 static bool may_send(void *context)
@@ -81,8 +80,8 @@ static void on_state(void *context, const struct reply *reply)
 static void note_rival(struct lease_host *host, const char *rival)
 {
     struct lease *lease = host->lease;
-    lease->must_yield |= !rival || strcmp(rival, lease->job.text) < 0;
-    set_grip(host, GRIP_RIVAL);
+    lease->must_yield |= strcmp(rival, lease->job.text) < 0;
+    set_state(host, LEASE_RIVAL);
     ask_in(host, RETRY_MS);
 }
 
@@ -90,75 +89,75 @@ static void note_rival(struct lease_host *host, const char *rival)
 static bool is_worth_asking(const struct lease_host *host)
 {
     int64_t left_ms = host->good_until_ms - clock_steady_ms();
-    return left_ms > 0 && (host->grip == GRIP_QUIET || host->lease->for_ms - left_ms < OUTAGE_MS);
+    return left_ms > 0 && (host->state == LEASE_QUIET || host->lease->for_ms - left_ms < OUTAGE_MS);
 }
 
-static void take_refusal(struct lease_host *host, struct result *result)
+static void take_refusal(struct lease_host *host, struct answer *answer)
 {
-    bool ended = result->about_job || result->outcome == OUTCOME_FAILED || result->hold;
+    bool ended =
+        answer->about_job || answer->result.outcome == OUTCOME_FAILED || answer->result.hold;
     if (host->confirmed && !ended && is_worth_asking(host)) {
         ask_in(host, interval_ms(host->lease) / 2);
         return;
     }
-    if (host->sent_now &&
-        (outcome_kind(result->outcome) == OUTCOME_KIND_OPEN || result->outcome == OUTCOME_BUSY))
+    if (host->sent_now && (outcome_kind(answer->result.outcome) == OUTCOME_KIND_OPEN ||
+                           answer->result.outcome == OUTCOME_BUSY))
         host->may_hold = true;
-    host->lease->unmatched += result->outcome == OUTCOME_UNMATCHED;
-    keep_result(host, result);
-    if (host->result.hold && !host->confirmed)
-        note_rival(host, wire_text(host->result.hold, "job"));
+    host->lease->unmatched += answer->result.outcome == OUTCOME_UNMATCHED;
+    keep_answer(host, answer);
+    if (host->answer.result.hold && !host->confirmed)
+        note_rival(host, host->answer.result.hold->job.text);
     else
-        set_grip(host, GRIP_NONE);
+        set_state(host, LEASE_NONE);
 }
 
 static void pump(struct lease *lease);
 
-static void on_result(void *context, struct result *result)
+static void on_answer(void *context, struct answer *answer)
 {
     struct lease_host *host = context;
     struct lease *lease = host->lease;
-    host->talk = NULL;
+    host->exchange = NULL;
     lease->open--;
-    if (result->outcome == OUTCOME_OK || result->outcome == OUTCOME_STARTED) {
+    if (answer->result.outcome == OUTCOME_OK || answer->result.outcome == OUTCOME_STARTED) {
         confirm(host);
-        if (host->grip != GRIP_QUIET)
-            keep_result(host, result);
-        set_grip(host, GRIP_QUIET);
+        if (host->state != LEASE_QUIET)
+            keep_answer(host, answer);
+        set_state(host, LEASE_QUIET);
         ask_in(host, interval_ms(lease));
-    } else if (result->outcome == OUTCOME_RUNNING) {
+    } else if (answer->result.outcome == OUTCOME_RUNNING) {
         ask_in(host, 0);
     } else if (lease->stopped) {
         host->may_hold |= host->sent_now;
     } else {
-        take_refusal(host, result);
+        take_refusal(host, answer);
     }
     pump(lease);
 }
 
 static void pump(struct lease *lease)
 {
-    static const struct talk_handler handler = {may_send, on_state, .on_result = on_result};
-    struct tool *tool = lease->tool;
+    static const struct exchange_handler handler = {may_send, on_state, .on_answer = on_answer};
+    const struct fleet *fleet = lease->fleet;
     while (!lease->stopped && lease->queue_head && lease->open < lease->window) {
         struct lease_host *host = lease->queue_head;
         lease->queue_head = host->next_queued;
         host->queued = host->sent_now = false;
-        struct talk_plan plan = {
-            TALK_ASK,
-            host->grip == GRIP_QUIET ? lease->renewal : lease->request,
+        struct exchange_plan plan = {
+            EXCHANGE_ASK,
+            host->state == LEASE_QUIET ? &lease->renewal : lease->request,
             &lease->job,
             .timeout_ms = host->confirmed ? interval_ms(lease) + ANSWER_AT_LEAST_MS : 0,
         };
         lease->open++;
-        host->talk = talk_open(tool->base, tool->net, &tool->hosts.items[number_of(host)], &plan,
-                               &handler, host);
+        host->exchange = exchange_open(fleet, number_of(host), &plan, &handler, host);
     }
 }
 
 static void enqueue(struct lease_host *host)
 {
     struct lease *lease = host->lease;
-    if (host->queued || host->talk)
+    if (host->queued || host->exchange)
         return;
     host->queued = true;
     host->next_queued = NULL;
@@ -172,34 +171,33 @@ static void enqueue(struct lease_host *host)
 static void on_due(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
 {
     struct lease_host *host = context;
-    if (host->talk && host->grip == GRIP_TAKEN)
-        talk_abandon(host->talk);
-    else if (host->grip != GRIP_NONE)
+    if (host->exchange && host->state == LEASE_TAKEN)
+        exchange_abandon(host->exchange);
+    else if (host->state != LEASE_NONE)
         enqueue(host);
     pump(host->lease);
 }
 
-void lease_start(struct lease *lease, struct tool *tool, const struct jobid *job, json_t *request,
-                 struct record *record)
+void lease_start(struct lease *lease, const struct fleet *fleet, const struct request *request,
+                 size_t window, struct record *record)
 {
-    size_t window = sweep_new(tool, request).rules.window;
     *lease = (struct lease){
-        .job = *job,
-        .for_ms = wire_number(request, "for_ms", 0),
-        .hosts = xcalloc(tool->hosts.count, sizeof *lease->hosts),
-        .counts = {[GRIP_ASKING] = tool->hosts.count},
-        .tool = tool,
+        .job = request->job,
+        .for_ms = request->for_ms,
+        .hosts = xcalloc(fleet->hosts.count, sizeof *lease->hosts),
+        .counts = {[LEASE_ASKING] = fleet->hosts.count},
+        .fleet = fleet,
         .record = record,
         .request = request,
-        .renewal = json_copy(request),
-        .window = window < net_capacity(tool->net) ? window : net_capacity(tool->net),
+        .renewal = *request,
+        .window = window < net_capacity(fleet->net) ? window : net_capacity(fleet->net),
     };
-    json_object_set_new(lease->renewal, "renew", json_true());
-    json_object_del(lease->renewal, "where"); /* a fact may change while the hold stands */
-    for (size_t i = 0; i < tool->hosts.count; i++) {
+    lease->renewal.renew = true;
+    lease->renewal.where = (struct strlist){0}; /* a fact may change while the hold stands */
+    for (size_t i = 0; i < fleet->hosts.count; i++) {
         struct lease_host *host = &lease->hosts[i];
         host->lease = lease;
-        host->due = evtimer_new(tool->base, on_due, host);
+        host->due = evtimer_new(fleet->base, on_due, host);
         enqueue(host);
     }
     pump(lease);
@@ -207,8 +205,8 @@ void lease_start(struct lease *lease, struct tool *tool, const struct jobid *job
 
 void lease_renew_all(struct lease *lease)
 {
-    for (size_t i = 0; i < lease->tool->hosts.count; i++)
-        if (lease->hosts[i].grip == GRIP_QUIET)
+    for (size_t i = 0; i < lease->fleet->hosts.count; i++)
+        if (lease->hosts[i].state == LEASE_QUIET)
             enqueue(&lease->hosts[i]);
     pump(lease);
 }
@@ -222,12 +220,12 @@ static int latest_first(const void *a, const void *b)
 
 int64_t lease_good_until_ms(const struct lease *lease, size_t needed)
 {
-    if (!needed || lease->counts[GRIP_QUIET] < needed)
+    if (!needed || lease->counts[LEASE_QUIET] < needed)
         return 0;
-    int64_t *ends = xcalloc(lease->counts[GRIP_QUIET], sizeof *ends);
+    int64_t *ends = xcalloc(lease->counts[LEASE_QUIET], sizeof *ends);
     size_t count = 0;
-    for (size_t i = 0; i < lease->tool->hosts.count; i++)
-        if (lease->hosts[i].grip == GRIP_QUIET)
+    for (size_t i = 0; i < lease->fleet->hosts.count; i++)
+        if (lease->hosts[i].state == LEASE_QUIET)
             ends[count++] = lease->hosts[i].good_until_ms;
     qsort(ends, count, sizeof *ends, latest_first);
     int64_t until_ms = ends[needed - 1];
@@ -238,20 +236,19 @@ int64_t lease_good_until_ms(const struct lease *lease, size_t needed)
 void lease_stop(struct lease *lease)
 {
     lease->stopped = true;
-    for (size_t i = 0; i < lease->tool->hosts.count; i++) {
+    for (size_t i = 0; i < lease->fleet->hosts.count; i++) {
         evtimer_del(lease->hosts[i].due);
-        if (lease->hosts[i].talk)
-            talk_abandon(lease->hosts[i].talk);
+        if (lease->hosts[i].exchange)
+            exchange_abandon(lease->hosts[i].exchange);
     }
 }
 
 void lease_free(struct lease *lease)
 {
     lease_stop(lease);
-    for (size_t i = 0; i < lease->tool->hosts.count; i++) {
+    for (size_t i = 0; i < lease->fleet->hosts.count; i++) {
         event_free(lease->hosts[i].due);
-        result_free(&lease->hosts[i].result);
+        answer_free(&lease->hosts[i].answer);
     }
-    json_decref(lease->renewal);
     free(lease->hosts);
 }

@@ -4,34 +4,32 @@
  */
 #pragma once
 
-#include <jansson.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include "common/protocol/jobid.h"
-#include "trigger/job/record.h"
-#include "trigger/job/talk.h"
-#include "trigger/tool.h"
+#include "trigger/history/record.h"
+#include "trigger/net/exchange.h"
 
-enum grip {
-    GRIP_ASKING,
-    GRIP_RIVAL, /* another hold is there, and the host is asked again */
-    GRIP_TAKEN, /* no run can start, but one is under way */
-    GRIP_QUIET,
-    GRIP_NONE, /* refused, unreachable, unmatched, or lost again */
+enum lease_state {
+    LEASE_ASKING,
+    LEASE_RIVAL, /* another hold is there, and the host is asked again */
+    LEASE_TAKEN, /* no run can start, but one is under way */
+    LEASE_QUIET,
+    LEASE_NONE, /* refused, unreachable, unmatched, or lost again */
 };
-#define GRIP_COUNT (GRIP_NONE + 1)
+#define LEASE_STATE_COUNT (LEASE_NONE + 1)
 
 struct lease_host {
     struct lease *lease;
-    enum grip grip;
+    enum lease_state state;
     bool may_hold;  /* a request may have taken effect, so the host is to be released */
     bool confirmed; /* and the node has said so */
     int64_t good_until_ms;
-    struct result result; /* the last answer that changed the grip */
+    struct answer answer; /* the last answer that changed the state */
 
-    struct talk *talk;
+    struct exchange *exchange;
     struct event *due;
     int64_t asked_at_ms;
     bool sent_now;
@@ -44,28 +42,28 @@ struct lease {
     struct jobid job;
     int64_t for_ms;
     struct lease_host *hosts;
-    size_t counts[GRIP_COUNT];
+    size_t counts[LEASE_STATE_COUNT];
     size_t unmatched;
     bool must_yield; /* an older hold is in the way */
-    size_t open;     /* talks */
+    size_t open;     /* exchanges */
 
-    struct tool *tool;
+    const struct fleet *fleet;
     struct record *record;
-    json_t *request;
-    json_t *renewal;
+    const struct request *request;
+    struct request renewal; /* borrows from it */
     size_t window;
     bool stopped;
     struct lease_host *queue_head;
     struct lease_host *queue_tail;
 };
 
-/* Starts asking the tool's hosts. `request` is a whole `hold`; it and `record` are borrowed. */
-void lease_start(struct lease *lease, struct tool *tool, const struct jobid *job, json_t *request,
-                 struct record *record);
+/* Starts asking the hosts. `request` is a whole `hold`; it and `record` are borrowed. */
+void lease_start(struct lease *lease, const struct fleet *fleet, const struct request *request,
+                 size_t window, struct record *record);
 /* Renews every quiet host now. `open` is 0 once all have answered. */
 void lease_renew_all(struct lease *lease);
 /* Until when at least `needed` hosts are sure to be quiet; 0 if fewer are now. */
 int64_t lease_good_until_ms(const struct lease *lease, size_t needed);
-/* Ends all talk with the nodes. It releases nothing. */
+/* Ends all exchanges with the nodes. It releases nothing. */
 void lease_stop(struct lease *lease);
 void lease_free(struct lease *lease);

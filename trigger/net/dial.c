@@ -25,7 +25,7 @@ struct attempt {
 
 struct dial {
     struct dial_setup setup;
-    enum call_step step;
+    enum connection_step step;
     struct lookup *lookup;
     struct addresses addresses;
     size_t tried;
@@ -312,7 +312,7 @@ void dial_start(struct dial *dial)
         on_lookup(dial, NULL, error.text);
 }
 
-enum call_step dial_step(const struct dial *dial)
+enum connection_step dial_step(const struct dial *dial)
 {
     return dial->step;
 }

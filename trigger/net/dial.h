@@ -23,7 +23,7 @@ struct dial_setup {
     int64_t timeout_ms;        /* shared out among the addresses, but enforced by the owner */
     size_t skip;               /* begin that many addresses further on */
     /* May be NULL, and must not free the dial. */
-    void (*on_step)(void *context, enum call_step step, const char *detail);
+    void (*on_step)(void *context, enum connection_step step, const char *detail);
     /* Hands over a non-blocking socket, or gives -1 and the cause. The owner frees the dial. */
     void (*on_done)(void *context, int fd, const char *cause);
     void *context;
@@ -32,7 +32,7 @@ struct dial_setup {
 /* May call back before it returns, which is why making a dial is a step of its own. */
 struct dial *dial_new(const struct dial_setup *setup);
 void dial_start(struct dial *dial);
-enum call_step dial_step(const struct dial *dial);
+enum connection_step dial_step(const struct dial *dial);
 /* What it is waiting for, to follow "timed out". */
 void dial_describe(const struct dial *dial, struct error *text);
 /* Accepts NULL. */

@@ -8,15 +8,15 @@
 
 struct link {
     struct tls_stream *stream;
-    void (*on_news)(void *context, const struct message *news);
+    void (*on_event)(void *context, const struct message *event);
     void *context;
     bool heard;
 };
 
-static void tell(struct link *link, enum link_news type, int64_t number, const char *bytes,
+static void tell(struct link *link, enum link_event type, int64_t number, const char *bytes,
                  size_t length)
 {
-    link->on_news(link->context, &(struct message){type, 0, number, bytes, length});
+    link->on_event(link->context, &(struct message){type, 0, number, bytes, length});
 }
 
 static void on_open(void *context)
@@ -81,7 +81,7 @@ struct link *link_open(struct event_base *base, struct tls_endpoint *endpoint,
     static const struct tls_stream_handler handler = {
         .on_open = on_open, .on_line = on_line, .on_drained = on_drained, .on_end = on_end};
     struct link *link = xcalloc(1, sizeof *link);
-    link->on_news = setup->on_news;
+    link->on_event = setup->on_event;
     link->context = setup->context;
     link->stream = tls_stream_new(&(struct tls_stream_setup){
         .base = base,

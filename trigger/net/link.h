@@ -7,7 +7,7 @@
 #include "common/tls/endpoint.h"
 #include "trigger/net/helper.h"
 
-enum link_news {
+enum link_event {
     LINK_OPEN,    /* number: whether it was resumed; bytes: a description for people */
     LINK_SESSION, /* number: until when it is valid; bytes: a session worth keeping */
     LINK_LINE,    /* bytes */
@@ -33,7 +33,7 @@ struct link_setup {
     const char *session; /* to resume, unless its length is 0 */
     size_t session_length;
     /* May free the link, except for LINK_SESSION. */
-    void (*on_news)(void *context, const struct message *news);
+    void (*on_event)(void *context, const struct message *event);
     void *context;
 };
 

@@ -1,13 +1,16 @@
-trigger_sources += files(
-  'cache.c',
-  'call.c',
+needs = [common, trigger_process, trigger_targets, dependency('threads')]
+trigger_net = declare_dependency(dependencies: needs, link_with: static_library('trigger_net',
+  'answer.c',
+  'connection.c',
   'dial.c',
-  'gate.c',
+  'exchange.c',
   'helper.c',
   'link.c',
   'net.c',
   'resolver.c',
+  'session_cache.c',
   'socks.c',
+  'throttle.c',
   'workers.c',
-)
-trigger_libraries += dependency('threads')
+  dependencies: needs, implicit_include_directories: false,
+))

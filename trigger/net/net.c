@@ -1,4 +1,4 @@
-/* The pool itself: credentials and limits. The calls are in call.c. */
+/* The pool itself: credentials and limits. The connections are in connection.c. */
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -7,9 +7,9 @@
 #include <sys/resource.h>
 
 #include "common/tls/passphrase.h"
-#include "trigger/net/cache.h"
 #include "trigger/net/dial.h"
 #include "trigger/net/pool.h"
+#include "trigger/net/session_cache.h"
 #include "trigger/net/workers.h"
 
 #define DESCRIPTORS_MAX ((rlim_t)1 << 20)
@@ -42,17 +42,18 @@ static void set_limits(struct net *net, int64_t wanted_workers)
         workers = NET_WORKERS_MAX;
     if (workers > descriptors / DESCRIPTORS_PER_WORKER)
         workers = descriptors / DESCRIPTORS_PER_WORKER;
-    net->gate.workers = workers ? workers : 1;
+    net->throttle.workers = workers ? workers : 1;
     size_t kept = DESCRIPTORS_KEPT + workers + descriptors / LOOKUPS_PER_HELPER;
     net->capacity = descriptors > kept + DIAL_SOCKETS ? (descriptors - kept) / DIAL_SOCKETS : 1;
 }
 
 static bool load_credentials(struct net *net, const struct net_settings *settings,
-                             struct error *error)
+                             enum tls_part *at_fault, struct error *error)
 {
     prctl(PR_SET_DUMPABLE, 0); /* a core would hold the key */
     struct tls_files files = {0};
-    if (tls_files_read(&files, &settings->tls, error))
+    bool readable = tls_files_read(&files, &settings->tls, error);
+    if (readable)
         net->credentials = tls_credentials_parse(&files, passphrase_ask, error);
     bool ok = net->credentials && tls_credentials_crl_parsed(net->credentials, error);
     if (ok) {
@@ -61,8 +62,12 @@ static bool load_credentials(struct net *net, const struct net_settings *setting
         int64_t lifetime_ms = resumes ? settings->session_lifetime_ms : 0;
         net->endpoint = tls_endpoint_new(net->credentials, TLS_CLIENT, lifetime_ms);
         if (settings->state_dir)
-            net->cache =
-                cache_new(settings->state_dir, tls_files_fingerprint(&files).text, lifetime_ms);
+            net->cache = session_cache_new(settings->state_dir, tls_files_fingerprint(&files).text,
+                                           lifetime_ms);
+    } else {
+        *at_fault = !readable          ? tls_files_last_read(&files)
+                    : net->credentials ? TLS_PART_CRL
+                                       : tls_credentials_find_fault(&files);
     }
     tls_files_free(&files);
     return ok;
@@ -77,14 +82,14 @@ bool net_check_proxy(const char *url, struct error *error)
 }
 
 struct net *net_new(struct event_base *base, const struct net_settings *settings,
-                    struct error *error)
+                    enum tls_part *at_fault, struct error *error)
 {
     if (settings->proxy && !net_check_proxy(settings->proxy, error))
         return NULL;
     struct net *net = xcalloc(1, sizeof *net);
     TAILQ_INIT(&net->waiting);
     TAILQ_INIT(&net->begun);
-    if (!load_credentials(net, settings, error)) {
+    if (!load_credentials(net, settings, at_fault, error)) {
         net_free(net);
         return NULL;
     }
@@ -95,8 +100,8 @@ struct net *net_new(struct event_base *base, const struct net_settings *settings
     net->connect_timeout_ms = settings->connect_timeout_ms;
     if (base) {
         net->resolver = resolver_new(base);
-        net->workers = workers_new(base, net->endpoint, net->gate.workers);
-        net->admit = evtimer_new(base, calls_admit, net);
+        net->workers = workers_new(base, net->endpoint, net->throttle.workers);
+        net->admit = evtimer_new(base, connections_admit, net);
     }
     return net;
 }
@@ -125,17 +130,17 @@ void net_free(struct net *net)
     if (!net)
         return;
     while (!TAILQ_EMPTY(&net->waiting))
-        call_close(TAILQ_FIRST(&net->waiting));
+        connection_close(TAILQ_FIRST(&net->waiting));
     while (!TAILQ_EMPTY(&net->begun))
-        call_close(TAILQ_FIRST(&net->begun));
+        connection_close(TAILQ_FIRST(&net->begun));
     if (net->base) {
         event_free(net->admit);
         workers_free(net->workers);
         resolver_free(net->resolver);
     }
     if (net->cache) {
-        cache_prune(net->cache);
-        cache_free(net->cache);
+        session_cache_prune(net->cache);
+        session_cache_free(net->cache);
     }
     if (net->endpoint)
         tls_endpoint_free(net->endpoint);

@@ -1,7 +1,7 @@
 /*
- * How the tool reaches nodes: a pool of calls on the caller's event loop. A call is one connection:
- * a request line out, reply lines back. The pool knows nothing of jobs, and distrusts the network,
- * the proxy and the node alike.
+ * How the tool reaches nodes: a pool of connections on the caller's event loop. A connection is one
+ * connection: a request line out, reply lines back. The pool knows nothing of jobs, and distrusts
+ * the network, the proxy and the node alike.
  *
  * No callback is made from within a function of this header, and a callback may call any of them
  * except net_free(). Replies never pile up: while a callback blocks, TCP holds the nodes back.
@@ -17,6 +17,7 @@
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/config/tls_paths.h"
+#include "common/tls/files.h"
 
 #define NET_CONNECT_TIMEOUT_MS (10 * SECOND_MS)
 #define NET_SESSION_LIFETIME_MS (8 * HOUR_MS)
@@ -24,7 +25,7 @@
 
 struct host;
 struct net;
-struct call;
+struct connection;
 struct tls_credentials;
 
 /* All is copied. */
@@ -47,16 +48,16 @@ struct net_identity {
     int64_t crl_expires_at; /* 0 when there is no CRL, or it has no end */
 };
 
-enum call_end {
-    CALL_UNREACHABLE, /* no connection, or it broke before the request left */
-    CALL_UNTRUSTED,   /* either side refused the other's certificate */
-    CALL_DROPPED,     /* it broke after the request left */
-    CALL_MISBEHAVED,  /* a line longer than WIRE_REPLY_MAX */
-    CALL_CLEAN,       /* the node closed; the caller judges whether it had said all */
+enum connection_end {
+    CONNECTION_UNREACHABLE, /* no connection, or it broke before the request left */
+    CONNECTION_UNTRUSTED,   /* either side refused the other's certificate */
+    CONNECTION_DROPPED,     /* it broke after the request left */
+    CONNECTION_MISBEHAVED,  /* a line longer than WIRE_REPLY_MAX */
+    CONNECTION_CLEAN,       /* the node closed; the caller judges whether it had said all */
 };
 
 /* The way to a node, in order. */
-enum call_step {
+enum connection_step {
     STEP_LOOKUP,
     STEP_CONNECT,
     STEP_PROXY,
@@ -66,46 +67,49 @@ enum call_step {
     STEP_REPLY,
 };
 
-struct call_closed {
-    enum call_end kind;
-    enum call_step step; /* the one that was under way */
+struct connection_closed {
+    enum connection_end kind;
+    enum connection_step step; /* the one that was under way */
     /*
      * False only when it is certain that the node did not take the request. So it is false for
-     * CALL_UNREACHABLE and CALL_UNTRUSTED, even after on_connected: under TLS 1.3 a node refuses a
-     * certificate after the request was written, and without reading it.
+     * CONNECTION_UNREACHABLE and CONNECTION_UNTRUSTED, even after on_connected: under TLS 1.3 a
+     * node refuses a certificate after the request was written, and without reading it.
      */
     bool request_left;
     const char *message; /* the cause, on one line, safe to print, without the host's name */
 };
 
-struct call_handler {
+struct connection_handler {
     /*
-     * The node is authenticated, and the request leaves once this returns: call_close() here keeps
-     * it from leaving. Called once at most. May be NULL.
+     * The node is authenticated, and the request leaves once this returns: connection_close() here
+     * keeps it from leaving. Called once at most. May be NULL.
      */
     void (*on_connected)(void *context);
     /* One reply, without its newline but with a NUL after it. Valid until the callback returns. */
     void (*on_line)(void *context, const char *line, size_t length);
-    /* The last callback. The call is already freed. */
-    void (*on_closed)(void *context, const struct call_closed *closed);
-    /* All that was queued is with the kernel: time for the next call_send(). May be NULL. */
+    /* The last callback. The connection is already freed. */
+    void (*on_closed)(void *context, const struct connection_closed *closed);
+    /* All that was queued is with the kernel: time for the next connection_send(). May be NULL. */
     void (*on_drained)(void *context);
-    /* A step went well, with what it found. It must not close the call. May be NULL. */
-    void (*on_step)(void *context, enum call_step step, const char *detail);
+    /* A step went well, with what it found. It must not close the connection. May be NULL. */
+    void (*on_step)(void *context, enum connection_step step, const char *detail);
 };
 
 /*
  * Loads the credentials, asking on /dev/tty for a passphrase if the key has one, and checks the
- * proxy's URL. Contacts nobody. `base` may be NULL if no call will be opened. Ignores SIGPIPE.
+ * proxy's URL. Contacts nobody. `base` may be NULL if no connection will be opened. Ignores
+ * SIGPIPE. If one of the TLS files is why it fails, `at_fault` says which.
  */
 struct net *net_new(struct event_base *base, const struct net_settings *settings,
-                    struct error *error);
+                    enum tls_part *at_fault, struct error *error);
 /* Costs the public-key work of checking the CRL. */
 const struct net_identity *net_identity(struct net *net);
 struct tls_credentials *net_credentials(struct net *net);
-/* How many calls can be open at once, after raising the descriptor limit as far as it goes. */
+/* How many connections can be open at once, after raising the descriptor limit as far as it goes.
+ */
 size_t net_capacity(const struct net *net);
-/* Prunes the sessions, ends the workers and closes open calls, without callbacks. NULL is fine. */
+/* Prunes the sessions, ends the workers and closes open connections, without callbacks. NULL is
+ * fine. */
 void net_free(struct net *net);
 
 /* For a `check` in a settings table, and for checking hosts before any is contacted. */
@@ -113,14 +117,16 @@ bool net_check_proxy(const char *url, struct error *error);
 
 /*
  * Never fails: trouble arrives through on_closed. `request` is one line with its newline, as from
- * wire_format(); or it is empty, and on_connected gives it to call_send(). It and `host` are
- * copied, and `handler` must outlive the call. Once connected, a call has no deadline but TCP's
- * keepalive. Calls begin in order, no faster than the processors can shake hands, and the wait for
- * that turn does not count towards the connect timeout.
+ * wire_format(); or it is empty, and on_connected gives it to connection_send(). It and `host` are
+ * copied, and `handler` must outlive the connection. Once connected, a connection has no deadline
+ * but TCP's keepalive. Connections begin in order, no faster than the processors can shake hands,
+ * and the wait for that turn does not count towards the connect timeout.
  */
-struct call *call_open(struct net *net, const struct host *host, const char *request, size_t length,
-                       const struct call_handler *handler, void *context);
+struct connection *connection_open(struct net *net, const struct host *host, const char *request,
+                                   size_t length, const struct connection_handler *handler,
+                                   void *context);
 /* Queues a copy of further lines, each with its newline. Only in or after on_connected. */
-void call_send(struct call *call, const char *lines, size_t length);
-/* Ends and frees the call, with no further callback. Before on_connected, nothing has left. */
-void call_close(struct call *call);
+void connection_send(struct connection *connection, const char *lines, size_t length);
+/* Ends and frees the connection, with no further callback. Before on_connected, nothing has left.
+ */
+void connection_close(struct connection *connection);

@@ -1,14 +1,14 @@
-/* What net.c and call.c share. Nothing outside trigger/net/ includes it. */
+/* What net.c and connection.c share. Nothing outside trigger/net/ includes it. */
 #pragma once
 
 #include <sys/queue.h>
 
 #include "common/tls/credentials.h"
 #include "common/tls/endpoint.h"
-#include "trigger/net/gate.h"
 #include "trigger/net/net.h"
+#include "trigger/net/throttle.h"
 
-TAILQ_HEAD(calls, call);
+TAILQ_HEAD(connections, connection);
 
 struct net {
     struct event_base *base;
@@ -16,17 +16,17 @@ struct net {
     struct tls_endpoint *endpoint;
     struct net_identity identity;
     struct resolver *resolver;
-    struct cache *cache; /* or NULL */
+    struct session_cache *cache; /* or NULL */
     struct workers *workers;
     char *proxy;
     int64_t connect_timeout_ms;
     size_t capacity;
 
-    struct gate gate;
+    struct throttle throttle;
     struct event *admit;
-    struct calls waiting; /* for the gate */
-    struct calls begun;
+    struct connections waiting; /* for the throttle */
+    struct connections begun;
 };
 
-/* The callback of `admit`: begins as many waiting calls as the gate lets through. */
-void calls_admit(evutil_socket_t fd, short what, void *context);
+/* The callback of `admit`: begins as many waiting connections as the throttle lets through. */
+void connections_admit(evutil_socket_t fd, short what, void *context);

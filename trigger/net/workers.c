@@ -18,7 +18,7 @@ enum order {
 struct remote {
     uint64_t id;
     struct worker *worker;
-    void (*on_news)(void *context, const struct message *news);
+    void (*on_event)(void *context, const struct message *event);
     void *context;
     bool shaking;
     bool used;
@@ -88,13 +88,13 @@ static void served_free(struct served *served)
     free(served);
 }
 
-static void pass_on(void *context, const struct message *news)
+static void pass_on(void *context, const struct message *event)
 {
     struct served *served = context;
-    struct message answer = *news;
+    struct message answer = *event;
     answer.id = served->id;
     helper_answer(served->tool, &answer);
-    if (news->type == LINK_END)
+    if (event->type == LINK_END)
         served_free(served);
 }
 
@@ -127,15 +127,15 @@ static void stop_shaking(struct remote *remote)
     remote->shaking = false;
 }
 
-static void on_answer(void *context, const struct message *news)
+static void on_answer(void *context, const struct message *event)
 {
     struct worker *worker = context;
-    struct remote *remote = find(&worker->remotes, news->id);
+    struct remote *remote = find(&worker->remotes, event->id);
     if (!remote)
         return;
-    if (news->type == LINK_OPEN)
+    if (event->type == LINK_OPEN)
         stop_shaking(remote);
-    remote->on_news(remote->context, news);
+    remote->on_event(remote->context, event);
 }
 
 static void on_died(void *context)
@@ -149,7 +149,8 @@ static void on_died(void *context)
     while (worker->remotes) {
         struct remote *remote = *(struct remote **)worker->remotes;
         enum link_end end = remote->used ? LINK_DROPPED : LINK_UNUSED;
-        remote->on_news(remote->context, &(struct message){LINK_END, 0, end, cause, strlen(cause)});
+        remote->on_event(remote->context,
+                         &(struct message){LINK_END, 0, end, cause, strlen(cause)});
     }
     free(worker);
 }
@@ -198,7 +199,7 @@ struct remote *remote_open(struct workers *workers, const struct link_setup *set
         return NULL;
     struct remote *remote = xcalloc(1, sizeof *remote);
     *remote =
-        (struct remote){++workers->last_id, worker, setup->on_news, setup->context, true, false};
+        (struct remote){++workers->last_id, worker, setup->on_event, setup->context, true, false};
     worker->shaking++;
     insert(&worker->remotes, remote);
     struct buffer bytes = {0};

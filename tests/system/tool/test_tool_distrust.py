@@ -220,7 +220,7 @@ def test_a_nodes_queue_and_trouble_are_bounded_and_escaped(lab):
         "now_at": int(time.time() * 1000), "waiting": 99, "queue": [7, *[job] * 30],
         "trouble": [None, *[text] * 30]})]])
     status, doctor = (admin.run(command, "a").check().stdout for command in ("status", "doctor"))
-    assert "and 83 more" in status and "and 15 more" in status and len(status) < 10_000
+    assert "and 83 more" in status and "and 14 more" in status and len(status) < 10_000
     assert status.count("warning: ") == 16 and doctor.count("owned") == 15
     assert (status + doctor).replace("\n", "").isprintable()
 

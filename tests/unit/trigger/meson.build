@@ -3,9 +3,9 @@ unit_tests = [
   'fold',
   'inventory',
   'targets',
-  'gate',
+  'throttle',
   'helper',
   'socks',
-  'pace',
+  'schedule',
   'job',
 ]

@@ -1,10 +1,10 @@
-/* Replies, records and tapes. */
+/* Replies, records and spools. */
 #include "tests/unit/unit.h"
 
 #include <stdlib.h>
 
-#include "trigger/job/past.h"
-#include "trigger/job/reply.h"
+#include "trigger/history/past.h"
+#include "trigger/net/exchange.h"
 
 #define JOB "20260301-140509-9f3a6c1d2e4b"
 #define OURS "\"v\":1,\"job\":\"" JOB "\","
@@ -37,7 +37,7 @@ TEST(replies_are_told_apart_or_refused)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct reply reply;
         struct error error;
-        bool ok = reply_parse(&reply, cases[i].line, strlen(cases[i].line), &job, &error);
+        bool ok = exchange_parse_reply(&reply, cases[i].line, strlen(cases[i].line), &job, &error);
         assert_int_equal(ok, !cases[i].refusal);
         if (cases[i].refusal)
             assert_contains(error.text, cases[i].refusal);
@@ -58,11 +58,11 @@ static void assert_outcomes(const char *text, const char *expected)
     struct buffer names = {0};
     assert_true(past_parse(&past, text, strlen(text), &error));
     for (size_t host = 0; host < past.hosts.count; host++) {
-        struct result result = {0};
-        bool final = past_result(&past, host, &result);
-        buffer_printf(&names, "%s%s%s", host ? " " : "", outcome_name(result.outcome),
+        struct answer answer = {0};
+        bool final = past_answer(&past, host, &answer);
+        buffer_printf(&names, "%s%s%s", host ? " " : "", outcome_name(answer.result.outcome),
                       final ? "" : "?");
-        result_free(&result);
+        answer_free(&answer);
     }
     assert_string_equal(names.data, expected);
     buffer_free(&names);
@@ -97,17 +97,17 @@ TEST(a_record_without_its_hosts_is_refused)
     }
 }
 
-static void assert_holds(const struct tape *tape, const struct buffer *expected)
+static void assert_holds(const struct spool *spool, const struct buffer *expected)
 {
     size_t at = 0;
-    for (struct tape_reader reader = {.tape = tape}; tape_read(&reader); at += reader.length) {
+    for (struct spool_reader reader = {.spool = spool}; spool_read(&reader); at += reader.length) {
         assert_memory_equal(reader.piece, expected->data + at, reader.length);
         assert_int_not_equal((unsigned char)reader.piece[0] & 0xc0, 0x80);
     }
     assert_int_equal(at, expected->length);
 }
 
-TEST(tapes_give_back_their_bytes_from_disk_in_whole_characters)
+TEST(spools_give_back_their_bytes_from_disk_in_whole_characters)
 {
     static const char *const characters[] = {"a", "\n", "\xc3\xa9", "\xe2\x82\xac",
                                              "\xf0\x9f\x90\xa7"};
@@ -115,24 +115,24 @@ TEST(tapes_give_back_their_bytes_from_disk_in_whole_characters)
     struct buffer text = {0};
     while (text.length < (size_t)5 << 20)
         buffer_add_text(&text, characters[random_below(&seed, COUNT_OF(characters))]);
-    struct tape tapes[3] = {0};
-    for (size_t i = 0; i < COUNT_OF(tapes); i++) {
+    struct spool spools[3] = {0};
+    for (size_t i = 0; i < COUNT_OF(spools); i++) {
         for (size_t at = 0, size; at < text.length; at += size) {
             size = 1 + random_below(&seed, 40000);
             size = size < text.length - at ? size : text.length - at;
-            assert_true(tape_add(&tapes[i], text.data + at, size));
+            assert_true(spool_add(&spools[i], text.data + at, size));
         }
-        assert_holds(&tapes[i], &text);
+        assert_holds(&spools[i], &text);
     }
-    assert_int_equal(tapes[0].extent_count, 0);
-    assert_int_not_equal(tapes[2].extent_count, 0);
-    assert_int_equal(tape_compare(&tapes[0], &tapes[2]), 0);
-    tapes[0].tail.data[100000] ^= 1; /* other bytes under the same hash */
-    assert_int_not_equal(tape_compare(&tapes[0], &tapes[2]), 0);
-    tape_free(&tapes[1]);
-    assert_holds(&tapes[2], &text);
-    tape_free(&tapes[0]);
-    tape_free(&tapes[2]);
+    assert_int_equal(spools[0].extent_count, 0);
+    assert_int_not_equal(spools[2].extent_count, 0);
+    assert_int_equal(spool_compare(&spools[0], &spools[2]), 0);
+    spools[0].tail.data[100000] ^= 1; /* other bytes under the same hash */
+    assert_int_not_equal(spool_compare(&spools[0], &spools[2]), 0);
+    spool_free(&spools[1]);
+    assert_holds(&spools[2], &text);
+    spool_free(&spools[0]);
+    spool_free(&spools[2]);
     buffer_free(&text);
 }
 
@@ -143,7 +143,7 @@ int main(void)
         cmocka_unit_test(a_record_says_which_hosts_may_have_run),
         cmocka_unit_test(a_damaged_record_never_says_skipped),
         cmocka_unit_test(a_record_without_its_hosts_is_refused),
-        cmocka_unit_test(tapes_give_back_their_bytes_from_disk_in_whole_characters),
+        cmocka_unit_test(spools_give_back_their_bytes_from_disk_in_whole_characters),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,188 @@
+#include "trigger/cli/tool.h"
+
+#include <stdlib.h>
+
+#include "common/base/words.h"
+#include "trigger/process/console.h"
+#include "trigger/process/signals.h"
+#include "trigger/process/spool.h"
+
+#define PACING                                                                                     \
+    (FLAG(PARALLEL) | FLAG(BATCH) | FLAG(BATCH_WAIT) | FLAG(CANARY) | FLAG(MAX_FAIL) | FLAG(QUORUM))
+
+static char *spell_invocation(const struct tool *tool)
+{
+    static const enum flag lasting[] = {FLAG_CONFIG, FLAG_PROXY};
+    struct buffer line = {0};
+    buffer_add_text(&line, "rouse");
+    for (size_t i = 0; i < COUNT_OF(lasting); i++) {
+        if (!option_given(&tool->options, lasting[i]))
+            continue;
+        buffer_add_text(&line, lasting[i] == FLAG_CONFIG ? " -c " : " --proxy ");
+        words_quote(&line, option_text(&tool->options, lasting[i]));
+    }
+    return buffer_take(&line);
+}
+
+bool tool_configure(struct tool *tool, struct error *error)
+{
+    struct options *options = &tool->options;
+    if (!config_load(&tool->config, option_text(options, FLAG_CONFIG), error))
+        return false;
+    for (int flag = 0; flag < FLAG_COUNT; flag++)
+        if (!FLAGS_HAVE(PACING, flag) || (options->command && options->command->paced))
+            options->defaults[flag] = tool->config.defaults[flag];
+    tool->invocation = spell_invocation(tool);
+    spool_set_directory(tool->config.state_dir);
+    return true;
+}
+
+struct selection tool_selection(const struct tool *tool)
+{
+    const struct options *options = &tool->options;
+    return (struct selection){
+        .excluded = options->given[FLAG_EXCLUDE],
+        .sources = option_given(options, FLAG_INVENTORY) ? options->given[FLAG_INVENTORY]
+                                                         : tool->config.inventory,
+        .domain = option_given(options, FLAG_NO_FQDN) ? NULL : tool->config.domain,
+        .port = (int)option_number(options, FLAG_PUPPETPORT, tool->config.port),
+        .timeout_ms = tool->config.inventory_timeout_ms,
+    };
+}
+
+/* Frees the remarks, and passes on `selected`. */
+static bool warn_of(struct strlist *remarks, bool selected)
+{
+    for (size_t i = 0; selected && i < remarks->count; i++)
+        console_note("warning: %s", remarks->items[i]);
+    strlist_free(remarks);
+    return selected;
+}
+
+bool tool_select(struct tool *tool, size_t first, struct error *error)
+{
+    const struct strlist *words = &tool->options.words;
+    const struct command *command = tool->options.command;
+    if (words->count <= first)
+        return error_set(error, "no targets; usage: rouse %s %s", command->name, command->usage);
+    struct selection selection = tool_selection(tool);
+    selection.targets = (struct strlist){words->items + first, words->count - first};
+    selection.remarks = &(struct strlist){0};
+    return warn_of(selection.remarks, select_hosts(&selection, &tool->fleet.hosts, error));
+}
+
+bool tool_select_among(struct tool *tool, const struct hosts *known, struct error *error)
+{
+    struct selection selection = tool_selection(tool);
+    selection.remarks = &(struct strlist){0};
+    return warn_of(selection.remarks, select_among(&selection, known, &tool->fleet.hosts, error));
+}
+
+bool tool_net_settings(struct tool *tool, struct net_settings *settings, struct error *error)
+{
+    if (!config_complete_tls(&tool->config, error))
+        return false;
+    *settings = (struct net_settings){
+        .tls = tool->config.tls,
+        .state_dir = tool->config.state_dir,
+        .proxy = option_text(&tool->options, FLAG_PROXY),
+        .connect_timeout_ms =
+            option_span_ms(&tool->options, FLAG_CONNECT_TIMEOUT, NET_CONNECT_TIMEOUT_MS),
+        .session_lifetime_ms = tool->config.session_lifetime_ms,
+        .workers = tool->config.workers,
+    };
+    return true;
+}
+
+bool tool_connect(struct tool *tool, struct error *error)
+{
+    for (size_t i = 0; i < tool->fleet.hosts.count; i++) {
+        const struct host *host = &tool->fleet.hosts.items[i];
+        if (host->proxy && !net_check_proxy(host->proxy, error))
+            return error_set(error, "the proxy of %s: %s", host->name, error->text);
+    }
+    if (tool->fleet.net)
+        return true;
+    struct net_settings settings;
+    if (!tool_net_settings(tool, &settings, error))
+        return false;
+    if (!tool->fleet.base && !(tool->fleet.base = event_base_new()))
+        return error_errno(error, "cannot start the event loop");
+    getrlimit(RLIMIT_NOFILE, &tool->descriptors);
+    enum tls_part unused;
+    tool->fleet.net = net_new(tool->fleet.base, &settings, &unused, error);
+    return tool->fleet.net != NULL;
+}
+
+int tool_refuse(const struct error *error)
+{
+    console_note("%s", error->text);
+    return STATUS_NOTHING_SENT;
+}
+
+struct request tool_request(const struct tool *tool, enum op op)
+{
+    return (struct request){
+        op,
+        .reason = xstrdup_or_null(option_text(&tool->options, FLAG_REASON)),
+        .where = strlist_copy(&tool->options.given[FLAG_WHERE]),
+        .dry_run = option_given(&tool->options, FLAG_DRY_RUN),
+    };
+}
+
+struct pacing tool_pacing(const struct tool *tool)
+{
+    static const enum flag flags[PACING_COUNT] = {
+        [PACING_CANARY] = FLAG_CANARY,       [PACING_MAX_FAIL] = FLAG_MAX_FAIL,
+        [PACING_WAIT_BACK] = FLAG_WAIT_BACK, [PACING_PARALLEL] = FLAG_PARALLEL,
+        [PACING_BATCH] = FLAG_BATCH,         [PACING_BATCH_WAIT] = FLAG_BATCH_WAIT,
+        [PACING_QUORUM] = FLAG_QUORUM,
+    };
+    struct pacing pacing = {0};
+    for (int key = 0; key < PACING_COUNT; key++) {
+        const char *text = option_text(&tool->options, flags[key]);
+        bool typed = option_given(&tool->options, flags[key]);
+        if (text)
+            pacing_set(&pacing, key, text, typed ? ORIGIN_COMMAND_LINE : ORIGIN_DEFAULT);
+    }
+    return pacing;
+}
+
+struct report_style tool_style(const struct tool *tool)
+{
+    const struct options *options = &tool->options;
+    return (struct report_style){
+        .json = option_given(options, FLAG_JSON),
+        .stream = option_given(options, FLAG_STREAM),
+        .outdir = option_given(options, FLAG_DRY_RUN) ? NULL : option_text(options, FLAG_OUTDIR),
+        .invocation = tool->invocation,
+        .inventories = options->given[FLAG_INVENTORY],
+        .facts = options->given[FLAG_FACT],
+    };
+}
+
+struct recording tool_recording(const struct tool *tool)
+{
+    return (struct recording){tool->options.command->name, tool->config.state_dir,
+                              tool->config.keep_for_ms};
+}
+
+struct fanout tool_fanout(const struct tool *tool, const struct request *request)
+{
+    struct share parallel = {.amount = FANOUT_WIDE};
+    option_share(&tool->options, FLAG_PARALLEL, &parallel);
+    return fanout_new(&tool->fleet, request, share_width(parallel, tool->fleet.hosts.count),
+                      option_span_ms(&tool->options, FLAG_TIMEOUT, 0));
+}
+
+void tool_free(struct tool *tool)
+{
+    net_free(tool->fleet.net);
+    signals_free();
+    if (tool->fleet.base)
+        event_base_free(tool->fleet.base);
+    hosts_free(&tool->fleet.hosts);
+    free(tool->invocation);
+    config_free(&tool->config);
+    options_free(&tool->options);
+}

@@ -1,0 +1,214 @@
+/* Every subcommand. Dispatch, help, completion and the manual read this table. */
+#include "trigger/cli/flags.h"
+#include "trigger/commands/commands.h"
+
+#define ALWAYS (FLAG(CONFIG) | FLAG(HELP) | FLAG(VERSION))
+#define SELECTING (ALWAYS | FLAG(INVENTORY) | FLAG(EXCLUDE))
+#define CONNECTING (SELECTING | FLAG(PROXY) | FLAG(CONNECT_TIMEOUT))
+#define REPORTING (CONNECTING | FLAG(TIMEOUT) | FLAG(JSON))
+#define ASKING (REPORTING | FLAG(PARALLEL) | FLAG(WHERE) | FLAG(REASON))
+#define CHANGING (ASKING | FLAG(DRY_RUN) | FLAG(YES))
+#define OUTPUT (FLAG(STREAM) | FLAG(OUTDIR))
+#define STARTING                                                                                   \
+    (CHANGING | OUTPUT | FLAG(BATCH) | FLAG(BATCH_WAIT) | FLAG(CANARY) | FLAG(MAX_FAIL) |          \
+     FLAG(QUORUM) | FLAG(NO_WAIT) | FLAG(IN) | FLAG(SPLAY))
+
+const struct command command_table[] = {
+    {
+        "run",
+        "TARGET...",
+        "make hosts converge now",
+        "Each host does one convergence run, ten hosts at a time. A host that is running already "
+        "finishes first and then runs again.",
+        {"rouse run @web", "rouse run 'web[01-40]' --canary 1 --max-fail 10%",
+         "rouse run db1 --noop --tag postgres", "rouse run @all --splay 10m"},
+        STARTING | FLAG(NOOP) | FLAG(TAG) | FLAG(SKIP_TAG) | FLAG(ENVIRONMENT) |
+            FLAG(IGNORESCHEDULES) | FLAG(UNTIL_STABLE),
+        .paced = true,
+        .perform = command_run,
+    },
+    {
+        "do",
+        "ACTION [name=value]... TARGET...",
+        "run a named action on hosts",
+        "A word that starts with a name and an equals sign is a parameter, wherever it stands; any "
+        "other is a target. A dangerous action sets its own pace, which only --parallel and "
+        "--max-fail override; a reboot needs --wait-back to keep it. On a terminal it asks before "
+        "acting on more than ten hosts.",
+        {"rouse do service name=nscd op=restart @all",
+         "rouse do reboot @db --wait-back --reason 'new kernel'"},
+        STARTING | FLAG(WAIT_BACK),
+        OPERAND_ACTION,
+        .paced = true,
+        .perform = command_do,
+    },
+    {
+        "ping",
+        "TARGET...",
+        "check that hosts answer and let you in",
+        NULL,
+        {"rouse ping @all", "rouse ping @all --where os=debian"},
+        ASKING,
+        .perform = command_ping,
+    },
+    {
+        "status",
+        "TARGET...",
+        "show what hosts are doing",
+        "A row for each host: idle, running or held; the last run; the days until its certificate "
+        "and its CRL expire; its version and groups. Below come the jobs that wait, with their "
+        "ids, and any configuration file that is broken.",
+        {"rouse status @web"},
+        ASKING,
+        .perform = command_status,
+    },
+    {
+        "facts",
+        "TARGET...",
+        "show facts about hosts",
+        NULL,
+        {"rouse facts web01", "rouse facts @all --fact kernel --fact load1"},
+        ASKING | FLAG(FACT),
+        .perform = command_facts,
+    },
+    {
+        "actions",
+        "TARGET...",
+        "list what you may do on hosts",
+        NULL,
+        {"rouse actions web01"},
+        ASKING,
+        .perform = command_actions,
+    },
+    {
+        "list",
+        "TARGET...",
+        "print the names that targets stand for",
+        "One name a line. No node is contacted.",
+        {"rouse list '@web&@prod' -x web07"},
+        SELECTING | FLAG(JSON),
+        .perform = command_list,
+    },
+    {
+        "jobs",
+        "",
+        "list your recent jobs",
+        "The newest comes last, with its outcomes as last recorded. No node is contacted.",
+        {"rouse jobs"},
+        ALWAYS | FLAG(JSON),
+        OPERAND_NONE,
+        .perform = command_jobs,
+    },
+    {
+        "show",
+        "JOB [TARGET...]",
+        "show a job's results",
+        "JOB is an id or \"last\". The nodes are asked for whatever is still open. With targets, "
+        "the job need not have been started from here.",
+        {"rouse show last --follow", "rouse show 20260301-140509-9f3a6c1d2e4b web17"},
+        REPORTING | OUTPUT | FLAG(PARALLEL) | FLAG(REASON) | FLAG(FOLLOW),
+        OPERAND_JOB,
+        .perform = command_show,
+    },
+    {
+        "cancel",
+        "JOB [TARGET...]",
+        "stop a job",
+        "Ends the job where it is running or waiting, and keeps it from starting where it has yet "
+        "to arrive. A run that another job shares goes on.",
+        {"rouse cancel last", "rouse cancel last web17"},
+        REPORTING | FLAG(PARALLEL) | FLAG(REASON) | FLAG(YES),
+        OPERAND_JOB,
+        .perform = command_cancel,
+    },
+    {
+        "retry",
+        "JOB [TARGET...]",
+        "repeat a job where it did not succeed",
+        "Starts a new job with the same request and pace. Hosts that have succeeded count towards "
+        "its canary and quorum. A host on which the first may still be running is left alone.",
+        {"rouse retry last", "rouse retry last -x web17 --parallel 1"},
+        STARTING | FLAG(WAIT_BACK),
+        OPERAND_JOB,
+        .paced = true,
+        .perform = command_retry,
+    },
+    {
+        "hold",
+        "TARGET... --reason TEXT [-- COMMAND...]",
+        "keep convergence runs off hosts",
+        "Stops new runs and waits for those under way. It takes every target, or --quorum of "
+        "them, or none. A COMMAND runs here, with ROUSE_HOLD set, while the hold is renewed; the "
+        "hold ends with it. With --timeout it waits that long for another hold to end.",
+        {"rouse hold db1 --reason 'schema change' --for 2h", "rouse hold db1 --extend --for 1h",
+         "rouse hold @all --quorum 95% --reason deploy -- r10k deploy environment"},
+        CHANGING | FLAG(FOR) | FLAG(EXTEND) | FLAG(QUORUM) | FLAG(NO_WAIT),
+        .runs_program = true,
+        .perform = command_hold,
+    },
+    {
+        "release",
+        "TARGET...",
+        "end a hold",
+        "Ends the hold in ROUSE_HOLD, or else any that you took from here and whose command is not "
+        "still running.",
+        {"rouse release db1", "rouse release @web --force --reason 'bob has left'"},
+        CHANGING | FLAG(FORCE),
+        .perform = command_release,
+    },
+    {
+        "push-crl",
+        "FILE TARGET...",
+        "send hosts a newer revocation list",
+        "A node takes only a CRL that its CA signed and that is newer than the one it has.",
+        {"rouse push-crl /etc/puppetlabs/puppetserver/ca/ca_crl.pem @all"},
+        CHANGING,
+        OPERAND_FILE,
+        .perform = command_push_crl,
+    },
+    {
+        "whoami",
+        "[TARGET...]",
+        "show who you are",
+        "Without targets, describes your certificate. With them, shows the name that each node "
+        "takes you for.",
+        {"rouse whoami", "rouse whoami web01"},
+        ASKING,
+        .perform = command_whoami,
+    },
+    {
+        "doctor",
+        "HOST",
+        "find out why a host cannot be reached",
+        "Walks from the configuration to the node's ACL, and says which step fails and how to "
+        "mend it.",
+        {"rouse doctor web01"},
+        CONNECTING,
+        .own_config = true,
+        .perform = command_doctor,
+    },
+    {
+        "kick",
+        "[HOST]...",
+        "run, with the command line of puppet kick",
+        "Also installed as puppetrun. It contacts one host at a time, waits only with "
+        "--foreground, and exits 3 if any host failed.",
+        {"rouse kick -p 10 -t webserver --host web01 --host web02", "rouse kick -f --class web"},
+        REPORTING | OUTPUT | FLAG(HOST) | FLAG(CLASS) | FLAG(ALL) | FLAG(TAG) | FLAG(PARALLEL) |
+            FLAG(FOREGROUND) | FLAG(IGNORESCHEDULES) | FLAG(PING) | FLAG(TEST) | FLAG(NO_FQDN) |
+            FLAG(PUPPETPORT) | FLAG(DEBUG) | FLAG(REASON) | FLAG(YES),
+        .perform = command_kick,
+    },
+    {
+        "help",
+        "[COMMAND]",
+        "describe a command",
+        NULL,
+        {"rouse help run"},
+        ALWAYS,
+        OPERAND_COMMAND,
+        .own_config = true,
+        .perform = command_help,
+    },
+    {0},
+};

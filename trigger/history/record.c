@@ -1,0 +1,165 @@
+#include "trigger/history/record.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "common/base/clock.h"
+#include "common/base/files.h"
+#include "common/protocol/wire.h"
+#include "trigger/history/history.h"
+
+/* More output than this stays on the nodes, and is fetched from there. */
+#define HOST_OUTPUT_MAX ((size_t)16 << 10)
+#define JOB_OUTPUT_MAX ((size_t)2 << 20)
+
+struct record {
+    int fd;
+    bool own; /* this is the job's own process */
+    bool torn;
+    size_t output_kept;
+};
+
+static void format_start(struct buffer *text, struct header header, const struct hosts *hosts)
+{
+    header.version = RECORD_VERSION;
+    header.job = header.request.job;
+    header.created_at = clock_wall_ms();
+    header.host_count = (int64_t)hosts->count;
+    header.boot_id = xstrdup(clock_boot_id());
+    header_format(text, &header);
+    free(header.boot_id);
+    for (size_t i = 0; i < hosts->count; i++) {
+        const struct host *host = &hosts->items[i];
+        json_t *line = json_pack("{s:s,s:i}", "type", "host", "port", host->port);
+        wire_set_text(line, "name", host->name);
+        wire_set_text(line, "address", host->address);
+        wire_set_text(line, "certname", host->certname);
+        wire_set_text(line, "proxy", host->proxy);
+        wire_format(text, line);
+        json_decref(line);
+    }
+}
+
+struct record *record_create(const char *state_dir, const struct header *header,
+                             const struct hosts *hosts, struct error *error)
+{
+    if (!state_dir) {
+        error_set(error, "cannot record the job: set HOME, or state_dir in rouse.conf");
+        return NULL;
+    }
+    char *directory = history_path(state_dir, "");
+    char *path = history_path(state_dir, header->request.job.text);
+    char *draft = xasprintf("%s.new", path);
+    struct buffer text = {0};
+    format_start(&text, *header, hosts);
+    /* It gets its name only once it is locked and whole, so no reader takes it for abandoned. */
+    int fd = -1;
+    bool ok = directory_make(state_dir, 0700, error) && directory_make(directory, 0700, error) &&
+              (fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600)) >= 0 &&
+              flock(fd, LOCK_EX) == 0 && file_write_all(fd, text.data, text.length) &&
+              rename(draft, path) == 0;
+    struct record *record = NULL;
+    if (ok) {
+        record = xcalloc(1, sizeof *record);
+        *record = (struct record){.fd = fd, .own = true};
+    } else {
+        error_errno(error, "cannot record the job in %s (state_dir in rouse.conf)", state_dir);
+        unlink(draft);
+        if (fd >= 0)
+            close(fd);
+    }
+    buffer_free(&text);
+    free(draft);
+    free(path);
+    free(directory);
+    return record;
+}
+
+struct record *record_reopen(const char *state_dir, const struct jobid *job)
+{
+    int fd = history_open(state_dir, job->text, O_RDWR | O_APPEND);
+    if (fd < 0)
+        return NULL;
+    char last = '\n';
+    off_t size = lseek(fd, 0, SEEK_END);
+    struct record *record = xcalloc(1, sizeof *record);
+    *record = (struct record){
+        .fd = fd,
+        .torn = pread(fd, &last, 1, size - 1) != 1 || last != '\n',
+        .output_kept = (size_t)size,
+    };
+    return record;
+}
+
+/* Takes over `line`. One write(), as several processes may be appending. */
+static bool append(struct record *record, json_t *line)
+{
+    struct buffer text = {0};
+    buffer_add_text(&text, record->torn ? "\n" : "");
+    wire_format(&text, line);
+    json_decref(line);
+    record->torn = !file_write_all(record->fd, text.data, text.length);
+    buffer_free(&text);
+    return !record->torn;
+}
+
+static json_t *mark(const char *type, size_t host)
+{
+    return json_pack("{s:s,s:I}", "type", type, "n", (json_int_t)host);
+}
+
+bool record_sent(struct record *record, size_t host, struct error *error)
+{
+    return !record || append(record, mark("sent", host)) ||
+           error_errno(error, "cannot write the job's record");
+}
+
+void record_unsent(struct record *record, size_t host)
+{
+    if (record)
+        append(record, mark("unsent", host));
+}
+
+void record_accepted(struct record *record, size_t host, bool is_volatile)
+{
+    if (record)
+        append(record, mark(is_volatile ? "volatile" : "accepted", host));
+}
+
+void record_answer(struct record *record, size_t host, const struct answer *answer)
+{
+    if (!record)
+        return;
+    json_t *line = mark("result", host);
+    answer_to_json(answer, line);
+    if (answer->provisional)
+        json_object_set_new(line, "provisional", json_true());
+    size_t length = answer->output[OUTPUT_STDOUT].length + answer->output[OUTPUT_STDERR].length;
+    bool keep = !length || (length <= HOST_OUTPUT_MAX && record->output_kept < JOB_OUTPUT_MAX);
+    if (!keep)
+        json_object_set_new(line, "output_on_node", json_true());
+    for (int stream = 0; keep && length && stream < OUTPUT_STREAM_COUNT; stream++) {
+        struct spool_reader reader = {.spool = &answer->output[stream]};
+        if (!spool_read(&reader))
+            continue;
+        json_t *bytes = json_object();
+        wire_set_bytes(bytes, reader.piece, reader.length);
+        json_object_set_new(line, output_stream_names[stream], bytes);
+        record->output_kept += reader.length;
+    }
+    append(record, line);
+}
+
+void record_close(struct record *record)
+{
+    if (!record)
+        return;
+    if (record->own)
+        append(record, json_pack("{s:s}", "type", "end"));
+    flock(record->fd, LOCK_UN); /* a forked worker may share it */
+    close(record->fd);
+    free(record);
+}

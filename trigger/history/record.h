@@ -1,0 +1,30 @@
+/*
+ * The admin host's record of a job: one file of JSON lines under state_dir/jobs, which only grows
+ * and is flocked while the job's process lives. A host is marked before its request leaves, so
+ * whenever that process dies, the record tells the hosts that may have run from those that cannot.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "common/base/error.h"
+#include "common/protocol/jobid.h"
+#include "trigger/history/header.h"
+#include "trigger/net/answer.h"
+#include "trigger/targets/host.h"
+
+struct record;
+
+/* The job is that of the header's request. Its version, time, boot id and count are set here. */
+struct record *record_create(const char *state_dir, const struct header *header,
+                             const struct hosts *hosts, struct error *error);
+/* For adding what the nodes say later. NULL if that cannot be done, which loses nothing. */
+struct record *record_reopen(const char *state_dir, const struct jobid *job);
+
+/* These take a NULL record, and then do nothing. Hosts are numbered as in the header. */
+bool record_sent(struct record *record, size_t host, struct error *error);
+void record_unsent(struct record *record, size_t host);
+void record_accepted(struct record *record, size_t host, bool is_volatile);
+void record_answer(struct record *record, size_t host, const struct answer *answer);
+void record_close(struct record *record);

@@ -1,0 +1,9 @@
+needs = [trigger_rollout]
+trigger_hold = declare_dependency(dependencies: needs, link_with: static_library('trigger_hold',
+  'extend.c',
+  'held_command.c',
+  'hold.c',
+  'lease.c',
+  'supervise.c',
+  dependencies: needs, implicit_include_directories: false,
+))

@@ -1,0 +1,25 @@
+/*
+ * What became of one host: a result, which the node sent or the tool concluded, and the output.
+ * Its texts come from the node, and are escaped only when shown.
+ */
+#pragma once
+
+#include "common/protocol/reply.h"
+#include "trigger/process/spool.h"
+
+/* Start from {0}, which is `unknown`. */
+struct answer {
+    struct result result;
+    enum op op;       /* of the request */
+    bool about_job;   /* it says what became of the job, and not only of one request */
+    bool provisional; /* the node may know better later */
+    struct spool output[OUTPUT_STREAM_COUNT];
+};
+
+/* Removes the unknown members that would pass for the tool's own in --json or in a record. */
+void answer_drop_reserved(struct result *result);
+/* Takes over `result`. The output stays, and so does what is known of it and of the duration. */
+void answer_take_result(struct answer *answer, struct result *result);
+/* Adds the members that --json and the job's record share: all but `info`, `hold` and output. */
+void answer_to_json(const struct answer *answer, json_t *line);
+void answer_free(struct answer *answer);

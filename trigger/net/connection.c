@@ -1,0 +1,389 @@
+/*
+ * One connection, from the queue through dialling and the handshake to its end. Whether the request
+ * may have left is decided here, and errs towards yes.
+ */
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/base/text.h"
+#include "common/base/units.h"
+#include "trigger/net/dial.h"
+#include "trigger/net/pool.h"
+#include "trigger/net/session_cache.h"
+#include "trigger/net/workers.h"
+#include "trigger/targets/host.h"
+
+/* Before the event loop gets a turn, even when each of them fails at once. */
+#define ADMIT_AT_ONCE 64
+
+/* A node that is replacing its front drops the handshakes under way, and is back at once. */
+static const int64_t retry_after_ms[] = {20, 200};
+
+enum connection_state {
+    CONNECTION_WAITING,
+    CONNECTION_DIALLING,
+    CONNECTION_HANDSHAKING,
+    CONNECTION_BACKING_OFF, /* before a retry */
+    CONNECTION_GREETING,    /* within on_connected */
+    CONNECTION_OPEN,
+    CONNECTION_ABANDONED, /* closed within on_connected */
+};
+
+struct connection {
+    TAILQ_ENTRY(connection) siblings;
+    struct net *net;
+    const struct connection_handler *handler;
+    void *context;
+    enum connection_state state;
+
+    char *address;
+    char *certname;
+    int port;
+    struct proxy proxy;
+    char *bad_proxy; /* what is wrong with its URL */
+    char *node;      /* what a session is bound to */
+    struct buffer request;
+    struct buffer session;
+    bool searched; /* for a session */
+
+    enum lane lane;
+    bool counted; /* by the throttle */
+    size_t retries;
+    struct event *deadline;
+    struct event *timer; /* for the throttle's patience, or the pause before a retry */
+
+    struct dial *dial;
+    struct link *link;
+    struct remote *remote;
+};
+
+static void set_timer(struct event *timer, int64_t span_ms)
+{
+    struct timeval span = clock_timeval(span_ms);
+    evtimer_add(timer, &span);
+}
+
+static void admit_soon(struct net *net)
+{
+    if (!TAILQ_EMPTY(&net->waiting) && !evtimer_pending(net->admit, NULL))
+        set_timer(net->admit, 0);
+}
+
+static void enter_throttle(struct connection *connection, int64_t patience_ms)
+{
+    connection->net->throttle.inside[connection->lane] += !connection->counted;
+    connection->counted = true;
+    set_timer(connection->timer, patience_ms);
+}
+
+static void leave_throttle(struct connection *connection)
+{
+    if (!connection->counted)
+        return;
+    connection->counted = false;
+    connection->net->throttle.inside[connection->lane]--;
+    evtimer_del(connection->timer);
+    admit_soon(connection->net);
+}
+
+static void drop_session(struct connection *connection)
+{
+    if (connection->session.length)
+        explicit_bzero(connection->session.data, connection->session.length);
+    buffer_free(&connection->session);
+}
+
+static void hang_up(struct connection *connection)
+{
+    leave_throttle(connection);
+    dial_free(connection->dial);
+    if (connection->link)
+        link_free(connection->link);
+    if (connection->remote)
+        remote_free(connection->remote);
+    connection->dial = NULL;
+    connection->link = NULL;
+    connection->remote = NULL;
+}
+
+static void connection_free(struct connection *connection)
+{
+    hang_up(connection);
+    TAILQ_REMOVE(connection->state == CONNECTION_WAITING ? &connection->net->waiting
+                                                         : &connection->net->begun,
+                 connection, siblings);
+    admit_soon(connection->net);
+    event_free(connection->deadline);
+    event_free(connection->timer);
+    drop_session(connection);
+    buffer_free(&connection->request);
+    proxy_free(&connection->proxy);
+    free(connection->bad_proxy);
+    free(connection->address);
+    free(connection->certname);
+    free(connection->node);
+    free(connection);
+}
+
+void connection_close(struct connection *connection)
+{
+    if (connection->state == CONNECTION_GREETING)
+        connection->state = CONNECTION_ABANDONED;
+    else
+        connection_free(connection);
+}
+
+/* `cause` may belong to the connection. */
+static void finish(struct connection *connection, enum connection_end kind,
+                   enum connection_step step, const char *cause)
+{
+    struct buffer message = {0};
+    text_escape(&message, cause, strlen(cause), "");
+    bool left = kind != CONNECTION_UNREACHABLE && kind != CONNECTION_UNTRUSTED;
+    const struct connection_handler *handler = connection->handler;
+    void *context = connection->context;
+    connection_free(connection);
+    handler->on_closed(context,
+                       &(struct connection_closed){kind, step, left, buffer_text(&message)});
+    buffer_free(&message);
+}
+
+static void on_step(void *context, enum connection_step step, const char *detail)
+{
+    struct connection *connection = context;
+    if (connection->handler->on_step)
+        connection->handler->on_step(connection->context, step, detail);
+}
+
+static void transmit(struct connection *connection, const char *bytes, size_t length)
+{
+    if (connection->remote)
+        remote_send(connection->remote, bytes, length);
+    else
+        link_send(connection->link, bytes, length);
+}
+
+void connection_send(struct connection *connection, const char *lines, size_t length)
+{
+    assert(connection->state == CONNECTION_GREETING || connection->state == CONNECTION_OPEN);
+    if (connection->state == CONNECTION_GREETING)
+        buffer_add(&connection->request, lines, length);
+    else
+        transmit(connection, lines, length);
+}
+
+static void on_open(struct connection *connection, bool resumed, const char *description)
+{
+    struct net *net = connection->net;
+    net->throttle.resumed += resumed;
+    net->throttle.declined += connection->session.length && !resumed;
+    drop_session(connection);
+    leave_throttle(connection);
+    evtimer_del(connection->deadline);
+    on_step(connection, STEP_NODE_CERTIFICATE, description);
+    connection->state = CONNECTION_GREETING;
+    if (connection->handler->on_connected)
+        connection->handler->on_connected(connection->context);
+    if (connection->state == CONNECTION_ABANDONED) {
+        connection_free(connection);
+        return;
+    }
+    connection->state = CONNECTION_OPEN;
+    transmit(connection, connection->request.data, connection->request.length);
+    buffer_free(&connection->request);
+}
+
+static void on_broken_handshake(struct connection *connection, const char *cause)
+{
+    if (connection->retries == COUNT_OF(retry_after_ms)) {
+        struct error text;
+        error_set(&text, "no TLS handshake%s in %zu tries: %s",
+                  connection->proxy.host ? " through the proxy" : "", connection->retries + 1,
+                  cause);
+        finish(connection, CONNECTION_UNREACHABLE, STEP_HANDSHAKE, text.text);
+        return;
+    }
+    hang_up(connection);
+    drop_session(connection); /* in case that is what the node choked on */
+    connection->lane = LANE_FULL;
+    connection->state = CONNECTION_BACKING_OFF;
+    set_timer(connection->timer, retry_after_ms[connection->retries++]);
+}
+
+static void on_end(struct connection *connection, enum link_end end, const char *cause)
+{
+    if (end == LINK_REFUSED || end == LINK_REJECTED) {
+        if (connection->net->cache)
+            session_cache_forget(connection->net->cache, connection->node);
+        finish(connection, CONNECTION_UNTRUSTED,
+               end == LINK_REFUSED ? STEP_NODE_CERTIFICATE : STEP_OWN_CERTIFICATE, cause);
+    } else if (connection->state != CONNECTION_OPEN) {
+        on_broken_handshake(connection, cause);
+    } else if (end == LINK_UNUSED) {
+        finish(connection, CONNECTION_UNREACHABLE, STEP_REPLY, cause);
+    } else if (end == LINK_OVERLONG) {
+        finish(connection, CONNECTION_MISBEHAVED, STEP_REPLY, cause);
+    } else {
+        finish(connection, end == LINK_CLOSED ? CONNECTION_CLEAN : CONNECTION_DROPPED, STEP_REPLY,
+               cause);
+    }
+}
+
+static void on_event(void *context, const struct message *event)
+{
+    struct connection *connection = context;
+    struct net *net = connection->net;
+    switch ((enum link_event)event->type) {
+    case LINK_OPEN:
+        on_open(connection, event->number, event->bytes);
+        break;
+    case LINK_SESSION:
+        if (net->cache)
+            session_cache_keep(net->cache, connection->node, event->bytes, event->length,
+                               event->number);
+        break;
+    case LINK_LINE:
+        connection->handler->on_line(connection->context, event->bytes, event->length);
+        break;
+    case LINK_DRAINED:
+        if (connection->state == CONNECTION_OPEN && connection->handler->on_drained)
+            connection->handler->on_drained(connection->context);
+        break;
+    case LINK_END:
+        on_end(connection, (enum link_end)event->number, event->bytes);
+        break;
+    }
+}
+
+static void on_dialled(void *context, int fd, const char *cause)
+{
+    struct connection *connection = context;
+    struct net *net = connection->net;
+    if (fd < 0) {
+        finish(connection, CONNECTION_UNREACHABLE, dial_step(connection->dial), cause);
+        return;
+    }
+    dial_free(connection->dial);
+    connection->dial = NULL;
+    connection->state = CONNECTION_HANDSHAKING;
+    enter_throttle(connection, THROTTLE_HANDSHAKE_PATIENCE_MS);
+    struct link_setup setup = {fd,
+                               connection->certname,
+                               connection->session.data,
+                               connection->session.length,
+                               on_event,
+                               connection};
+    if (throttle_wants_worker(&net->throttle, connection->lane))
+        connection->remote = remote_open(net->workers, &setup);
+    if (!connection->remote)
+        connection->link = link_open(net->base, net->endpoint, &setup);
+}
+
+static void dial_out(struct connection *connection)
+{
+    connection->state = CONNECTION_DIALLING;
+    enter_throttle(connection, THROTTLE_DIAL_PATIENCE_MS);
+    connection->dial = dial_new(&(struct dial_setup){
+        .base = connection->net->base,
+        .resolver = connection->net->resolver,
+        .host = connection->address,
+        .port = connection->port,
+        .proxy = connection->proxy.host ? &connection->proxy : NULL,
+        .timeout_ms = connection->net->connect_timeout_ms,
+        .skip = connection->retries,
+        .on_step = connection->handler->on_step ? on_step : NULL,
+        .on_done = on_dialled,
+        .context = connection,
+    });
+    dial_start(connection->dial);
+}
+
+static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
+{
+    struct connection *connection = context;
+    if (connection->state == CONNECTION_BACKING_OFF)
+        dial_out(connection);
+    else
+        leave_throttle(connection);
+}
+
+static void on_deadline(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
+{
+    struct connection *connection = context;
+    struct error text;
+    if (connection->dial)
+        dial_describe(connection->dial, &text);
+    else
+        error_set(&text, "in the TLS handshake%s",
+                  connection->proxy.host ? " through the proxy" : "");
+    error_set(&text, "timed out after %s %s", units_span(connection->net->connect_timeout_ms).text,
+              text.text);
+    finish(connection, CONNECTION_UNREACHABLE,
+           connection->dial ? dial_step(connection->dial) : STEP_HANDSHAKE, text.text);
+}
+
+static enum lane choose_lane(struct connection *connection)
+{
+    if (connection->net->cache && !connection->searched)
+        session_cache_find(connection->net->cache, connection->node, &connection->session);
+    connection->searched = true;
+    connection->lane = throttle_lane(&connection->net->throttle, connection->session.length);
+    return connection->lane;
+}
+
+static void begin(struct connection *connection)
+{
+    TAILQ_REMOVE(&connection->net->waiting, connection, siblings);
+    TAILQ_INSERT_TAIL(&connection->net->begun, connection, siblings);
+    connection->state = CONNECTION_DIALLING;
+    set_timer(connection->deadline, connection->net->connect_timeout_ms);
+    if (connection->bad_proxy)
+        finish(connection, CONNECTION_UNREACHABLE, STEP_PROXY, connection->bad_proxy);
+    else
+        dial_out(connection);
+}
+
+void connections_admit(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
+{
+    struct net *net = context;
+    for (size_t turn = 0; turn < ADMIT_AT_ONCE; turn++) {
+        struct connection *connection = TAILQ_FIRST(&net->waiting);
+        if (!connection)
+            return;
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE */
+        if (!throttle_has_room(&net->throttle, choose_lane(connection)))
+            return;
+        begin(connection);
+    }
+    admit_soon(net);
+}
+
+static void choose_proxy(struct connection *connection, const char *url)
+{
+    struct error error;
+    if (url && strcmp(url, SETTING_NONE) != 0 && !proxy_parse(url, &connection->proxy, &error))
+        connection->bad_proxy = xstrdup(error.text);
+}
+
+struct connection *connection_open(struct net *net, const struct host *host, const char *request,
+                                   size_t length, const struct connection_handler *handler,
+                                   void *context)
+{
+    struct connection *connection = xcalloc(1, sizeof *connection);
+    connection->net = net;
+    connection->handler = handler;
+    connection->context = context;
+    connection->address = xstrdup(host_address(host));
+    connection->certname = xstrdup(host_certname(host));
+    connection->port = host->port;
+    choose_proxy(connection, host->proxy ? host->proxy : net->proxy);
+    connection->node =
+        xasprintf("%s at %s port %d", connection->certname, connection->address, connection->port);
+    buffer_add(&connection->request, request, length);
+    connection->deadline = evtimer_new(net->base, on_deadline, connection);
+    connection->timer = evtimer_new(net->base, on_timer, connection);
+    TAILQ_INSERT_TAIL(&net->waiting, connection, siblings);
+    admit_soon(net);
+    return connection;
+}

@@ -1,0 +1,406 @@
+#include "trigger/output/report.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/base/clock.h"
+#include "common/base/files.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
+#include "common/base/words.h"
+#include "trigger/output/buckets.h"
+#include "trigger/output/lines.h"
+#include "trigger/output/machine.h"
+#include "trigger/output/progress.h"
+#include "trigger/output/table.h"
+#include "trigger/output/wording.h"
+#include "trigger/process/signals.h"
+#include "trigger/process/status.h"
+#include "trigger/targets/fold.h"
+
+#define INDENT "    "
+
+enum form {
+    FORM_FOLDED, /* at the end, with like hosts together */
+    FORM_LIVE,   /* one host, as it prints */
+    FORM_STREAM,
+    FORM_JSON,
+};
+
+struct live {
+    char *prefix;
+    struct lines streams[OUTPUT_STREAM_COUNT];
+};
+
+struct report {
+    const struct fleet *fleet;
+    struct report_style style;
+    struct report_plan plan;
+    enum form form;
+    enum output_stream stream;
+    bool failed_to_save;
+    bool printed; /* something that the summary should stand apart from */
+    int64_t began_at_ms;
+    size_t counts[OUTCOME_COUNT];
+    char *waiting_for;
+    struct progress_bar *progress;
+    struct live **live;   /* for each host, while it prints */
+    struct strlist *rows; /* for each host, if the view is a table */
+    struct buckets blocks;
+    struct buckets causes;
+};
+
+static enum form form_for(const struct fleet *fleet, const struct report_style *style,
+                          const struct report_plan *plan)
+{
+    if (style->json)
+        return FORM_JSON;
+    if (style->stream)
+        return FORM_STREAM;
+    return fleet->hosts.count == 1 && !plan->view && !style->outdir ? FORM_LIVE : FORM_FOLDED;
+}
+
+struct report *report_new(const struct fleet *fleet, const struct report_style *style,
+                          const struct report_plan *plan, struct error *error)
+{
+    const char *outdir = style->outdir;
+    char *inside = outdir ? xasprintf("%s/.", outdir) : NULL;
+    bool usable = !outdir ||
+                  (directory_make(outdir, 0777, error) &&
+                   (access(inside, W_OK) == 0 || error_errno(error, "cannot write to %s", outdir)));
+    free(inside);
+    if (!usable)
+        return NULL;
+    struct report *report = xcalloc(1, sizeof *report);
+    *report = (struct report){
+        .fleet = fleet,
+        .style = *style,
+        .plan = *plan,
+        .form = form_for(fleet, style, plan),
+        .stream = plan->off_stdout ? OUTPUT_STDERR : OUTPUT_STDOUT,
+        .began_at_ms = plan->began_at_ms ? plan->began_at_ms : clock_steady_ms(),
+        .live = xcalloc(fleet->hosts.count, sizeof(struct live *)),
+    };
+    if (plan->view && plan->view->cells && report->form == FORM_FOLDED)
+        report->rows = xcalloc(fleet->hosts.count, sizeof *report->rows);
+    if (fleet->hosts.count > 1 && !plan->began_at_ms)
+        report->progress = progress_new(fleet->base, &fleet->hosts);
+    return report;
+}
+
+void report_active(struct report *report, size_t host, bool active)
+{
+    progress_active(report->progress, host, active);
+}
+
+void report_waiting(struct report *report, const char *message)
+{
+    if (report->form != FORM_LIVE || !message || !*message ||
+        (report->waiting_for && strcmp(report->waiting_for, message) == 0))
+        return;
+    free(report->waiting_for);
+    report->waiting_for = xstrdup(message);
+    console_note("%s: %s", report->fleet->hosts.items[0].name, message);
+}
+
+void report_paused(struct report *report, int64_t until_ms)
+{
+    progress_paused(report->progress, until_ms);
+}
+
+void report_interrupted(const struct report *report, size_t active)
+{
+    const char *rouse = report->style.invocation;
+    console_note("starting no more hosts, and waiting for the %zu under way", active);
+    console_note("Ctrl-C again leaves them running");
+    console_note("to follow them: %s show %s --follow", rouse, report->plan.job->text);
+    console_note("to stop them:   %s cancel %s", rouse, report->plan.job->text);
+}
+
+static struct live *live_for(struct report *report, size_t host)
+{
+    if (report->live[host])
+        return report->live[host];
+    bool shared = report->form == FORM_STREAM;
+    struct live *live = report->live[host] = xcalloc(1, sizeof *live);
+    live->prefix = shared ? xasprintf("%s: ", report->fleet->hosts.items[host].name) : xstrdup("");
+    for (int stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
+        live->streams[stream] = (struct lines){stream, live->prefix, .whole = shared};
+    return live;
+}
+
+static bool is_live(const struct report *report)
+{
+    return report->form == FORM_LIVE || report->form == FORM_STREAM;
+}
+
+void report_output(struct report *report, size_t host, enum output_stream stream, const char *bytes,
+                   size_t length)
+{
+    if (is_live(report))
+        lines_add(&live_for(report, host)->streams[stream], bytes, length);
+}
+
+static void end_live(struct report *report, size_t host, const struct answer *answer)
+{
+    bool from_record = !report->live[host];
+    struct live *live = live_for(report, host);
+    for (int stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
+        if (from_record)
+            lines_add_spool(&live->streams[stream], &answer->output[stream]);
+        lines_end(&live->streams[stream]);
+    }
+    free(live->prefix);
+    free(live);
+    report->live[host] = NULL;
+}
+
+/* These lines name the host, the catalog's version or a time, so no two agents would ever fold. */
+static void drop_puppet_routine(struct spool *spool)
+{
+    struct buffer text = {0};
+    for (struct spool_reader reader = {.spool = spool}; spool_read(&reader);)
+        buffer_add(&text, reader.piece, reader.length);
+    spool_free(spool);
+    for (size_t at = 0, length; at < text.length; at += length) {
+        const char *line = text.data + at;
+        const char *newline = memchr(line, '\n', text.length - at);
+        length = newline ? (size_t)(newline - line) + 1 : text.length - at;
+        if (!text_starts(line, "Info: ") && !text_starts(line, "Notice: Applied catalog in "))
+            spool_add(spool, line, length);
+    }
+    buffer_free(&text);
+}
+
+static void apply_view(struct report *report, size_t host, struct answer *answer)
+{
+    const struct view *view = report->plan.view;
+    struct strlist *row = report->rows ? &report->rows[host] : NULL;
+    if (row && answer->result.outcome != OUTCOME_UNMATCHED) {
+        strlist_add(row, report->fleet->hosts.items[host].name);
+        if (answer->result.info)
+            view->cells(&report->style.facts, answer->result.info, row);
+        else
+            strlist_add(row, outcome_name(answer->result.outcome));
+    }
+    struct buffer text = {0};
+    if (view->describe && answer->result.info)
+        view->describe(answer->result.info, &text);
+    /* A row has no room for it, and the summary repeats only those of hosts that failed. */
+    if (row && answer->result.info && answer->result.message) {
+        buffer_add_text(&text, text.length ? "\n" INDENT : "");
+        text_escape(&text, answer->result.message, strlen(answer->result.message), "");
+    }
+    spool_add(&answer->output[OUTPUT_STDOUT], text.data, text.length);
+    buffer_free(&text);
+}
+
+static void keep_block(struct report *report, size_t host, struct answer *answer)
+{
+    bool good = outcome_kind(answer->result.outcome) == OUTCOME_KIND_GOOD;
+    if (report->plan.view)
+        apply_view(report, host, answer);
+    if (answer->result.resources && report->fleet->hosts.count > 1)
+        drop_puppet_routine(&answer->output[OUTPUT_STDOUT]);
+    if (report->rows && !answer->output[OUTPUT_STDOUT].length)
+        return;
+    bool with_output = report->form == FORM_FOLDED && !(report->style.outdir && good);
+    buckets_add(&report->blocks, host, report->fleet->hosts.items[host].name,
+                answer->result.outcome, wording_detail(answer),
+                with_output ? answer->output : NULL);
+}
+
+void report_answer(struct report *report, size_t host, struct answer *answer)
+{
+    const char *name = report->fleet->hosts.items[host].name;
+    struct error error;
+    report->counts[answer->result.outcome]++;
+    progress_answer(report->progress, host, answer);
+    if (report->style.outdir && !machine_save_output(report->style.outdir, name, answer, &error)) {
+        if (!report->failed_to_save)
+            console_note("%s", error.text);
+        report->failed_to_save = true;
+    }
+    if (report->form == FORM_JSON) {
+        machine_print_result(report->plan.job, name, answer);
+        return;
+    }
+    if (outcome_kind(answer->result.outcome) != OUTCOME_KIND_GOOD)
+        buckets_add(&report->causes, host, name, answer->result.outcome, wording_cause(answer),
+                    NULL);
+    if (is_live(report))
+        end_live(report, host, answer);
+    if (report->form != FORM_STREAM)
+        keep_block(report, host, answer);
+}
+
+static void print_table(struct report *report)
+{
+    struct strlist heading = {0};
+    strlist_add(&heading, "HOST");
+    report->plan.view->heading(&report->style.facts, &heading);
+    table_print(&heading, report->rows, report->fleet->hosts.count);
+    strlist_free(&heading);
+}
+
+static void print_block(const struct report *report, const struct bucket *bucket)
+{
+    struct buffer heading = {0};
+    char *names = fold_names(bucket->names, bucket->count);
+    if (report->rows)
+        buffer_printf(&heading, "%s: ", names);
+    else
+        wording_add_line(&heading, report->stream, names, bucket->outcome, bucket->detail,
+                         SIZE_MAX);
+    free(names);
+    console_flush(report->stream, &heading);
+    for (int stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
+        struct lines lines = {report->stream, .prefix = report->rows ? "" : INDENT};
+        lines_add_spool(&lines, &bucket->output[stream]);
+        lines_end(&lines);
+    }
+}
+
+/* Whether a person sees the blocks and the summary together, and needs no line twice. */
+static bool on_one_screen(const struct report *report)
+{
+    return report->stream == OUTPUT_STDERR ||
+           (console_is_terminal(OUTPUT_STDOUT) && console_is_terminal(OUTPUT_STDERR));
+}
+
+static bool is_brief(const struct report *report)
+{
+    return report->fleet->hosts.count == 1 && report->blocks.count && !report->rows;
+}
+
+static void print_blocks(struct report *report)
+{
+    buckets_sort(&report->blocks);
+    for (size_t i = 0; i < report->blocks.count; i++) {
+        const struct bucket *bucket = report->blocks.items[i];
+        bool silent =
+            !bucket->output[OUTPUT_STDOUT].length && !bucket->output[OUTPUT_STDERR].length;
+        bool in_summary = outcome_kind(bucket->outcome) != OUTCOME_KIND_GOOD && !is_brief(report);
+        if (report->rows && !i)
+            console_write(report->stream, "\n", 1);
+        if (silent && in_summary && on_one_screen(report))
+            continue;
+        print_block(report, bucket);
+        report->printed = true;
+    }
+}
+
+/* The hosts that did not succeed, and where they came from, as words for the shell. */
+static void add_unsuccessful(const struct report *report, struct buffer *out)
+{
+    const char **names = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < report->causes.count; i++)
+        for (size_t j = 0; j < report->causes.items[i]->count; j++)
+            *ARRAY_PUSH(names, count) = report->causes.items[i]->names[j];
+    char *folded = fold_names(names, count);
+    const struct strlist *sources = &report->style.inventories;
+    for (size_t i = 0; i < sources->count; i++) {
+        buffer_add_text(out, " -i ");
+        words_quote(out, sources->items[i]);
+    }
+    buffer_add_char(out, ' ');
+    words_quote(out, folded);
+    free(folded);
+    free(names);
+}
+
+static void add_advice(const struct report *report, struct buffer *out)
+{
+    size_t open = 0;
+    size_t unsuccessful = 0;
+    for (int outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
+        if (outcome_kind(outcome) == OUTCOME_KIND_OPEN)
+            open += report->counts[outcome];
+        else if (outcome_kind(outcome) != OUTCOME_KIND_GOOD)
+            unsuccessful += report->counts[outcome];
+    }
+    const char *rouse = report->style.invocation;
+    if (report->plan.recorded && (open || report->counts[OUTCOME_STARTED]))
+        buffer_printf(out, "To follow: %s show %s --follow\n", rouse, report->plan.job->text);
+    if (unsuccessful) {
+        buffer_printf(out, "To retry: %s retry %s", rouse, report->plan.job->text);
+        if (!report->plan.recorded)
+            add_unsuccessful(report, out);
+        buffer_add_char(out, '\n');
+    }
+}
+
+static void print_summary(struct report *report)
+{
+    size_t total = report->fleet->hosts.count;
+    struct buffer out = {0};
+    if (!is_brief(report)) {
+        buffer_printf(
+            &out, "%s%zu host%s in %s: ", report->printed && on_one_screen(report) ? "\n" : "",
+            total, wording_plural(total), units_span(clock_steady_ms() - report->began_at_ms).text);
+        wording_add_counts(&out, OUTPUT_STDERR, report->counts);
+        buffer_add_char(&out, '\n');
+    }
+    buckets_sort(&report->causes);
+    for (size_t i = 0; !is_brief(report) && i < report->causes.count; i++) {
+        const struct bucket *bucket = report->causes.items[i];
+        char *names = fold_names(bucket->names, bucket->count);
+        buffer_add_text(&out, "  ");
+        wording_add_line(&out, OUTPUT_STDERR, names, bucket->outcome, bucket->detail, SIZE_MAX);
+        free(names);
+    }
+    if (report->plan.repeatable)
+        add_advice(report, &out);
+    console_flush(OUTPUT_STDERR, &out);
+}
+
+static int exit_status(const struct report *report)
+{
+    size_t good = 0;
+    for (int outcome = 0; outcome < OUTCOME_COUNT; outcome++)
+        good += outcome_kind(outcome) == OUTCOME_KIND_GOOD ? report->counts[outcome] : 0;
+    if (signals_first())
+        return STATUS_SIGNALLED + signals_first();
+    bool all_good = good == report->fleet->hosts.count && good > report->counts[OUTCOME_UNMATCHED];
+    return all_good && !report->failed_to_save ? STATUS_GOOD : STATUS_NOT_GOOD;
+}
+
+int report_finish(struct report *report)
+{
+    progress_free(report->progress);
+    report->progress = NULL;
+    if (report->form == FORM_JSON) {
+        machine_print_summary(report->plan.job, report->counts);
+    } else {
+        report->printed = report->rows || report->form == FORM_STREAM;
+        if (report->rows)
+            print_table(report);
+        print_blocks(report);
+        print_summary(report);
+    }
+    int status = exit_status(report);
+    report_discard(report);
+    return status;
+}
+
+void report_withdraw(struct report *report)
+{
+    if (report->form == FORM_JSON)
+        machine_print_summary(report->plan.job, report->counts);
+    report_discard(report);
+}
+
+void report_discard(struct report *report)
+{
+    progress_free(report->progress);
+    for (size_t host = 0; report->rows && host < report->fleet->hosts.count; host++)
+        strlist_free(&report->rows[host]);
+    buckets_free(&report->blocks);
+    buckets_free(&report->causes);
+    free(report->waiting_for);
+    free(report->rows);
+    free(report->live);
+    free(report);
+}

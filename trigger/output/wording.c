@@ -1,0 +1,179 @@
+#include "trigger/output/wording.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/base/text.h"
+#include "common/base/words.h"
+#include "trigger/output/lines.h"
+#include "trigger/targets/fold.h"
+
+/* How much of the end of the output is searched for a cause, and how much of it is quoted. */
+#define SEARCHED_MAX ((size_t)8 << 10)
+#define QUOTED_MAX 200
+
+static enum colour colour_of(enum outcome outcome)
+{
+    if (outcome == OUTCOME_SKIPPED || outcome == OUTCOME_UNMATCHED)
+        return COLOUR_FAINT;
+    if (outcome == OUTCOME_CHANGED)
+        return COLOUR_CHANGED;
+    if (outcome_kind(outcome) == OUTCOME_KIND_GOOD)
+        return COLOUR_GOOD;
+    return outcome_kind(outcome) == OUTCOME_KIND_FAILED ? COLOUR_BAD : COLOUR_DOUBT;
+}
+
+static struct buffer *next_part(struct buffer *detail)
+{
+    buffer_add_text(detail, detail->length ? "; " : "");
+    return detail;
+}
+
+static void add_resources(struct buffer *detail, const struct resource_counts *resources)
+{
+    static const char *const kinds[] = {"changed", "failed", "pending"};
+    const int64_t counts[] = {resources->changed, resources->failed, resources->pending};
+    bool first = true;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        if (!counts[i])
+            continue;
+        if (first)
+            buffer_printf(next_part(detail), "%" PRId64 " resource%s %s", counts[i],
+                          wording_plural((size_t)counts[i]), kinds[i]);
+        else
+            buffer_printf(detail, ", %" PRId64 " %s", counts[i], kinds[i]);
+        first = false;
+    }
+}
+
+char *wording_detail(const struct answer *answer)
+{
+    struct buffer detail = {0};
+    if (answer->result.message)
+        text_escape(&detail, answer->result.message, strlen(answer->result.message), "");
+    else if (answer->result.exit_code.known &&
+             outcome_kind(answer->result.outcome) != OUTCOME_KIND_GOOD)
+        buffer_printf(&detail, "exit %" PRId64, answer->result.exit_code.value);
+    if (answer->result.resources)
+        add_resources(&detail, answer->result.resources);
+    if (answer->result.passes > 1)
+        buffer_printf(next_part(&detail), "%" PRId64 " passes", answer->result.passes);
+    if (answer->result.truncated)
+        buffer_add_text(next_part(&detail), "output cut");
+    /* For a CRL, the node's own message says this. */
+    if (answer->result.is_volatile && answer->op != OP_CRL)
+        buffer_add_text(next_part(&detail), "the node's record lasts only until a reboot");
+    return buffer_take(&detail);
+}
+
+/* The first line that opens with "Error", since later ones follow from it; or else the last. */
+static char *telling_line(const struct spool *spool)
+{
+    struct spool_reader reader = {.spool = spool};
+    reader.offset = spool->length > SEARCHED_MAX ? spool->length - SEARCHED_MAX : 0;
+    if (!spool_read(&reader))
+        return NULL;
+    struct buffer text = {0};
+    text_escape(&text, reader.piece, reader.length, "\n\r\t");
+    char *chosen = NULL;
+    char *rest = text.data;
+    for (char *line; (line = strsep(&rest, "\n\r")) && !(chosen && text_starts(chosen, "Error"));)
+        if (*text_trim(line))
+            chosen = text_trim(line);
+    for (char *tab = chosen; tab && (tab = strchr(tab, '\t'));)
+        *tab = ' ';
+    struct buffer quoted = {0};
+    if (chosen)
+        lines_clip(&quoted, chosen, QUOTED_MAX);
+    buffer_free(&text);
+    return quoted.data;
+}
+
+char *wording_cause(const struct answer *answer)
+{
+    char *detail = wording_detail(answer);
+    if (answer->result.outcome != OUTCOME_FAILED)
+        return detail;
+    char *line = telling_line(&answer->output[OUTPUT_STDERR]);
+    if (!line)
+        line = telling_line(&answer->output[OUTPUT_STDOUT]);
+    if (!line || strstr(detail, line)) {
+        free(line);
+        return detail;
+    }
+    char *cause = xasprintf("%s%s%s", detail, *detail ? ": " : "", line);
+    free(detail);
+    free(line);
+    return cause;
+}
+
+void wording_add_line(struct buffer *out, enum output_stream stream, const char *hosts,
+                      enum outcome outcome, const char *detail, size_t width)
+{
+    buffer_printf(out, "%s: ", hosts);
+    console_paint(out, stream, colour_of(outcome), outcome_name(outcome));
+    size_t used = lines_width(hosts) + strlen(outcome_name(outcome)) + 2 * strlen(": ");
+    if (*detail && used < width) {
+        buffer_add_text(out, ": ");
+        lines_clip(out, detail, width - used);
+    }
+    buffer_add_char(out, '\n');
+}
+
+enum outcome wording_order(size_t place)
+{
+    /* `unknown` is 0 in the enumeration, and follows `running` in the manual. */
+    if (place < OUTCOME_RUNNING)
+        return (enum outcome)(place + 1);
+    return place == OUTCOME_RUNNING ? OUTCOME_UNKNOWN : (enum outcome)place;
+}
+
+void wording_add_counts(struct buffer *out, enum output_stream stream,
+                        const size_t counts[OUTCOME_COUNT])
+{
+    const char *separator = "";
+    for (size_t place = 0; place < OUTCOME_COUNT; place++) {
+        enum outcome outcome = wording_order(place);
+        if (!counts[outcome])
+            continue;
+        buffer_printf(out, "%s%zu ", separator, counts[outcome]);
+        console_paint(out, stream, colour_of(outcome), outcome_name(outcome));
+        separator = ", ";
+    }
+}
+
+void wording_add_request(struct buffer *out, const struct request *request)
+{
+    struct buffer words = {0};
+    if (request->action)
+        buffer_printf(&words, "%s%s", strcmp(request->action, "run") == 0 ? "" : "do ",
+                      request->action);
+    else
+        buffer_add_text(&words, op_names[request->op]);
+    for (size_t i = 0; i < request->params.count; i++) {
+        const struct strpair *param = &request->params.items[i];
+        buffer_printf(&words, " %s=", param->name);
+        words_quote(&words, param->value ? param->value : "");
+    }
+    text_escape(out, buffer_text(&words), words.length, "");
+    buffer_free(&words);
+}
+
+char *wording_hosts(const struct hosts *hosts, size_t width)
+{
+    const char **names = xcalloc(hosts->count, sizeof *names);
+    for (size_t i = 0; i < hosts->count; i++)
+        names[i] = hosts->items[i].name;
+    char *folded = fold_names(names, hosts->count);
+    struct buffer clipped = {0};
+    lines_clip(&clipped, folded, width);
+    free(folded);
+    free(names);
+    return buffer_take(&clipped);
+}
+
+const char *wording_plural(size_t count)
+{
+    return count == 1 ? "" : "s";
+}

@@ -1,0 +1,28 @@
+/* Requests and results in words. All that is returned is safe to print, and for the caller to free.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "common/base/buffer.h"
+#include "trigger/net/answer.h"
+#include "trigger/process/console.h"
+#include "trigger/targets/host.h"
+
+/* What is known beyond the outcome: "exit 4; 2 resources changed, 1 failed". May be empty. */
+char *wording_detail(const struct answer *answer);
+/* The same, with the line of output that most likely says what went wrong. */
+char *wording_cause(const struct answer *answer);
+/* Adds "hosts: outcome: detail", the last part cut to keep the line within `width`. */
+void wording_add_line(struct buffer *out, enum output_stream stream, const char *hosts,
+                      enum outcome outcome, const char *detail, size_t width);
+/* Adds "38 changed, 1 failed". */
+void wording_add_counts(struct buffer *out, enum output_stream stream,
+                        const size_t counts[OUTCOME_COUNT]);
+/* The outcome in place `place` of any listing: good ones first. */
+enum outcome wording_order(size_t place);
+/* Adds words such as "do service name=nscd op=restart". */
+void wording_add_request(struct buffer *out, const struct request *request);
+/* The hosts as ranges, cut to `width`. */
+char *wording_hosts(const struct hosts *hosts, size_t width);
+const char *wording_plural(size_t count);

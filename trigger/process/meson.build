@@ -1,0 +1,7 @@
+needs = [common_protocol, libevent]
+trigger_process = declare_dependency(dependencies: needs, link_with: static_library('trigger_process',
+  'console.c',
+  'signals.c',
+  'spool.c',
+  dependencies: needs, implicit_include_directories: false,
+))

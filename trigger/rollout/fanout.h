@@ -1,0 +1,44 @@
+/* One request to many hosts: it joins the schedule to the exchanges, the record and the report. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "trigger/history/record.h"
+#include "trigger/net/exchange.h"
+#include "trigger/output/report.h"
+#include "trigger/rollout/schedule.h"
+
+/* The window of all but convergence runs. Each connection costs some 50 KiB. */
+#define FANOUT_WIDE 256
+
+/* Every pointer but `fleet` may be NULL. */
+struct fanout {
+    const struct fleet *fleet;
+    struct exchange_plan plan;
+    struct schedule_rules rules;
+    /* Which limits an action's own pace may tighten, with plan.ask_pace. */
+    bool adopt_window;
+    bool adopt_max_fail;
+    bool keep_pace;       /* stop if the action's window cannot be kept without a wait */
+    const bool *left_out; /* for each host */
+    struct record *record;
+    struct report *report;
+
+    void (*adjust)(void *context, size_t host, struct exchange_plan *plan);
+    void (*on_accepted)(void *context, size_t host, const struct reply *reply);
+    /* Comes before the record and the report, and may change the answer. */
+    void (*on_answer)(void *context, size_t host, struct answer *answer);
+    void *context;
+};
+
+/* One with no pacing but a window. It borrows `request`. A timeout of 0 is the default. */
+struct fanout fanout_new(const struct fleet *fleet, const struct request *request, size_t window,
+                         int64_t timeout_ms);
+/*
+ * Gives each host that is not left out exactly one answer, even after a signal. Returns false,
+ * having said why, if `keep_pace` stopped it before the job can have begun anywhere.
+ */
+bool fanout_run(const struct fanout *fanout);
+/* Passes an answer to `on_answer`, the record and the report: for a host that is left out. */
+void fanout_deliver(const struct fanout *fanout, size_t host, struct answer *answer);

@@ -1,0 +1,96 @@
+#include "trigger/rollout/pacing.h"
+
+#include <stdlib.h>
+
+enum value_kind {
+    VALUE_SWITCH,
+    VALUE_TIME,
+    VALUE_HOSTS,
+    VALUE_SOME_HOSTS, /* not 0 */
+};
+
+static const struct {
+    const char *name;
+    enum value_kind kind;
+    bool needs_results;
+} keys[PACING_COUNT] = {
+    [PACING_CANARY] = {"canary", VALUE_HOSTS, true},
+    [PACING_MAX_FAIL] = {"max-fail", VALUE_HOSTS, true},
+    [PACING_WAIT_BACK] = {"wait-back", VALUE_SWITCH, true},
+    [PACING_PARALLEL] = {"parallel", VALUE_SOME_HOSTS, false},
+    [PACING_BATCH] = {"batch", VALUE_SOME_HOSTS, false},
+    [PACING_BATCH_WAIT] = {"batch-wait", VALUE_TIME, false},
+    [PACING_QUORUM] = {"quorum", VALUE_SOME_HOSTS, false},
+};
+
+const char *pacing_name(enum pacing_key key)
+{
+    return keys[key].name;
+}
+
+bool pacing_needs_results(enum pacing_key key)
+{
+    return keys[key].needs_results;
+}
+
+static bool parse(enum value_kind kind, const char *text, struct pacing_setting *setting)
+{
+    struct error unused;
+    if (kind == VALUE_SWITCH)
+        return true;
+    if (kind == VALUE_TIME)
+        return units_duration(text, &setting->span_ms, &unused);
+    return units_share(text, &setting->share, &unused) &&
+           (kind == VALUE_HOSTS || setting->share.amount > 0);
+}
+
+void pacing_set(struct pacing *pacing, enum pacing_key key, const char *text, enum origin origin)
+{
+    struct pacing_setting setting = {.origin = origin};
+    if (!parse(keys[key].kind, text, &setting))
+        return;
+    setting.text = xstrdup(text);
+    pacing_unset(pacing, key);
+    pacing->settings[key] = setting;
+}
+
+void pacing_unset(struct pacing *pacing, enum pacing_key key)
+{
+    free(pacing->settings[key].text);
+    pacing->settings[key] = (struct pacing_setting){0};
+}
+
+bool pacing_given(const struct pacing *pacing, enum pacing_key key)
+{
+    return pacing->settings[key].origin >= ORIGIN_EARLIER_JOB;
+}
+
+bool pacing_share(const struct pacing *pacing, enum pacing_key key, struct share *share)
+{
+    if (pacing->settings[key].origin)
+        *share = pacing->settings[key].share;
+    return pacing->settings[key].origin != ORIGIN_NONE;
+}
+
+struct strmap pacing_flags(const struct pacing *pacing)
+{
+    struct strmap flags = {0};
+    for (int key = 0; key < PACING_COUNT; key++)
+        if (pacing_given(pacing, key))
+            strmap_add(&flags, keys[key].name, pacing->settings[key].text);
+    return flags;
+}
+
+void pacing_describe(struct buffer *out, const struct pacing *pacing)
+{
+    for (int key = 0; key < PACING_COUNT; key++)
+        if (pacing_given(pacing, key))
+            buffer_printf(out, " --%s%s%s", keys[key].name,
+                          keys[key].kind == VALUE_SWITCH ? "" : " ", pacing->settings[key].text);
+}
+
+void pacing_free(struct pacing *pacing)
+{
+    for (int key = 0; key < PACING_COUNT; key++)
+        pacing_unset(pacing, key);
+}
