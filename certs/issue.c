@@ -31,15 +31,15 @@ struct batch {
     struct store store;
     struct outputs outputs;
     struct strlist names;
-    struct buffer news;
+    struct buffer report;
 };
 
-static bool serves(const struct options *options)
+static bool is_for_server(const struct options *options)
 {
     return options->node || options->dual_use;
 }
 
-static bool is_word(const char *name, const char *characters)
+static bool is_valid_name(const char *name, const char *characters)
 {
     return text_made_of(name, characters) && !strchr("-.", name[0]) && !text_ends(name, ".") &&
            !strstr(name, "..") && strlen(name) <= NAME_LENGTH_MAX;
@@ -48,12 +48,12 @@ static bool is_word(const char *name, const char *characters)
 static bool is_host(const char *name)
 {
     struct in6_addr address;
-    return address_parse(name, &address) || is_word(name, NAME_CHARACTERS);
+    return address_parse(name, &address) || is_valid_name(name, NAME_CHARACTERS);
 }
 
 static bool check_name(const char *name, bool node, struct error *error)
 {
-    if (is_host(name) || (!node && is_word(name, NAME_CHARACTERS "@+")))
+    if (is_host(name) || (!node && is_valid_name(name, NAME_CHARACTERS "@+")))
         return true;
     return error_set(error, "\"%s\" will not do as %s: use up to %d letters, digits and %s", name,
                      node ? "a host name" : "a name", NAME_LENGTH_MAX, node ? "-_." : "-_.@+");
@@ -70,7 +70,7 @@ static bool gather_alt_names(const char *name, const struct strlist *more, struc
         char *other = text_lower(xstrdup(more->items[i]));
         strlist_take(all, other);
         bool wildcard = text_starts(other, "*.") && strchr(other + 2, '.');
-        if (wildcard ? !is_word(other + 2, NAME_CHARACTERS) : !is_host(other))
+        if (wildcard ? !is_valid_name(other + 2, NAME_CHARACTERS) : !is_host(other))
             return error_set(error, "\"%s\" is not a host name, an address or *.example.com",
                              other);
         if (all->count > ALT_NAMES_MAX)
@@ -91,7 +91,7 @@ static bool check_options(const struct options *options, struct error *error)
                                 "every name, so nodes and admins need a command each");
     if (options->role && options->no_role)
         return error_set(error, "give either --role or --no-role");
-    if (options->alt_names.count && !serves(options))
+    if (options->alt_names.count && !is_for_server(options))
         return error_set(error, "--san is for nodes: a caller is known by its name alone");
     if (options->alt_names.count && options->operands.count > 1)
         return error_set(error, "with --san, make one certificate at a time");
@@ -101,7 +101,7 @@ static bool check_options(const struct options *options, struct error *error)
     return true;
 }
 
-/* Checks what was typed, so that a slip is a usage error and nothing is begun. */
+/* Checks what was typed, so that a typing mistake is a usage error before any work is done. */
 static bool check_operands(const struct options *options, bool node, struct error *error)
 {
     bool ok = true;
@@ -116,8 +116,8 @@ static bool check_operands(const struct options *options, bool node, struct erro
     return ok;
 }
 
-/* Whoever gets a second certificate of a name becomes that caller too. */
-static bool claim_name(struct batch *batch, const char *name, struct error *error)
+/* A second certificate for a name would let its holder act as that caller too. */
+static bool check_name_is_free(struct batch *batch, const char *name, struct error *error)
 {
     if (strlist_has(&batch->names, name))
         return error_set(error, "\"%s\" is named twice", name);
@@ -132,7 +132,7 @@ static bool claim_name(struct batch *batch, const char *name, struct error *erro
                              "\"%s\" has a valid certificate already (serial %s); revoke it, or "
                              "renew it with --force",
                              name, wire_text(other, "serial"));
-        buffer_printf(&batch->news, "%s: serial %s stays valid until you revoke it\n", name,
+        buffer_printf(&batch->report, "%s: serial %s stays valid until you revoke it\n", name,
                       wire_text(other, "serial"));
     }
     return true;
@@ -151,7 +151,7 @@ static void record(struct batch *batch, const struct subject *subject)
     json_object_set_new(entry, "alt_names", alt_names);
     wire_set_number(entry, "expires_at", subject->valid_until / SECOND_MS * SECOND_MS);
     json_array_append_new(batch->store.certificates, entry);
-    buffer_printf(&batch->news, "%s: %s certificate, valid until %.10s%s", subject->name, usage,
+    buffer_printf(&batch->report, "%s: %s certificate, valid until %.10s%s", subject->name, usage,
                   clock_date(subject->valid_until).text,
                   subject->valid_until == store_ca_expires_at(&batch->store) ? " (as the CA is)"
                                                                              : "");
@@ -163,8 +163,8 @@ static bool certify(struct batch *batch, const char *name, mbedtls_pk_context *k
     const struct options *options = batch->options;
     char serial[TLS_SERIAL_SIZE];
     encode_new_serial(serial);
-    const json_t *former = renewal_former(&batch->store, name);
-    struct renewal kept = renewal_keep(former, options);
+    const json_t *previous = renewal_previous(&batch->store, name);
+    struct renewal kept = renewal_keep(previous, options);
     struct strlist alt_names = {0};
     int64_t now = clock_wall_ms(), last = store_ca_expires_at(&batch->store);
     int64_t until = now + (options->days ? options->days : CERTIFICATE_DAYS) * DAY_MS;
@@ -173,7 +173,7 @@ static bool certify(struct batch *batch, const char *name, mbedtls_pk_context *k
         .key = key,
         .alt_names = &alt_names,
         .role = options->role ? options->role : kept.role,
-        .server = serves(options),
+        .server = is_for_server(options),
         .client = !options->node,
         .serial = serial,
         .valid_from = now - STORE_BACKDATE_MS,
@@ -186,7 +186,7 @@ static bool certify(struct batch *batch, const char *name, mbedtls_pk_context *k
               (pem = outputs_add(&batch->outputs, options->out, name, ".pem", error)) &&
               encode_certificate(&subject, &batch->store.issuer, pem, error);
     if (ok) {
-        renewal_tell(&batch->news, former, &subject);
+        renewal_describe(&batch->report, previous, &subject);
         record(batch, &subject);
     }
     strlist_free(&kept.alt_names);
@@ -195,7 +195,7 @@ static bool certify(struct batch *batch, const char *name, mbedtls_pk_context *k
 }
 
 /* A certificate named "ca" or "crl" must not land on the CA's own files, even with --force. */
-static bool spares_the_ca(const char *out, const char *name, struct error *error)
+static bool check_not_ca_file(const char *out, const char *name, struct error *error)
 {
     char *ledger = xasprintf("%s/ledger.json", out);
     bool clash = (!strcmp(name, "ca") || !strcmp(name, "crl")) && access(ledger, F_OK) == 0;
@@ -203,12 +203,12 @@ static bool spares_the_ca(const char *out, const char *name, struct error *error
     return !clash || error_set(error, "%s holds a CA's own files; choose another --out", out);
 }
 
-static void tell_files(struct batch *batch, size_t first)
+static void report_files(struct batch *batch, size_t first)
 {
     for (size_t i = first; i < batch->outputs.count; i++)
-        buffer_printf(&batch->news, "%s%s", i == first ? ", in " : " and ",
+        buffer_printf(&batch->report, "%s%s", i == first ? ", in " : " and ",
                       batch->outputs.items[i].path);
-    buffer_add_char(&batch->news, '\n');
+    buffer_add_char(&batch->report, '\n');
 }
 
 static bool issue_one(struct batch *batch, const char *typed, struct error *error)
@@ -218,7 +218,7 @@ static bool issue_one(struct batch *batch, const char *typed, struct error *erro
     mbedtls_pk_context key;
     mbedtls_pk_init(&key);
     bool ok =
-        spares_the_ca(options->out, name, error) && claim_name(batch, name, error) &&
+        check_not_ca_file(options->out, name, error) && check_name_is_free(batch, name, error) &&
         outputs_add_key(&batch->outputs, options->out, name, options->rsa_bits, &key, error) &&
         certify(batch, name, &key, &options->alt_names, error);
     mbedtls_pk_free(&key);
@@ -278,9 +278,9 @@ static bool check_request(const struct options *options, mbedtls_x509_csr *reque
         return error_set(error, "it %s", error->text);
     if (!*name)
         return error_set(error, "it has no common name (CN)");
-    if (!check_name(name, serves(options), error))
+    if (!check_name(name, is_for_server(options), error))
         return false;
-    if (!serves(options) || (options->alt_names.count && !options->accept_sans))
+    if (!is_for_server(options) || (options->alt_names.count && !options->accept_sans))
         return true;
     if (!requested_names(request, wanted))
         return error_set(error, "its extensions are damaged");
@@ -306,7 +306,7 @@ static bool sign_one(struct batch *batch, const char *path, struct error *error)
                error_set(error, "%s: the request is refused: %s", path, error->text));
     for (size_t i = 0; i < options->alt_names.count; i++)
         strlist_add(&names, options->alt_names.items[i]);
-    ok = ok && spares_the_ca(options->out, name, error) && claim_name(batch, name, error) &&
+    ok = ok && check_not_ca_file(options->out, name, error) && check_name_is_free(batch, name, error) &&
          certify(batch, name, &request.pk, &names, error);
     mbedtls_x509_csr_free(&request);
     strlist_free(&names);
@@ -340,21 +340,21 @@ static enum status run_batch(const struct options *options,
     for (size_t i = 0; ok && i < options->operands.count; i++) {
         size_t first = batch.outputs.count;
         ok = one(&batch, options->operands.items[i], error);
-        tell_files(&batch, first);
+        report_files(&batch, first);
     }
     ok = ok && commit(&batch, error);
     store_close(&batch.store);
     if (ok)
-        fputs(buffer_text(&batch.news), stdout);
+        fputs(buffer_text(&batch.report), stdout);
     outputs_free(&batch.outputs);
     strlist_free(&batch.names);
-    buffer_free(&batch.news);
+    buffer_free(&batch.report);
     return ok ? STATUS_OK : STATUS_FAILED;
 }
 
 enum status command_issue(const struct options *options, struct error *error)
 {
-    if (!check_options(options, error) || !check_operands(options, serves(options), error))
+    if (!check_options(options, error) || !check_operands(options, is_for_server(options), error))
         return STATUS_USAGE;
     return run_batch(options, issue_one, error);
 }
@@ -375,7 +375,7 @@ enum status command_request(const struct options *options, struct error *error)
     mbedtls_pk_init(&key);
     struct subject subject = {.name = name, .key = &key, .alt_names = &alt_names};
     struct buffer *pem;
-    bool ok = spares_the_ca(options->out, name, error) &&
+    bool ok = check_not_ca_file(options->out, name, error) &&
               (!options->alt_names.count ||
                gather_alt_names(name, &options->alt_names, &alt_names, error)) &&
               outputs_add_key(&outputs, options->out, name, options->rsa_bits, &key, error) &&

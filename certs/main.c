@@ -1,4 +1,5 @@
 /* rouse-ca's command line. Commands and flags are tables, and the help is made from them. */
+#include <getopt.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -137,7 +138,6 @@ static void print_help(const struct command *command)
 }
 
 struct parser {
-    char **words;
     const struct command *command;
     struct options options;
     bool help, version;
@@ -156,7 +156,7 @@ static bool take_command(struct parser *parser, const char *word, struct error *
     return parser->command || error_set(error, "unknown command \"%s\"%s", word, suggestion.text);
 }
 
-static bool store_value(const struct flag *flag, const char *value, struct options *options,
+static bool set_option(const struct flag *flag, const char *value, struct options *options,
                         struct error *error)
 {
     void *target = (char *)options + flag->offset;
@@ -198,45 +198,66 @@ static const struct flag *find_flag(const struct command *command, const char *n
     return NULL;
 }
 
-static bool take_flag(struct parser *parser, char *word, struct error *error)
+/*
+ * `word` is the option as typed, and `value` what getopt_long() found for it. The name is looked up
+ * again: what it means depends on the command, and an abbreviation could come to mean another.
+ */
+static bool take_flag(struct parser *parser, const char *word, const char *value,
+                      struct error *error)
 {
-    char *value = strchr(word, '=');
-    if (value)
-        *value++ = '\0';
-    const struct flag *flag = find_flag(parser->command, word, error);
+    char name[64];
+    int length = text_starts(word, "-d") ? 2 : (int)strcspn(word, "=");
+    snprintf(name, sizeof name, "%.*s", length, word);
+    const struct flag *flag = find_flag(parser->command, name, error);
     if (!flag)
         return false;
+    bool attached = word[length];
     if (flag->type == FLAG_SWITCH) {
         *(bool *)((char *)&parser->options + flag->offset) = true;
-        return !value || error_set(error, "%s takes no value", word);
+        return !attached || error_set(error, "%s takes no value", name);
     }
-    if (!value && *parser->words && !text_starts(*parser->words, "--"))
-        value = *parser->words++;
-    if (!value || !*value)
-        return error_set(error, "%s needs a value: %s%s", word, word, flag->value);
-    return store_value(flag, value, &parser->options, error) ||
-           error_set(error, "%s: %s", word, error->text);
+    if (word[length] == '=')
+        value = word + length + 1; /* also for -d=DIR, where getopt_long() keeps the "=" */
+    if (!value || !*value || (!attached && text_starts(value, "--")))
+        return error_set(error, "%s needs a value: %s%s", name, name, flag->value);
+    return set_option(flag, value, &parser->options, error) ||
+           error_set(error, "%s: %s", name, error->text);
 }
 
-static bool parse(struct parser *parser, struct error *error)
+static bool take_operand(struct parser *parser, const char *word, struct error *error)
 {
-    bool only_operands = false, ok = true;
-    while (ok && *parser->words) {
-        char *word = *parser->words++;
-        bool is_flag = !only_operands && word[0] == '-' && word[1];
-        if (!is_flag && parser->command)
-            strlist_add(&parser->options.operands, word);
-        else if (!is_flag)
-            ok = take_command(parser, word, error);
-        else if (strcmp(word, "--") == 0)
-            only_operands = true;
-        else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
+    if (!parser->command)
+        return take_command(parser, word, error);
+    strlist_add(&parser->options.operands, word);
+    return true;
+}
+
+static bool parse(struct parser *parser, int argc, char **argv, struct error *error)
+{
+    enum { OPERAND = 1, VERSION = 'V', FLAG = 'F' };
+    struct option known[COUNT_OF(flags) + 3] = {{"help", no_argument, NULL, 'h'},
+                                                {"version", no_argument, NULL, VERSION}};
+    for (size_t i = 0; i < COUNT_OF(flags); i++)
+        known[i + 2] = (struct option){
+            flags[i].name + strlen("--"),
+            flags[i].type == FLAG_SWITCH ? no_argument : required_argument, NULL, FLAG};
+    bool ok = true;
+    while (ok && optind < argc) {
+        const char *word = argv[optind];
+        int found = getopt_long(argc, argv, "-:hd:", known, NULL);
+        if (found == -1)
+            break;
+        if (found == OPERAND)
+            ok = take_operand(parser, optarg, error);
+        else if (found == 'h')
             parser->help = true;
-        else if (strcmp(word, "--version") == 0)
+        else if (found == VERSION)
             parser->version = true;
         else
-            ok = take_flag(parser, word, error);
+            ok = take_flag(parser, word, optarg, error);
     }
+    while (ok && optind < argc) /* after "--" */
+        ok = take_operand(parser, argv[optind++], error);
     return ok;
 }
 
@@ -273,9 +294,9 @@ int main(int argc, char **argv)
 #ifndef __SANITIZE_ADDRESS__ /* the leak checker needs to trace its own process */
     prctl(PR_SET_DUMPABLE, 0);
 #endif
-    struct parser parser = {.words = argv + (argc > 0)};
+    struct parser parser = {0};
     struct error error;
-    enum status status = parse(&parser, &error) ? run(&parser, &error) : STATUS_USAGE;
+    enum status status = parse(&parser, argc, argv, &error) ? run(&parser, &error) : STATUS_USAGE;
     if (status == STATUS_OK && (fflush(stdout) != 0 || ferror(stdout))) {
         error_errno(&error, "cannot write to standard output");
         status = STATUS_FAILED;

@@ -20,7 +20,7 @@ static bool make_ca(struct store *store, const struct options *options, struct e
     char serial[TLS_SERIAL_SIZE];
     encode_new_serial(serial);
     int64_t now = clock_wall_ms();
-    /* The next CA must be told from this one in messages, while both are in use. */
+    /* The name is unique, so that messages can tell two CAs apart while one replaces the other. */
     char *name = options->name ? xstrdup(options->name)
                                : xasprintf("rouse CA %.10s %.4s", clock_date(now).text, serial + 2);
     mbedtls_pk_context key;
@@ -61,7 +61,7 @@ enum status command_init(const struct options *options, struct error *error)
     return ok ? STATUS_OK : STATUS_FAILED;
 }
 
-static bool publish(struct store *store, const char *news, struct error *error)
+static bool publish(struct store *store, const char *report, struct error *error)
 {
     int64_t expires_at;
     if (!store_publish_crl(store, &expires_at, error))
@@ -71,7 +71,7 @@ static bool publish(struct store *store, const char *news, struct error *error)
     words_quote(&word, path);
     printf("%swrote %s, valid until %.10s\nnodes go by their own copy; send them this one: "
            "rouse push-crl %s @all\n",
-           news, path, clock_date(expires_at).text, word.data);
+           report, path, clock_date(expires_at).text, word.data);
     buffer_free(&word);
     free(path);
     return true;
@@ -87,7 +87,7 @@ static bool same_serial(const char *serial, const char *typed)
     return !*serial;
 }
 
-static bool take_back(struct store *store, const char *typed, bool by_serial, struct buffer *news,
+static bool revoke_matching(struct store *store, const char *typed, bool by_serial, struct buffer *report,
                       struct error *error)
 {
     struct suggestion suggestion = {.word = typed};
@@ -103,7 +103,7 @@ static bool take_back(struct store *store, const char *typed, bool by_serial, st
         bool already = wire_number(certificate, "revoked_at", 0);
         if (!already)
             wire_set_number(certificate, "revoked_at", clock_wall_ms());
-        buffer_printf(news, "%s %s, serial %s\n", already ? "already revoked:" : "revoked", name,
+        buffer_printf(report, "%s %s, serial %s\n", already ? "already revoked:" : "revoked", name,
                       serial);
     }
     return found ||
@@ -118,14 +118,14 @@ enum status command_revoke(const struct options *options, struct error *error)
         return STATUS_USAGE;
     }
     struct store store;
-    struct buffer news = {0};
+    struct buffer report = {0};
     bool ok = store_open(&store, options->directory, error);
     for (size_t i = 0; ok && i < options->operands.count; i++)
-        ok = take_back(&store, options->operands.items[i], false, &news, error);
+        ok = revoke_matching(&store, options->operands.items[i], false, &report, error);
     for (size_t i = 0; ok && i < options->serials.count; i++)
-        ok = take_back(&store, options->serials.items[i], true, &news, error);
-    ok = ok && store_load_issuer(&store, error) && publish(&store, buffer_text(&news), error);
-    buffer_free(&news);
+        ok = revoke_matching(&store, options->serials.items[i], true, &report, error);
+    ok = ok && store_load_issuer(&store, error) && publish(&store, buffer_text(&report), error);
+    buffer_free(&report);
     store_close(&store);
     return ok ? STATUS_OK : STATUS_FAILED;
 }

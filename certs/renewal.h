@@ -1,4 +1,4 @@
-/* What a new certificate takes over from the last one of its name, by the ledger's word. */
+/* What a renewed certificate keeps from the previous one of its name, as the ledger records it. */
 #pragma once
 
 #include <jansson.h>
@@ -15,8 +15,8 @@ struct renewal {
 };
 
 /* The newest entry of that name, preferring one that is not revoked; or NULL. */
-const json_t *renewal_former(const struct store *store, const char *name);
-/* What `former`, which may be NULL, hands down because the options do not choose it anew. */
-struct renewal renewal_keep(const json_t *former, const struct options *options);
-/* Adds a line on what `subject` keeps of `former`, and one on what it drops, if there is any. */
-void renewal_tell(struct buffer *news, const json_t *former, const struct subject *subject);
+const json_t *renewal_previous(const struct store *store, const char *name);
+/* The role and names of `previous` that the options do not replace. `previous` may be NULL. */
+struct renewal renewal_keep(const json_t *previous, const struct options *options);
+/* Adds a line on what `subject` keeps of `previous`, and one on what it drops, if there is any. */
+void renewal_describe(struct buffer *report, const json_t *previous, const struct subject *subject);

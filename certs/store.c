@@ -61,7 +61,7 @@ static int64_t optional_number(const json_t *object, const char *key, int64_t ab
     return json_object_get(object, key) ? wire_number(object, key, -1) : absent;
 }
 
-static bool is_sound(const json_t *certificate)
+static bool is_valid_entry(const json_t *certificate)
 {
     const char *serial = wire_text(certificate, "serial");
     const json_t *role = json_object_get(certificate, "role");
@@ -94,7 +94,7 @@ static bool parse_ledger(struct store *store, const char *path, const struct buf
         days > CRL_DAYS_MAX)
         return error_set(error, "%s: the ledger is damaged; restore it from a backup", path);
     for (size_t i = 0; i < json_array_size(store->certificates); i++)
-        if (!is_sound(json_array_get(store->certificates, i)))
+        if (!is_valid_entry(json_array_get(store->certificates, i)))
             return error_set(error, "%s: entry %zu is damaged; restore the file from a backup",
                              path, i + 1);
     return true;
@@ -144,7 +144,7 @@ void store_close(struct store *store)
         close(store->lock);
 }
 
-static bool read_part(const struct store *store, const char *name, struct tls_file *file,
+static bool read_file(const struct store *store, const char *name, struct tls_file *file,
                       struct error *error)
 {
     char *path = store_path(store, name);
@@ -158,9 +158,9 @@ bool store_load_issuer(struct store *store, struct error *error)
     struct issuer *issuer = &store->issuer;
     struct tls_file certificate = {0}, key = {0};
     bool encrypted;
-    bool ok = read_part(store, "ca.pem", &certificate, error) &&
+    bool ok = read_file(store, "ca.pem", &certificate, error) &&
               certificate_parse(&issuer->certificate, &certificate, error) &&
-              read_part(store, "ca.key", &key, error) &&
+              read_file(store, "ca.key", &key, error) &&
               key_parse(&issuer->key, &key, passphrase_ask, &encrypted, error);
     if (ok && !key_same_public(&issuer->certificate.pk, &issuer->key))
         ok = error_set(error, "%s: the key does not match the first certificate in %s", key.name,
@@ -178,7 +178,7 @@ int64_t store_ca_expires_at(const struct store *store)
     return certificate_time(&store->issuer.certificate.valid_to);
 }
 
-static bool replace_part(const struct store *store, const char *name, const struct buffer *bytes,
+static bool replace_file(const struct store *store, const char *name, const struct buffer *bytes,
                          struct error *error)
 {
     char *path = store_path(store, name);
@@ -194,7 +194,7 @@ bool store_save(const struct store *store, struct error *error)
         return error_set(error, "out of memory");
     struct buffer text = {0};
     buffer_printf(&text, "%s\n", json);
-    bool ok = replace_part(store, LEDGER, &text, error);
+    bool ok = replace_file(store, LEDGER, &text, error);
     buffer_free(&text);
     free(json);
     return ok;
@@ -219,7 +219,7 @@ bool store_publish_crl(struct store *store, int64_t *expires_at, struct error *e
     struct buffer pem = {0};
     /* The ledger first, so that no number is ever used twice. */
     bool ok = encode_crl(&list, &store->issuer, &pem, error) && store_save(store, error) &&
-              replace_part(store, "crl.pem", &pem, error);
+              replace_file(store, "crl.pem", &pem, error);
     buffer_free(&pem);
     free(list.items);
     return ok;

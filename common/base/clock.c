@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/time.h>
+#include <unistd.h>
 
 #include "common/base/files.h"
 #include "common/base/text.h"
@@ -51,20 +52,29 @@ struct timeval clock_timeval(int64_t span_ms)
     return (struct timeval){.tv_sec = span_ms / 1000, .tv_usec = span_ms % 1000 * 1000};
 }
 
-static int64_t leap_days_before(int64_t year)
+/*
+ * The first gmtime_r() or timegm() of a process reads the time zone. The confined front can open
+ * no file, and a zone with leap seconds would shift even these. So libc is told "UTC" before
+ * main(), in a way that leaves the environment as it was for the programs that we start.
+ */
+__attribute__((constructor)) static void use_utc(void)
 {
-    return (year - 1) / 4 - (year - 1) / 100 + (year - 1) / 400;
+    char zone[] = "TZ=UTC0";
+    char **original = environ;
+    environ = (char *[]){zone, NULL};
+    tzset();
+    environ = original;
 }
 
 int64_t clock_from_calendar(int year, int month, int day, int hour, int minute, int second)
 {
-    static const int days_before[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334};
-    if (month < 1 || month > 12)
-        return 0;
-    bool past_february = month > 2;
-    int64_t days = (year - INT64_C(1970)) * 365 + days_before[month - 1] + day - 1 +
-                   leap_days_before(year + past_february) - leap_days_before(1970);
-    return days * DAY_MS + hour * HOUR_MS + minute * MINUTE_MS + second * SECOND_MS;
+    struct tm at = {.tm_year = year - 1900,
+                    .tm_mon = month - 1,
+                    .tm_mday = day,
+                    .tm_hour = hour,
+                    .tm_min = minute,
+                    .tm_sec = second};
+    return timegm(&at) * SECOND_MS;
 }
 
 static int64_t within_calendar(int64_t wall_ms)
@@ -76,41 +86,26 @@ static int64_t within_calendar(int64_t wall_ms)
 
 struct tm clock_to_calendar(int64_t wall_ms)
 {
-    wall_ms = within_calendar(wall_ms);
-    int year = 1970 + (int)(wall_ms / (366 * DAY_MS));
-    while (clock_from_calendar(year + 1, 1, 1, 0, 0, 0) <= wall_ms)
-        year++;
-    int month = 12;
-    while (clock_from_calendar(year, month, 1, 0, 0, 0) > wall_ms)
-        month--;
-    int64_t rest_ms = wall_ms - clock_from_calendar(year, month, 1, 0, 0, 0);
-    return (struct tm){
-        .tm_year = year - 1900,
-        .tm_mon = month - 1,
-        .tm_mday = (int)(rest_ms / DAY_MS) + 1,
-        .tm_hour = (int)(rest_ms % DAY_MS / HOUR_MS),
-        .tm_min = (int)(rest_ms % HOUR_MS / MINUTE_MS),
-        .tm_sec = (int)(rest_ms % MINUTE_MS / SECOND_MS),
-    };
-}
-
-static struct date_text spell(int64_t wall_ms, char separator, const char *ending)
-{
-    struct tm at = clock_to_calendar(wall_ms);
-    struct date_text date;
-    snprintf(date.text, sizeof date.text, "%04d-%02d-%02d%c%02d:%02d:%02d%s", at.tm_year + 1900,
-             at.tm_mon + 1, at.tm_mday, separator, at.tm_hour, at.tm_min, at.tm_sec, ending);
-    return date;
+    time_t seconds = within_calendar(wall_ms) / SECOND_MS;
+    struct tm at = {0};
+    gmtime_r(&seconds, &at);
+    return at;
 }
 
 struct date_text clock_date(int64_t wall_ms)
 {
-    return spell(wall_ms, ' ', " UTC");
+    struct tm at = clock_to_calendar(wall_ms);
+    struct date_text date;
+    strftime(date.text, sizeof date.text, "%F %T UTC", &at);
+    return date;
 }
 
 struct date_text clock_timestamp(int64_t wall_ms)
 {
-    char ending[8];
-    snprintf(ending, sizeof ending, ".%03dZ", (int)(within_calendar(wall_ms) % 1000));
-    return spell(wall_ms, 'T', ending);
+    struct tm at = clock_to_calendar(wall_ms);
+    struct date_text date;
+    size_t length = strftime(date.text, sizeof date.text, "%FT%T", &at);
+    snprintf(date.text + length, sizeof date.text - length, ".%03dZ",
+             (int)(within_calendar(wall_ms) % SECOND_MS));
+    return date;
 }

@@ -28,7 +28,10 @@ bool clock_is_this_boot(const char *boot_id);
 /* For libevent's timers. A negative span is zero. */
 struct timeval clock_timeval(int64_t span_ms);
 
-/* Calendar arithmetic alone: gmtime() and timegm() read /etc/localtime, which the front cannot. */
+/*
+ * All that follows takes libc's time zone lock. In a process that forks without exec, only the
+ * thread that forks may call it, or the child could inherit the lock held.
+ */
 struct tm clock_to_calendar(int64_t wall_ms);
 int64_t clock_from_calendar(int year, int month, int day, int hour, int minute, int second);
 

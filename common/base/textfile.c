@@ -1,6 +1,7 @@
 #include "common/base/textfile.h"
 
 #include <errno.h>
+#include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,44 +9,33 @@
 #include "common/base/files.h"
 #include "common/base/text.h"
 
-static void add_utf8(struct buffer *out, uint32_t character)
+/* iconv loads a module from disk, so only a process that meets such a file pays for it. */
+static bool add_utf16(struct buffer *out, const char *name, const char *bytes, size_t length,
+                      struct error *error)
 {
-    static const unsigned lead[] = {0x00, 0xc0, 0xe0, 0xf0};
-    int more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
-    buffer_add_char(out, (char)(lead[more] | character >> (6 * more)));
-    while (more--)
-        buffer_add_char(out, (char)(0x80 | (character >> (6 * more) & 0x3f)));
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if ((intptr_t)converter == -1)
+        return error_errno(error, "%s: cannot load libc's UTF-16 converter; save it as UTF-8", name);
+    size_t room = 2 * length;
+    char *text = xcalloc(room + 1, 1), *to = text, *from = (char *)bytes;
+    bool ok = iconv(converter, &from, &length, &to, &room) != (size_t)-1;
+    iconv_close(converter);
+    buffer_add(out, text, (size_t)(to - text));
+    int line = 1;
+    for (const char *at = text; !ok && at < to; at++)
+        line += *at == '\n';
+    free(text);
+    return ok || error_at(error, name, line, "the UTF-16 is damaged or cut short");
 }
 
-static uint32_t utf16_unit(const unsigned char *at, bool big_endian)
-{
-    return (uint32_t)at[!big_endian] << 8 | at[big_endian];
-}
-
-static void add_utf16(struct buffer *out, const unsigned char *bytes, size_t length)
-{
-    bool big_endian = bytes[0] == 0xfe;
-    for (size_t at = 2; at + 1 < length; at += 2) {
-        uint32_t character = utf16_unit(bytes + at, big_endian);
-        uint32_t low = at + 3 < length ? utf16_unit(bytes + at + 2, big_endian) : 0;
-        if ((character & 0xfc00) == 0xd800 && (low & 0xfc00) == 0xdc00) {
-            character = 0x10000 + ((character & 0x3ff) << 10 | (low & 0x3ff));
-            at += 2;
-        }
-        add_utf8(out, character);
-    }
-    if (length % 2)
-        buffer_add_char(out, '\0'); /* half a character: the file was cut, so have it refused */
-}
-
-static void add_as_utf8(struct buffer *out, const char *bytes, size_t length)
+static bool add_as_utf8(struct buffer *out, const char *name, const char *bytes, size_t length,
+                        struct error *error)
 {
     if (length >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0))
-        add_utf16(out, (const unsigned char *)bytes, length);
-    else if (length >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0)
-        buffer_add(out, bytes + 3, length - 3);
-    else
-        buffer_add(out, bytes, length);
+        return add_utf16(out, name, bytes, length, error);
+    size_t mark = length >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    buffer_add(out, bytes + mark, length - mark);
+    return true;
 }
 
 /* A CR inside a line of an LF file is refused: editors disagree on whether it ends a comment. */
@@ -82,8 +72,7 @@ bool textfile_from(struct textfile *file, const char *name, const char *bytes, s
                    struct error *error)
 {
     struct buffer text = {0};
-    add_as_utf8(&text, bytes, length);
-    if (!normalise(&text, name, error)) {
+    if (!add_as_utf8(&text, name, bytes, length, error) || !normalise(&text, name, error)) {
         buffer_free(&text);
         errno = EILSEQ;
         return false;
