@@ -306,8 +306,8 @@ static bool sign_one(struct batch *batch, const char *path, struct error *error)
                error_set(error, "%s: the request is refused: %s", path, error->text));
     for (size_t i = 0; i < options->alt_names.count; i++)
         strlist_add(&names, options->alt_names.items[i]);
-    ok = ok && check_not_ca_file(options->out, name, error) && check_name_is_free(batch, name, error) &&
-         certify(batch, name, &request.pk, &names, error);
+    ok = ok && check_not_ca_file(options->out, name, error) &&
+         check_name_is_free(batch, name, error) && certify(batch, name, &request.pk, &names, error);
     mbedtls_x509_csr_free(&request);
     strlist_free(&names);
     return ok;

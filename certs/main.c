@@ -157,7 +157,7 @@ static bool take_command(struct parser *parser, const char *word, struct error *
 }
 
 static bool set_option(const struct flag *flag, const char *value, struct options *options,
-                        struct error *error)
+                       struct error *error)
 {
     void *target = (char *)options + flag->offset;
     if (flag->type == FLAG_LIST)
@@ -234,7 +234,11 @@ static bool take_operand(struct parser *parser, const char *word, struct error *
 
 static bool parse(struct parser *parser, int argc, char **argv, struct error *error)
 {
-    enum { OPERAND = 1, VERSION = 'V', FLAG = 'F' };
+    enum {
+        OPERAND = 1,
+        VERSION = 'V',
+        FLAG = 'F'
+    };
     struct option known[COUNT_OF(flags) + 3] = {{"help", no_argument, NULL, 'h'},
                                                 {"version", no_argument, NULL, VERSION}};
     for (size_t i = 0; i < COUNT_OF(flags); i++)

@@ -87,8 +87,8 @@ static bool same_serial(const char *serial, const char *typed)
     return !*serial;
 }
 
-static bool revoke_matching(struct store *store, const char *typed, bool by_serial, struct buffer *report,
-                      struct error *error)
+static bool revoke_matching(struct store *store, const char *typed, bool by_serial,
+                            struct buffer *report, struct error *error)
 {
     struct suggestion suggestion = {.word = typed};
     bool found = false;

@@ -15,7 +15,8 @@ static bool add_utf16(struct buffer *out, const char *name, const char *bytes, s
 {
     iconv_t converter = iconv_open("UTF-8", "UTF-16");
     if ((intptr_t)converter == -1)
-        return error_errno(error, "%s: cannot load libc's UTF-16 converter; save it as UTF-8", name);
+        return error_errno(error, "%s: cannot load libc's UTF-16 converter; save it as UTF-8",
+                           name);
     size_t room = 2 * length;
     char *text = xcalloc(room + 1, 1), *to = text, *from = (char *)bytes;
     bool ok = iconv(converter, &from, &length, &to, &room) != (size_t)-1;

@@ -2,7 +2,7 @@
 #include "common/tls/alert.h"
 
 #include "common/tls/certificate.h"
-#include "common/tls/internal.h"
+#include "common/tls/credentials_private.h"
 
 static const struct meaning {
     enum alert alert;

@@ -2,19 +2,14 @@
 #include "common/tls/credentials.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 #include "common/base/clock.h"
 #include "common/tls/certificate.h"
-#include "common/tls/internal.h"
+#include "common/tls/credentials_private.h"
 #include "common/tls/key.h"
 
 void tls_prepare(void)
 {
-    /* The library calls gmtime_r(), whose first call reads the time zone. */
-    time_t now = time(NULL);
-    struct tm calendar;
-    gmtime_r(&now, &calendar);
     mbed_prepare();
 }
 
@@ -121,15 +116,11 @@ bool tls_credentials_check_own(struct tls_credentials *credentials, enum tls_sid
                                struct error *error)
 {
     if (!credentials->own_checked[side]) {
-        struct judgement judgement = {.trust = &credentials->trust, .holder = side};
-        uint32_t flags;
-        error_set(&judgement.cause, "the certificate's chain is too long");
-        mbedtls_x509_crt_verify_with_profile(&credentials->chain, &credentials->trust.bundle, NULL,
-                                             mbed_profile(), NULL, &flags, trust_verify,
-                                             &judgement);
-        if (judgement.fault != FAULT_NONE)
+        struct verification verification = {.trust = &credentials->trust, .holder = side};
+        trust_verify_chain(&verification, &credentials->chain);
+        if (verification.fault != FAULT_NONE)
             credentials->own_trouble[side] =
-                xasprintf("%s: %s", credentials->cert_file, judgement.cause.text);
+                xasprintf("%s: %s", credentials->cert_file, verification.cause.text);
         credentials->own_checked[side] = true;
     }
     return !credentials->own_trouble[side] ||

@@ -66,7 +66,7 @@ enum tls_offer {
     TLS_OFFER_NEWER,
 };
 /*
- * Judges CRLs from a caller against those in force, which it does not change. `message` is always
+ * Compares CRLs from a caller with those in force, which it does not change. `message` is always
  * set. If there is more to keep, `merged` gets the PEM for the next `pushed_crl`.
  */
 enum tls_offer tls_credentials_judge_crl(struct tls_credentials *credentials, const char *bytes,

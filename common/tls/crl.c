@@ -19,7 +19,7 @@
 struct crl_choice {
     unsigned char issuer[MBED_SHA256_SIZE];
     const struct crl *crl;
-    const char *lack;
+    const char *why_none;
 };
 
 static void drop_from(struct crl_set *set, size_t first)
@@ -93,7 +93,7 @@ int crl_compare(const struct crl *a, const struct crl *b)
     return (a->entry_count > b->entry_count) - (a->entry_count < b->entry_count);
 }
 
-const char *crl_flaw(const struct crl *crl, mbedtls_x509_crt *issuer)
+const char *crl_signature_fault(const struct crl *crl, mbedtls_x509_crt *issuer)
 {
     if (mbedtls_x509_crt_check_key_usage(issuer, MBEDTLS_X509_KU_CRL_SIGN))
         return "that CA's key usage does not let it sign one";
@@ -106,19 +106,20 @@ const char *crl_flaw(const struct crl *crl, mbedtls_x509_crt *issuer)
 
 static void choose(const struct crl_set *set, mbedtls_x509_crt *issuer, struct crl_choice *choice)
 {
-    choice->lack = "there is none";
+    choice->why_none = "there is none";
     for (size_t i = 0; i < set->count; i++) {
         const struct crl *crl = set->items[i];
         if (!certificate_same_name(&crl->parsed.issuer, &issuer->subject) ||
             (choice->crl && crl_compare(crl, choice->crl) <= 0))
             continue;
-        choice->lack = crl_flaw(crl, issuer);
-        if (!choice->lack)
+        choice->why_none = crl_signature_fault(crl, issuer);
+        if (!choice->why_none)
             choice->crl = crl;
     }
 }
 
-const struct crl *crl_set_choose(struct crl_set *set, mbedtls_x509_crt *issuer, const char **lack)
+const struct crl *crl_set_choose(struct crl_set *set, mbedtls_x509_crt *issuer,
+                                 const char **why_none)
 {
     struct crl_choice choice = {0};
     mbed_sha256(issuer->tbs.p, issuer->tbs.len, choice.issuer);
@@ -134,8 +135,8 @@ const struct crl *crl_set_choose(struct crl_set *set, mbedtls_x509_crt *issuer, 
         set->choices = xrealloc(set->choices, ++set->choice_count * sizeof choice);
         set->choices[at] = choice;
     }
-    if (lack)
-        *lack = choice.lack;
+    if (why_none)
+        *why_none = choice.why_none;
     return choice.crl;
 }
 

@@ -35,11 +35,12 @@ bool crl_set_add(struct crl_set *set, const char *file, const char *bytes, size_
  * The newest list that `issuer` signed. Signatures are checked once and the answer is remembered,
  * so ask only about an issuer that is trusted. Without one, a phrase says what was found instead.
  */
-const struct crl *crl_set_choose(struct crl_set *set, mbedtls_x509_crt *issuer, const char **lack);
+const struct crl *crl_set_choose(struct crl_set *set, mbedtls_x509_crt *issuer,
+                                 const char **why_none);
 void crl_set_free(struct crl_set *set);
 
 /* Why a list in that CA's name does not speak for it, or NULL. */
-const char *crl_flaw(const struct crl *crl, mbedtls_x509_crt *issuer);
+const char *crl_signature_fault(const struct crl *crl, mbedtls_x509_crt *issuer);
 /* Above zero if `a` is the newer of two lists from one issuer. */
 int crl_compare(const struct crl *a, const struct crl *b);
 bool crl_is_current(const struct crl *crl, int64_t now, struct error *error);

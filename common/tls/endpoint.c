@@ -3,8 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/tls/channel.h"
-#include "common/tls/internal.h"
+#include "common/tls/conn.h"
 
 struct tls_endpoint *tls_endpoint_new(struct tls_credentials *credentials, enum tls_side side,
                                       int64_t session_lifetime_ms)
@@ -23,7 +22,7 @@ struct tls_endpoint *tls_endpoint_new(struct tls_credentials *credentials, enum 
     int code = mbed_configure(config, side == TLS_SERVER);
     if (!code)
         code = mbedtls_ssl_conf_own_cert(config, &credentials->chain, &credentials->key);
-    if (code) { /* only for lack of memory */
+    if (code) { /* only for why_none of memory */
         fprintf(stderr, "cannot set up TLS: %s\n", mbed_explain(code).text);
         abort();
     }
@@ -33,7 +32,7 @@ struct tls_endpoint *tls_endpoint_new(struct tls_credentials *credentials, enum 
     /* Told which CAs are wanted, some clients send nothing instead of learning "unknown CA". */
     mbedtls_ssl_conf_cert_req_ca_list(config, MBEDTLS_SSL_CERT_REQ_CA_LIST_DISABLED);
     if (side == TLS_SERVER && session_lifetime_ms > 0) {
-        endpoint->cache = (struct mbed_cache){channel_keep_session, channel_find_session, endpoint};
+        endpoint->cache = (struct mbed_cache){conn_keep_session, conn_find_session, endpoint};
         mbed_use_cache(config, &endpoint->cache);
     }
     return endpoint;

@@ -25,7 +25,7 @@ bool session_is_valid(const struct session *session, int64_t now)
     return session->made_at <= now && now < session->valid_until;
 }
 
-static void forget(struct kept_session **link)
+static void remove_session(struct kept_session **link)
 {
     struct kept_session *kept = *link;
     *link = kept->next;
@@ -43,7 +43,7 @@ void tls_sessions_keep(struct sessions *table, const unsigned char handle[MBED_H
         bool same_caller = strcmp(other->peer.name, session->peer.name) == 0;
         if (!session_is_valid(other, now) || all == SESSIONS_MAX ||
             (same_caller && same == SESSIONS_PER_CALLER_MAX)) {
-            forget(link);
+            remove_session(link);
             continue;
         }
         all++;
@@ -69,7 +69,7 @@ const struct session *tls_sessions_find(struct sessions *table,
     if (!kept)
         return NULL;
     if (!session_is_valid(&kept->session, clock_wall_ms())) {
-        forget(link);
+        remove_session(link);
         return NULL;
     }
     *link = kept->next;
@@ -81,25 +81,26 @@ const struct session *tls_sessions_find(struct sessions *table,
 void tls_sessions_free(struct sessions *table)
 {
     while (table->first)
-        forget(&table->first);
+        remove_session(&table->first);
 }
 
 /*
- * The stored form is a seal, these numbers, four strings and the secret. The seal is a hash of the
- * rest and of what it is good for. It keeps out accidents, not someone who can write the file.
+ * The stored form is a checksum, these numbers, four strings and the secret. The checksum is a hash
+ * of the rest and of what it is good for. It keeps out accidents, not someone who can write the
+ * file.
  */
 struct stored_numbers {
     int64_t made_at, valid_until, trusted_until, expires_at, tls13;
 };
 
-static void make_seal(const char *host, const char *rest, size_t length,
-                      unsigned char seal[MBED_SHA256_SIZE])
+static void make_checksum(const char *host, const char *rest, size_t length,
+                          unsigned char checksum[MBED_SHA256_SIZE])
 {
     struct buffer scope = {0};
-    mbed_sha256(rest, length, seal);
-    buffer_add(&scope, seal, MBED_SHA256_SIZE);
+    mbed_sha256(rest, length, checksum);
+    buffer_add(&scope, checksum, MBED_SHA256_SIZE);
     buffer_printf(&scope, STORED_FORMAT "\n%s\n%s", mbed_version(), host);
-    mbed_sha256(scope.data, scope.length, seal);
+    mbed_sha256(scope.data, scope.length, checksum);
     buffer_free(&scope);
 }
 
@@ -109,15 +110,15 @@ void session_export(const struct session *session, const char *host, struct buff
     const char *texts[] = {peer->name, peer->role, peer->serial, peer->issuer};
     struct stored_numbers numbers = {session->made_at, session->valid_until, session->trusted_until,
                                      peer->expires_at, session->tls13};
-    unsigned char seal[MBED_SHA256_SIZE] = {0};
-    size_t start = out->length, rest = start + sizeof seal;
-    buffer_add(out, seal, sizeof seal);
+    unsigned char checksum[MBED_SHA256_SIZE] = {0};
+    size_t start = out->length, rest = start + sizeof checksum;
+    buffer_add(out, checksum, sizeof checksum);
     buffer_add(out, &numbers, sizeof numbers);
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         buffer_add(out, texts[i], strlen(texts[i]) + 1);
     buffer_add(out, session->secret.data, session->secret.length);
-    make_seal(host, out->data + rest, out->length - rest, seal);
-    memcpy(out->data + start, seal, sizeof seal);
+    make_checksum(host, out->data + rest, out->length - rest, checksum);
+    memcpy(out->data + start, checksum, sizeof checksum);
 }
 
 static bool take_text(const char **at, const char *end, char *text, size_t size)
@@ -133,21 +134,21 @@ static bool take_text(const char **at, const char *end, char *text, size_t size)
 bool session_import(struct session *session, const char *host, const char *bytes, size_t length)
 {
     struct stored_numbers numbers;
-    unsigned char seal[MBED_SHA256_SIZE];
+    unsigned char checksum[MBED_SHA256_SIZE];
     *session = (struct session){0};
-    if (length < sizeof seal + sizeof numbers)
+    if (length < sizeof checksum + sizeof numbers)
         return false;
-    make_seal(host, bytes + sizeof seal, length - sizeof seal, seal);
-    if (memcmp(seal, bytes, sizeof seal) != 0)
+    make_checksum(host, bytes + sizeof checksum, length - sizeof checksum, checksum);
+    if (memcmp(checksum, bytes, sizeof checksum) != 0)
         return false;
-    memcpy(&numbers, bytes + sizeof seal, sizeof numbers);
+    memcpy(&numbers, bytes + sizeof checksum, sizeof numbers);
     *session = (struct session){.peer.expires_at = numbers.expires_at,
                                 .made_at = numbers.made_at,
                                 .valid_until = numbers.valid_until,
                                 .trusted_until = numbers.trusted_until,
                                 .tls13 = numbers.tls13 != 0};
     struct tls_identity *peer = &session->peer;
-    const char *at = bytes + sizeof seal + sizeof numbers, *end = bytes + length;
+    const char *at = bytes + sizeof checksum + sizeof numbers, *end = bytes + length;
     if (!take_text(&at, end, peer->name, sizeof peer->name) ||
         !take_text(&at, end, peer->role, sizeof peer->role) ||
         !take_text(&at, end, peer->serial, sizeof peer->serial) ||

@@ -1,7 +1,7 @@
 /*
  * Sessions that can be resumed. A resumed handshake shows no certificate, so each session carries
- * who the peer was and until when a full handshake would have said the same. Any other change of
- * mind (a new CRL or CA) must end the sessions with the credentials that they were made under.
+ * who the peer was and until when a full handshake would have said the same. A new CRL or CA
+ * could change that too, so sessions must end with the credentials that they were made under.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 
 #include "common/base/buffer.h"
 #include "common/tls/identity.h"
-#include "common/tls/mbed.h"
+#include "common/tls/mbed_ssl.h"
 
 struct session {
     struct tls_identity peer;

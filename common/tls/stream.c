@@ -1,6 +1,6 @@
 /*
- * See stream.h. Everything happens in turn(), which reads the socket once at most, so no peer can
- * keep the loop to itself, and then says in watch() what it is waiting for.
+ * See stream.h. Everything happens in advance(), which reads the socket once at most, so no peer
+ * can keep the loop to itself, and then watch() sets the events to wait for.
  */
 #include "common/tls/stream.h"
 
@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "common/base/clock.h"
-#include "common/tls/channel.h"
+#include "common/tls/conn.h"
 
 #define READ_SIZE ((size_t)20 << 10) /* a whole record and more */
 #define WRITE_SIZE ((size_t)64 << 10)
@@ -27,12 +27,12 @@ enum stage {
     STAGE_FINISHING, /* sending the rest */
     STAGE_LINGERING, /* waiting for the peer to close */
     STAGE_FINISHED,
-    STAGE_FREED, /* by a handler, during a turn */
+    STAGE_FREED, /* by a handler, inside advance() */
 };
 
 struct tls_stream {
     struct tls_endpoint *endpoint;
-    struct channel *channel; /* a server's is made late: an idle stranger costs little */
+    struct conn *conn; /* a server makes it at the first byte, so idle peers cost little */
     const struct tls_stream_handler *handler;
     void *context;
     int fd;
@@ -47,9 +47,9 @@ struct tls_stream {
     size_t discarded;
 
     int socket_error;
-    bool verified, can_send, has_sent, owes_drained;
-    bool in_turn, awaits_step, paused;
-    bool socket_eof, eof_told;
+    bool verified, can_send, has_sent, drain_pending;
+    bool advancing, awaits_step, paused;
+    bool socket_eof, eof_reported;
 };
 
 static void close_socket(struct tls_stream *stream)
@@ -63,7 +63,7 @@ static void close_socket(struct tls_stream *stream)
 
 static void release(struct tls_stream *stream)
 {
-    channel_free(stream->channel);
+    conn_free(stream->conn);
     buffer_free(&stream->queued);
     buffer_free(&stream->received);
     free(stream);
@@ -107,7 +107,7 @@ static size_t receive(struct tls_stream *stream, struct buffer *out)
 
 static size_t unsent(const struct tls_stream *stream)
 {
-    return stream->channel ? stream->channel->outgoing.length : 0;
+    return stream->conn ? stream->conn->outgoing.length : 0;
 }
 
 static void encrypt_some(struct tls_stream *stream)
@@ -117,8 +117,7 @@ static void encrypt_some(struct tls_stream *stream)
     if (!stream->can_send || !length || unsent(stream) >= WRITE_SIZE)
         return;
     stream->has_sent = true;
-    if (channel_write(stream->channel, stream->queued.data + stream->queued_used, length) !=
-        CHANNEL_DONE)
+    if (conn_write(stream->conn, stream->queued.data + stream->queued_used, length) != CONN_DONE)
         stream->socket_error = EPROTO;
     stream->queued_used += length;
     if (stream->queued_used >= stream->queued.length / 2) {
@@ -133,7 +132,7 @@ static void transmit(struct tls_stream *stream)
 {
     if (!unsent(stream) || stream->socket_error)
         return;
-    struct buffer *out = &stream->channel->outgoing;
+    struct buffer *out = &stream->conn->outgoing;
     ssize_t sent =
         TEMP_FAILURE_RETRY(send(stream->fd, out->data, out->length, MSG_NOSIGNAL | MSG_DONTWAIT));
     if (sent < 0 && errno != EAGAIN)
@@ -144,27 +143,26 @@ static void transmit(struct tls_stream *stream)
         buffer_free(out);
 }
 
-static void end_with_channel(struct tls_stream *stream)
+static void end_with_conn(struct tls_stream *stream)
 {
     stream->can_send = false;
     transmit(stream); /* the alert, in case the owner does not linger */
-    end(stream, stream->channel->end, stream->channel->cause.text);
+    end(stream, stream->conn->end, stream->conn->cause.text);
 }
 
-static void shake_hands(struct tls_stream *stream, bool may_read)
+static void handshake(struct tls_stream *stream, bool may_read)
 {
     struct buffer first = {0};
     if (may_read)
-        receive(stream, stream->channel ? &stream->channel->incoming : &first);
+        receive(stream, stream->conn ? &stream->conn->incoming : &first);
     if (first.length) {
-        stream->channel = channel_new(stream->endpoint, NULL, NULL, 0);
-        stream->channel->incoming = first;
+        stream->conn = conn_new(stream->endpoint, NULL, NULL, 0);
+        stream->conn->incoming = first;
     }
-    enum channel_status status =
-        stream->channel ? channel_handshake(stream->channel) : CHANNEL_WAITING;
-    if (status == CHANNEL_FAILED) {
-        end_with_channel(stream);
-    } else if (status == CHANNEL_DONE) {
+    enum conn_status status = stream->conn ? conn_handshake(stream->conn) : CONN_WAITING;
+    if (status == CONN_FAILED) {
+        end_with_conn(stream);
+    } else if (status == CONN_DONE) {
         stream->stage = STAGE_OPEN;
         stream->verified = stream->can_send = true;
         if (stream->handler->on_open)
@@ -200,9 +198,9 @@ static bool deliver_line(struct tls_stream *stream)
     return true;
 }
 
-static void meet_eof(struct tls_stream *stream)
+static void handle_eof(struct tls_stream *stream)
 {
-    stream->eof_told = true;
+    stream->eof_reported = true;
     if (stream->handler->on_eof && !stream->socket_error)
         stream->handler->on_eof(stream->context);
     else
@@ -211,7 +209,7 @@ static void meet_eof(struct tls_stream *stream)
 
 static bool is_reading(const struct tls_stream *stream)
 {
-    return stream->stage == STAGE_OPEN && !stream->paused && !stream->eof_told;
+    return stream->stage == STAGE_OPEN && !stream->paused && !stream->eof_reported;
 }
 
 static void read_lines(struct tls_stream *stream, bool may_read)
@@ -223,16 +221,16 @@ static void read_lines(struct tls_stream *stream, bool may_read)
         stream->received_used = 0;
         if (!stream->received.length)
             buffer_free(&stream->received);
-        enum channel_status status = channel_read(stream->channel, &stream->received);
-        if (status == CHANNEL_FAILED)
-            end_with_channel(stream);
-        else if (status == CHANNEL_CLOSED || (status == CHANNEL_WAITING && stream->socket_eof))
-            meet_eof(stream);
-        else if (status == CHANNEL_WAITING && !may_read)
+        enum conn_status status = conn_read(stream->conn, &stream->received);
+        if (status == CONN_FAILED)
+            end_with_conn(stream);
+        else if (status == CONN_CLOSED || (status == CONN_WAITING && stream->socket_eof))
+            handle_eof(stream);
+        else if (status == CONN_WAITING && !may_read)
             return;
-        else if (status == CHANNEL_WAITING) {
+        else if (status == CONN_WAITING) {
             may_read = false;
-            receive(stream, &stream->channel->incoming);
+            receive(stream, &stream->conn->incoming);
         }
     }
 }
@@ -245,9 +243,9 @@ static void write_lines(struct tls_stream *stream)
     if (stream->socket_error && !is_reading(stream) &&
         (stream->stage == STAGE_OPEN || stream->awaits_step))
         end_with_socket(stream);
-    if (stream->stage != STAGE_OPEN || !stream->owes_drained || tls_stream_pending(stream))
+    if (stream->stage != STAGE_OPEN || !stream->drain_pending || tls_stream_pending(stream))
         return;
-    stream->owes_drained = false;
+    stream->drain_pending = false;
     if (stream->handler->on_drained)
         stream->handler->on_drained(stream->context);
 }
@@ -263,13 +261,13 @@ static void finished(struct tls_stream *stream)
 
 static void on_event(evutil_socket_t fd, short what, void *context);
 
-/* Closing with unread input would reset the connection, and the peer might lose our last words. */
-static void send_the_rest(struct tls_stream *stream)
+/* Closing with unread input would reset the connection, and the peer might lose what we sent. */
+static void flush_and_close(struct tls_stream *stream)
 {
     encrypt_some(stream);
     if (stream->can_send && !stream->queued.length) {
         stream->can_send = false;
-        channel_say_goodbye(stream->channel);
+        conn_close_notify(stream->conn);
     }
     transmit(stream);
     bool sent = !stream->can_send && !unsent(stream);
@@ -301,10 +299,10 @@ static void want(struct event *event, bool wanted)
         event_del(event);
 }
 
-/* Has another turn taken soon, without a system call. */
+/* Schedules another advance(), without a system call. */
 static void wake(struct tls_stream *stream)
 {
-    if (!stream->in_turn)
+    if (!stream->advancing)
         event_active(stream->writer, EV_WRITE, 0);
 }
 
@@ -318,12 +316,12 @@ static void watch(struct tls_stream *stream)
          stage == STAGE_FINISHING || (stage <= STAGE_OPEN && has_output && !stream->socket_error));
 }
 
-static void turn(struct tls_stream *stream, short what, bool stepping)
+static void advance(struct tls_stream *stream, short what, bool stepping)
 {
     bool may_read = what & EV_READ;
-    stream->in_turn = true;
+    stream->advancing = true;
     if (stream->stage == STAGE_HANDSHAKE && (stepping || !stream->handler->on_ready)) {
-        shake_hands(stream, may_read);
+        handshake(stream, may_read);
         may_read = false;
     }
     /* A handler may resume reading while we write, with lines waiting that no event announces. */
@@ -335,10 +333,10 @@ static void turn(struct tls_stream *stream, short what, bool stepping)
         again = !was_reading && is_reading(stream);
     }
     if (stream->stage == STAGE_FINISHING)
-        send_the_rest(stream);
+        flush_and_close(stream);
     else if (stream->stage == STAGE_LINGERING)
         linger(stream, what);
-    stream->in_turn = false;
+    stream->advancing = false;
     if (stream->stage == STAGE_FREED)
         release(stream);
     else
@@ -348,15 +346,15 @@ static void turn(struct tls_stream *stream, short what, bool stepping)
 static void on_event(UNUSED evutil_socket_t fd, short what, void *context)
 {
     struct tls_stream *stream = context;
-    bool opens = stream->endpoint->side == TLS_CLIENT && !stream->channel->starved;
+    bool opens = stream->endpoint->side == TLS_CLIENT && !stream->conn->wants_input;
     if (stream->stage == STAGE_HANDSHAKE && stream->handler->on_ready && !stream->awaits_step &&
         (what & EV_READ || opens)) {
-        /* The step mostly comes at once. If not, the next event's turn stops the watching. */
+        /* The owner usually steps at once. If not, the next advance() stops watching. */
         stream->awaits_step = true;
         stream->handler->on_ready(stream->context);
         return;
     }
-    turn(stream, what, false);
+    advance(stream, what, false);
 }
 
 struct tls_stream *tls_stream_new(const struct tls_stream_setup *setup)
@@ -377,8 +375,8 @@ struct tls_stream *tls_stream_new(const struct tls_stream_setup *setup)
     setsockopt(stream->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     watch(stream);
     if (setup->endpoint->side == TLS_CLIENT) {
-        stream->channel =
-            channel_new(setup->endpoint, setup->name, setup->session, setup->session_length);
+        stream->conn =
+            conn_new(setup->endpoint, setup->name, setup->session, setup->session_length);
         wake(stream);
     }
     return stream;
@@ -390,7 +388,7 @@ void tls_stream_free(struct tls_stream *stream)
         return;
     close_socket(stream);
     stream->stage = STAGE_FREED;
-    if (!stream->in_turn)
+    if (!stream->advancing)
         release(stream);
 }
 
@@ -399,7 +397,7 @@ void tls_stream_step(struct tls_stream *stream)
     if (!stream->awaits_step || stream->stage != STAGE_HANDSHAKE)
         return;
     stream->awaits_step = false;
-    turn(stream, EV_READ, true);
+    advance(stream, EV_READ, true);
 }
 
 void tls_stream_send(struct tls_stream *stream, const void *bytes, size_t length)
@@ -407,7 +405,7 @@ void tls_stream_send(struct tls_stream *stream, const void *bytes, size_t length
     if (stream->stage > STAGE_ENDED || !length)
         return;
     buffer_add(&stream->queued, bytes, length);
-    stream->owes_drained = true;
+    stream->drain_pending = true;
     if (stream->stage == STAGE_OPEN)
         wake(stream);
 }
@@ -442,34 +440,34 @@ const struct tls_identity *tls_stream_peer(const struct tls_stream *stream)
 {
     static const struct tls_identity nobody;
     if (stream->verified)
-        return &stream->channel->session.peer;
-    return stream->channel ? &stream->channel->judgement.identity : &nobody;
+        return &stream->conn->session.peer;
+    return stream->conn ? &stream->conn->verification.identity : &nobody;
 }
 
 int64_t tls_stream_trusted_until(const struct tls_stream *stream)
 {
-    return stream->verified ? stream->channel->session.trusted_until : 0;
+    return stream->verified ? stream->conn->session.trusted_until : 0;
 }
 
 bool tls_stream_resumed(const struct tls_stream *stream)
 {
-    return stream->verified && stream->channel->resumed;
+    return stream->verified && stream->conn->resumed;
 }
 
 const char *tls_stream_version(const struct tls_stream *stream)
 {
-    return stream->verified ? mbedtls_ssl_get_version(&stream->channel->ssl) : "";
+    return stream->verified ? mbedtls_ssl_get_version(&stream->conn->ssl) : "";
 }
 
 const char *tls_stream_cipher(const struct tls_stream *stream)
 {
-    return stream->verified ? mbedtls_ssl_get_ciphersuite(&stream->channel->ssl) : "";
+    return stream->verified ? mbedtls_ssl_get_ciphersuite(&stream->conn->ssl) : "";
 }
 
 bool tls_stream_save_session(struct tls_stream *stream, struct buffer *out, int64_t *valid_until)
 {
-    if (!stream->verified || !channel_save_session(stream->channel, out))
+    if (!stream->verified || !conn_save_session(stream->conn, out))
         return false;
-    *valid_until = stream->channel->session.valid_until;
+    *valid_until = stream->conn->session.valid_until;
     return true;
 }

@@ -87,8 +87,8 @@ bool tls_stream_has_sent(const struct tls_stream *stream);
  */
 void tls_stream_pause(struct tls_stream *stream, bool paused);
 /*
- * Sends what is queued, says goodbye, and discards input until the peer closes, for two seconds at
- * most. From now on only on_finished is called.
+ * Sends what is queued and a close_notify, and discards input until the peer closes, for two
+ * seconds at most. From now on only on_finished is called.
  */
 void tls_stream_finish(struct tls_stream *stream);
 
@@ -102,8 +102,8 @@ const char *tls_stream_version(const struct tls_stream *stream);
 const char *tls_stream_cipher(const struct tls_stream *stream);
 
 /*
- * For a client, after the first line has arrived: adds a new session, a few hundred bytes that
- * are as secret as the key, and tells when it stops being of use. False if there is nothing new to
+ * For a client, after the first line has arrived: adds a new session, a few KiB at most and
+ * as secret as the key, and tells when it stops being of use. False if there is nothing new to
  * keep. It is bound to the node's name and to the library's version; the caller must bind it to
  * tls_files_fingerprint().
  */

@@ -61,15 +61,15 @@ void trust_free(struct trust *trust)
 const struct crl *trust_current_crl(struct trust *trust, mbedtls_x509_crt *issuer, int64_t now,
                                     struct error *error)
 {
-    const char *lack;
-    const struct crl *crl = crl_set_choose(&trust->crls, issuer, &lack);
+    const char *why_none;
+    const struct crl *crl = crl_set_choose(&trust->crls, issuer, &why_none);
     if (crl && crl_is_current(crl, now, error))
         return crl;
     if (crl)
         error_set(error, "%s: %s", crl->file, error->text);
     else
         error_set(error, "%s: the CRL of \"%s\" is missing: %s", trust->crl_file,
-                  certificate_label(&issuer->subject).text, lack);
+                  certificate_label(&issuer->subject).text, why_none);
     return NULL;
 }
 
@@ -100,87 +100,90 @@ static struct authority *find_parent(struct trust *trust, struct authority *chil
 }
 
 /* Puts the certificate's name before the phrase that `cause` holds. Returns false. */
-static bool blame(struct judgement *judgement, enum fault fault, const mbedtls_x509_crt *culprit)
+static bool reject(struct verification *verification, enum fault fault,
+                   const mbedtls_x509_crt *culprit)
 {
-    struct name_text leaf = certificate_label(&judgement->chain[0]->subject);
-    struct error *cause = &judgement->cause;
-    judgement->fault = fault;
-    if (culprit == judgement->chain[0])
+    struct name_text leaf = certificate_label(&verification->chain[0]->subject);
+    struct error *cause = &verification->cause;
+    verification->fault = fault;
+    if (culprit == verification->chain[0])
         return error_set(cause, "certificate \"%s\" %s", leaf.text, cause->text);
     return error_set(cause, "certificate \"%s\" depends on the CA \"%s\", which %s", leaf.text,
                      certificate_label(&culprit->subject).text, cause->text);
 }
 
-static void limit(struct judgement *judgement, int64_t until)
+static void trust_until(struct verification *verification, int64_t until)
 {
-    if (until < judgement->until)
-        judgement->until = until;
+    if (until < verification->until)
+        verification->until = until;
 }
 
-static bool check_strength(struct judgement *judgement)
+static bool check_strength(struct verification *verification)
 {
-    for (size_t i = 0; i < judgement->length; i++) {
-        const mbedtls_x509_crt *certificate = judgement->chain[i];
+    for (size_t i = 0; i < verification->length; i++) {
+        const mbedtls_x509_crt *certificate = verification->chain[i];
         if (!mbed_key_is_strong(&certificate->pk))
-            error_set(&judgement->cause,
+            error_set(&verification->cause,
                       "has a weak key (%s, %zu bits); it needs RSA of %d bits or more, P-256, "
                       "P-384 or P-521",
                       mbed_key_is_rsa(&certificate->pk) ? "RSA" : "EC",
                       mbedtls_pk_get_bitlen(&certificate->pk), MBED_RSA_BITS_MIN);
-        else if (judgement->flags[i] & MBEDTLS_X509_BADCERT_BAD_MD)
-            error_set(&judgement->cause, "is signed with a weak hash; it needs SHA-256 or better");
+        else if (verification->flags[i] & MBEDTLS_X509_BADCERT_BAD_MD)
+            error_set(&verification->cause,
+                      "is signed with a weak hash; it needs SHA-256 or better");
         else
             continue;
-        return blame(judgement, FAULT_UNFIT, certificate);
+        return reject(verification, FAULT_UNFIT, certificate);
     }
     return true;
 }
 
-static bool check_origin(struct judgement *judgement)
+static bool check_anchor(struct verification *verification)
 {
-    const mbedtls_x509_crt *top = judgement->chain[judgement->length - 1];
+    const mbedtls_x509_crt *top = verification->chain[verification->length - 1];
     bool signed_throughout = true;
-    for (size_t i = 0; i < judgement->length; i++)
-        signed_throughout &= !(judgement->flags[i] & MBEDTLS_X509_BADCERT_NOT_TRUSTED);
+    for (size_t i = 0; i < verification->length; i++)
+        signed_throughout &= !(verification->flags[i] & MBEDTLS_X509_BADCERT_NOT_TRUSTED);
     /* The library would take a self-signed certificate from the bundle, which nobody can revoke. */
-    if (signed_throughout && judgement->length > 1 && find_authority(judgement->trust, top))
+    if (signed_throughout && verification->length > 1 && find_authority(verification->trust, top))
         return true;
-    if (judgement->length == 1 && certificate_same_name(&top->subject, &top->issuer))
-        error_set(&judgement->cause, "is self-signed, so it is from an unknown CA");
+    if (verification->length == 1 && certificate_same_name(&top->subject, &top->issuer))
+        error_set(&verification->cause, "is self-signed, so it is from an unknown CA");
     else
-        error_set(&judgement->cause, "is from an unknown CA: its issuer \"%s\" does not lead to %s",
-                  certificate_label(&judgement->chain[0]->issuer).text, judgement->trust->ca_file);
-    return blame(judgement, FAULT_UNKNOWN_CA, judgement->chain[0]);
+        error_set(
+            &verification->cause, "is from an unknown CA: its issuer \"%s\" does not lead to %s",
+            certificate_label(&verification->chain[0]->issuer).text, verification->trust->ca_file);
+    return reject(verification, FAULT_UNKNOWN_CA, verification->chain[0]);
 }
 
-static bool check_dates(struct judgement *judgement, const mbedtls_x509_crt *certificate,
+static bool check_dates(struct verification *verification, const mbedtls_x509_crt *certificate,
                         int64_t now)
 {
     int64_t from = certificate_time(&certificate->valid_from);
     int64_t to = certificate_time(&certificate->valid_to);
-    limit(judgement, to);
+    trust_until(verification, to);
     if (now > to)
-        error_set(&judgement->cause, "expired on %s", clock_date(to).text);
+        error_set(&verification->cause, "expired on %s", clock_date(to).text);
     else if (now < from)
-        error_set(&judgement->cause, "is not valid until %s; check the clock, which says %s",
+        error_set(&verification->cause, "is not valid until %s; check the clock, which says %s",
                   clock_date(from).text, clock_date(now).text);
     else
         return true;
-    return blame(judgement, FAULT_DATES, certificate);
+    return reject(verification, FAULT_DATES, certificate);
 }
 
-static bool check_revocation(struct judgement *judgement, const mbedtls_x509_crt *certificate,
+static bool check_revocation(struct verification *verification, const mbedtls_x509_crt *certificate,
                              mbedtls_x509_crt *issuer, int64_t now)
 {
-    struct error *cause = &judgement->cause;
-    if (!judgement->trust->crl_file)
+    struct error *cause = &verification->cause;
+    if (!verification->trust->crl_file)
         return true;
-    const struct crl *crl = trust_current_crl(judgement->trust, issuer, now, cause);
+    const struct crl *crl = trust_current_crl(verification->trust, issuer, now, cause);
     if (!crl) {
         error_set(cause, "cannot be checked for revocation: %s", cause->text);
-        return blame(judgement, FAULT_CRL, judgement->chain[0]);
+        return reject(verification, FAULT_CRL, verification->chain[0]);
     }
-    limit(judgement, crl_usable_until(crl));
+    trust_until(verification, crl_usable_until(crl));
     const mbedtls_x509_crl_entry *entry = crl_find(crl, certificate);
     if (!entry)
         return true;
@@ -188,71 +191,73 @@ static bool check_revocation(struct judgement *judgement, const mbedtls_x509_crt
     certificate_serial(DER_OF(certificate->serial), serial);
     error_set(cause, "was revoked on %s (serial %s)",
               clock_date(certificate_time(&entry->revocation_date)).text, serial);
-    return blame(judgement, FAULT_REVOKED, certificate);
+    return reject(verification, FAULT_REVOKED, certificate);
 }
 
 /* The library stops at the first CA of the bundle. That one may be a revoked intermediate. */
-static bool check_lineage(struct judgement *judgement)
+static bool check_up_to_root(struct verification *verification)
 {
     mbedtls_x509_crt *line[MBEDTLS_X509_MAX_VERIFY_CHAIN_SIZE + BUNDLE_DEPTH_MAX];
     size_t count = 0;
-    for (; count < judgement->length; count++)
-        line[count] = judgement->chain[count];
-    struct authority *authority = find_authority(judgement->trust, judgement->chain[count - 1]);
-    while (count < COUNT_OF(line) && (authority = find_parent(judgement->trust, authority)))
+    for (; count < verification->length; count++)
+        line[count] = verification->chain[count];
+    struct authority *authority =
+        find_authority(verification->trust, verification->chain[count - 1]);
+    while (count < COUNT_OF(line) && (authority = find_parent(verification->trust, authority)))
         line[count++] = authority->certificate;
     int64_t now = clock_wall_ms();
     for (size_t i = count; i-- > 0;)
-        if (!check_dates(judgement, line[i], now) ||
-            (i + 1 < count && !check_revocation(judgement, line[i], line[i + 1], now)))
+        if (!check_dates(verification, line[i], now) ||
+            (i + 1 < count && !check_revocation(verification, line[i], line[i + 1], now)))
             return false;
     return true;
 }
 
-static bool check_usage(struct judgement *judgement)
+static bool check_usage(struct verification *verification)
 {
-    const mbedtls_x509_crt *leaf = judgement->chain[0];
-    bool server = judgement->holder == TLS_SERVER;
+    const mbedtls_x509_crt *leaf = verification->chain[0];
+    bool server = verification->holder == TLS_SERVER;
     struct der purpose = server ? OID_SERVER_AUTH : OID_CLIENT_AUTH;
     if (mbedtls_x509_crt_check_extended_key_usage(leaf, (const char *)purpose.bytes,
                                                   purpose.length))
-        error_set(&judgement->cause, "has the wrong usage: it is not for a %s",
+        error_set(&verification->cause, "has the wrong usage: it is not for a %s",
                   server ? "server (serverAuth)" : "client (clientAuth)");
     else if (mbedtls_x509_crt_check_key_usage(leaf, MBEDTLS_X509_KU_DIGITAL_SIGNATURE))
-        error_set(&judgement->cause, "has the wrong usage: its key may not sign");
+        error_set(&verification->cause, "has the wrong usage: its key may not sign");
     else
         return true;
-    return blame(judgement, FAULT_UNFIT, leaf);
+    return reject(verification, FAULT_UNFIT, leaf);
 }
 
-static bool check_name(struct judgement *judgement)
+static bool check_name(struct verification *verification)
 {
-    const mbedtls_x509_crt *leaf = judgement->chain[0];
-    struct error *cause = &judgement->cause;
-    bool ok = certificate_identify(leaf, &judgement->identity, cause);
-    if (ok && judgement->holder == TLS_CLIENT && !judgement->identity.name[0])
+    const mbedtls_x509_crt *leaf = verification->chain[0];
+    struct error *cause = &verification->cause;
+    bool ok = certificate_identify(leaf, &verification->identity, cause);
+    if (ok && verification->holder == TLS_CLIENT && !verification->identity.name[0])
         ok = error_set(cause, "has no common name (CN)");
-    if (ok && judgement->host)
-        ok = certificate_is_for(leaf, judgement->host, cause);
-    return ok || blame(judgement, FAULT_NAME, leaf);
+    if (ok && verification->host)
+        ok = certificate_is_for(leaf, verification->host, cause);
+    return ok || reject(verification, FAULT_NAME, leaf);
 }
 
-static bool check_trouble(struct judgement *judgement)
+static bool check_crl_readable(struct verification *verification)
 {
-    if (!judgement->trust->trouble)
+    if (!verification->trust->trouble)
         return true;
-    error_set(&judgement->cause, "cannot be checked for revocation: %s", judgement->trust->trouble);
-    return blame(judgement, FAULT_CRL, judgement->chain[0]);
+    error_set(&verification->cause, "cannot be checked for revocation: %s",
+              verification->trust->trouble);
+    return reject(verification, FAULT_CRL, verification->chain[0]);
 }
 
-static bool check_the_rest(struct judgement *judgement)
+static bool check_library_flags(struct verification *verification)
 {
-    for (size_t i = 0; i < judgement->length; i++) {
-        if (!judgement->flags[i])
+    for (size_t i = 0; i < verification->length; i++) {
+        if (!verification->flags[i])
             continue;
-        error_set(&judgement->cause, "fails the checks of %s (flags %#x)", mbed_version(),
-                  judgement->flags[i]);
-        return blame(judgement, FAULT_UNFIT, judgement->chain[i]);
+        error_set(&verification->cause, "fails the checks of %s (flags %#x)", mbed_version(),
+                  verification->flags[i]);
+        return reject(verification, FAULT_UNFIT, verification->chain[i]);
     }
     return true;
 }
@@ -260,25 +265,39 @@ static bool check_the_rest(struct judgement *judgement)
 /* The library calls this for each certificate, from the top of the chain down to depth 0. */
 int trust_verify(void *context, mbedtls_x509_crt *certificate, int depth, uint32_t *flags)
 {
-    struct judgement *judgement = context;
+    struct verification *verification = context;
     size_t at = (size_t)depth;
-    if (at >= COUNT_OF(judgement->chain))
+    if (at >= COUNT_OF(verification->chain))
         return MBEDTLS_ERR_X509_FATAL_ERROR;
     *flags &= ~(uint32_t)MBEDTLS_X509_BADCERT_CN_MISMATCH; /* check_name() decides that */
-    judgement->chain[at] = certificate;
-    judgement->flags[at] = *flags;
-    if (at >= judgement->length)
-        judgement->length = at + 1;
+    verification->chain[at] = certificate;
+    verification->flags[at] = *flags;
+    if (at >= verification->length)
+        verification->length = at + 1;
     if (depth > 0)
         return 0;
-    judgement->until = INT64_MAX;
-    certificate_identify(certificate, &judgement->identity, &judgement->cause); /* for the log */
-    if (check_origin(judgement) && check_strength(judgement) && check_trouble(judgement) &&
-        check_lineage(judgement) && check_usage(judgement) && check_name(judgement) &&
-        check_the_rest(judgement))
-        judgement->fault = FAULT_NONE;
+    verification->until = INT64_MAX;
+    certificate_identify(certificate, &verification->identity,
+                         &verification->cause); /* for the log */
+    if (check_anchor(verification) && check_strength(verification) &&
+        check_crl_readable(verification) && check_up_to_root(verification) &&
+        check_usage(verification) && check_name(verification) && check_library_flags(verification))
+        verification->fault = FAULT_NONE;
     else
         *flags |= MBEDTLS_X509_BADCERT_OTHER;
-    judgement->length = 0; /* the chain is the library's, and about to go */
+    verification->length = 0; /* the chain is the library's, and about to go */
     return 0;
+}
+
+void trust_verify_chain(struct verification *verification, mbedtls_x509_crt *chain)
+{
+    uint32_t flags;
+    int code = mbedtls_x509_crt_verify_with_profile(chain, &verification->trust->bundle, NULL,
+                                                    mbed_profile(), NULL, &flags, trust_verify,
+                                                    verification);
+    if (code && verification->fault <= FAULT_NONE) {
+        verification->fault = FAULT_UNFIT;
+        error_set(&verification->cause, "the certificate's chain cannot be verified (%s)",
+                  mbed_explain(code).text);
+    }
 }

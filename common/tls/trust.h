@@ -1,4 +1,4 @@
-/* Whom this end believes: the CA bundle, the CRLs, and the judgement of a peer's chain. */
+/* Whom this end trusts: the CA bundle, the CRLs, and the verification of a peer's chain. */
 #pragma once
 
 #include <stdbool.h>
@@ -24,7 +24,7 @@ struct trust {
 };
 
 enum fault {
-    FAULT_UNJUDGED,
+    FAULT_UNVERIFIED,
     FAULT_NONE,
     FAULT_UNKNOWN_CA,
     FAULT_DATES,
@@ -34,8 +34,8 @@ enum fault {
     FAULT_CRL, /* this end cannot tell who is revoked */
 };
 
-/* Set the first three members, and pass it to the library with trust_verify(). */
-struct judgement {
+/* One check of one chain. Set the first three members; the next four are the result. */
+struct verification {
     struct trust *trust;
     enum tls_side holder; /* of the certificate */
     const char *host;     /* that a server must be, or NULL */
@@ -53,8 +53,10 @@ struct judgement {
 /* Only a broken CA fails. Free it either way. */
 bool trust_load(struct trust *trust, const struct tls_files *files, struct error *error);
 void trust_free(struct trust *trust);
-/* The library's verify callback, on a struct judgement. It overrules only a name mismatch. */
+/* The library's verify callback, on a struct verification. It overrules only a name mismatch. */
 int trust_verify(void *context, mbedtls_x509_crt *certificate, int depth, uint32_t *flags);
+/* Has the library verify `chain` with that callback, outside a handshake step. */
+void trust_verify_chain(struct verification *verification, mbedtls_x509_crt *chain);
 /* The list in force for a CA, or NULL with the cause. */
 const struct crl *trust_current_crl(struct trust *trust, mbedtls_x509_crt *issuer, int64_t now,
                                     struct error *error);

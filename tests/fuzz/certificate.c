@@ -6,7 +6,7 @@
 #include "common/tls/credentials.h"
 #include "common/tls/crl.h"
 #include "common/tls/pkcs8.h"
-#include "common/tls/screen.h"
+#include "common/tls/precheck.h"
 
 static void read_extensions(struct der extensions)
 {
@@ -33,6 +33,19 @@ static void read_certificate(const mbedtls_x509_crt *certificate)
     certificate_is_for(certificate, "192.0.2.7", &error);
 }
 
+/* However the bytes are cut into reads, the verdict is the same. */
+static void read_handshake(struct der bytes)
+{
+    struct error error;
+    struct precheck whole = {0}, single = {0};
+    bool passed = true;
+    for (size_t at = 0; passed && at < bytes.length; at++)
+        passed = precheck_feed(&single, bytes.bytes + at, 1, &error);
+    REQUIRE(!bytes.length || precheck_feed(&whole, bytes.bytes, bytes.length, &error) == passed);
+    precheck_stop(&whole);
+    precheck_stop(&single);
+}
+
 void fuzz(const char *bytes, size_t length)
 {
     static bool prepared;
@@ -45,7 +58,7 @@ void fuzz(const char *bytes, size_t length)
     buffer_add(&file.bytes, bytes, length);
     read_extensions((struct der){(const unsigned char *)bytes, length});
 
-    screen_certificates(der_of(&file.bytes), length % 2, &error);
+    read_handshake(der_of(&file.bytes));
     struct pkcs8 pkcs8;
     if (pkcs8_read(&pkcs8, bytes, length))
         pem_list_free(&pkcs8.file);

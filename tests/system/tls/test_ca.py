@@ -236,6 +236,13 @@ def test_an_altered_request_is_refused(ca):
     ("issue --node x --days 0", 2, "--days"),
     ("issue --node x --rsa 1024", 2, "2048"),
     ("issue --node x --role --force", 2, "needs a value"),
+    ("issue --node x --days", 2, "needs a value"),
+    ("issue --node=x", 2, "takes no value"),
+    ("--days 3 crl", 2, "belongs after the command"),
+    ("list -x", 2, 'unknown option "-x"'),
+    ("-d=nowhere list", 1, "no CA in nowhere"),
+    ("list --dir=nowhere", 1, "no CA in nowhere"),
+    ("revoke -- --force", 1, 'no certificate to "--force"'),
     ("list --force", 2, "does not go with"),
     ("list alice", 2, "unexpected"),
     ("revoke", 2, "say whom"),
@@ -246,6 +253,15 @@ def test_a_refusal_changes_nothing(ca, line, status, cause):
     before = ca.files()
     assert cause in ca(line, status).stderr
     assert ca.files() == before
+
+
+def test_a_time_zone_with_leap_seconds_shifts_no_date(ca):
+    zone = "/usr/share/zoneinfo/right/Asia/Tokyo"
+    assert os.path.exists(zone)
+    before = datetime.utcnow().replace(microsecond=0)
+    ca("crl", env={"TZ": zone})
+    crl = x509.load_pem_x509_crl((ca.home / "crl.pem").read_bytes())
+    assert before <= crl.last_update <= datetime.utcnow()
 
 
 @pytest.mark.parametrize("old, new, cause", [

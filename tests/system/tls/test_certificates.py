@@ -80,10 +80,13 @@ BOTH_WAYS = {
     "a longer chain": Case("more than 5 certificates", UNFIT, by="deep 5", sent=DEEP),
     "a key that is slow to check":
         Case('"Slow" has an unusual key', UNFIT, by="slow", sent=("slow",)),
+    "an own key that is slow to check": Case("an unusual key", UNFIT, make={"key": "huge exponent"}),
     "unknown critical extension":
         Case("unsupported kind", UNFIT, make={"1.2.3.4": "critical,ASN1:NULL"}),
 }
 UNREADABLE = ("signed with ed25519", "unknown critical extension")
+# In TLS 1.3 mbedTLS can send a readable alert only once the handshake is over. These end it early.
+TOLD_ONLY_IN_TLS12 = ("an own key that is slow to check", "unknown critical extension")
 CALLERS = {
     **BOTH_WAYS,
     "for clients only": Case(make={"extendedKeyUsage": "clientAuth"}),
@@ -188,11 +191,12 @@ def chain_of(world, identity):
     return world.lab.write(f"{identity.serial}.chain", rest or bundle(world.cas["root"]))
 
 
-def gnutls_client(world, identity):
+def gnutls_client(world, identity, *options):
+    priority = GNUTLS_LAX + (":-VERS-TLS1.3" if "-tls1_2" in options else "")
     own = ["--x509certfile", identity.cert, "--x509keyfile", identity.key] if identity else []
     return world.lab.run(
         ["gnutls-cli", "--x509cafile", world.ca, "--verify-hostname", "web01", "--priority",
-         GNUTLS_LAX, *own, "--port", world.node.port, ADDRESS], input=PING)
+         priority, *own, "--port", world.node.port, ADDRESS], input=PING)
 
 
 def received_alert(client):
@@ -206,6 +210,8 @@ def test_the_node_judges_a_caller(world, name, client):
     case = CALLERS[name]
     done = client(world, world.identity(case))
     assert ('"outcome":"ok"' in done.stdout) == (not case.cause)
+    if name in TOLD_ONLY_IN_TLS12:
+        done = client(world, world.identity(case), "-tls1_2")
     # GnuTLS sends no certificate rather than one whose key may not sign.
     if case.alert and (name, client) != ("key may not sign", gnutls_client):
         assert received_alert(done) == case.alert
@@ -230,9 +236,14 @@ def test_rouse_as_the_caller(world, lab, name):
 
 @pytest.mark.parametrize("client", [openssl_client, gnutls_client])
 def test_no_certificate(world, client):
-    done = client(world, None)
-    assert "outcome" not in done.stdout
-    assert received_alert(done) in (40, 116)  # in TLS 1.2 and 1.3
+    assert "outcome" not in client(world, None).stdout
+    assert received_alert(client(world, None, "-tls1_2")) == 40
+
+
+def test_the_node_logs_a_caller_without_a_certificate(world, lab):
+    node = lab.node(identity=world.node.identity, acl=ACL)
+    lab.run(["openssl", "s_client", "-ign_eof", "-connect", node.endpoint], input=PING)
+    wait_until(lambda: "no certificate was presented" in node.log(), "the cause in the log")
 
 
 def test_a_san_or_a_pp_role_makes_no_admin(world):

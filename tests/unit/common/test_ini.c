@@ -80,7 +80,9 @@ TEST(encodings_and_line_ends)
     static const char big[] = "\xfe\xff\0[\0a\0]\0\n\0x\0=\xd8\x3d\xde\x00";
     expect_bytes(little, sizeof little - 1, "[a ]2:x=\xf0\x9f\x98\x80|");
     expect_bytes(big, sizeof big - 1, "[a ]2:x=\xf0\x9f\x98\x80|");
-    assert_false(read_bytes(&(struct ini){0}, little, sizeof little - 2, &(struct error){0}));
+    struct error error;
+    assert_false(read_bytes(&(struct ini){0}, little, sizeof little - 2, &error));
+    assert_contains(error.text, "f:2: the UTF-16 is damaged");
     assert_false(read_bytes(&(struct ini){0}, "[a]\n\0[b]", 8, &(struct error){0}));
 }
 
