@@ -33,6 +33,12 @@ static const struct field last_run_info_fields[] = {
     {0},
 };
 
+static const struct field crl_info_fields[] = {
+    {MEMBER(crl_info, ca_key), FIELD_CHARS, ALWAYS},
+    {MEMBER(crl_info, issued_at), FIELD_NUMBER, ALWAYS},
+    {0},
+};
+
 static const struct field param_info_fields[] = {
     {MEMBER(param_info, name), FIELD_TEXT, ALWAYS},
     {MEMBER(param_info, pattern), FIELD_TEXT, ALWAYS},
@@ -73,7 +79,7 @@ const struct field info_fields[] = {
     {MEMBER(info, groups), FIELD_LIST, IN_STATUS},
     {MEMBER(info, cert_expires_at), .type = FIELD_NUMBER},
     {MEMBER(info, crl_expires_at), .type = FIELD_NUMBER},
-    {MEMBER(info, crl_issued_at), .type = FIELD_NUMBER},
+    {NESTED(info, crls), FIELD_OBJECTS, .fields = crl_info_fields},
     {MEMBER(info, trouble), .type = FIELD_LIST},
     {NESTED(info, last_run), FIELD_OBJECT, .fields = last_run_info_fields},
     {NESTED(info, actions), FIELD_OBJECTS, IN_ACTIONS, .fields = action_info_fields},

@@ -37,6 +37,14 @@ struct last_run_info {
     json_t *unknown;
 };
 
+#define INFO_CRLS_MAX 16
+
+/* The CRL in force for one CA. Each CA's has its own date: a root's may rightly be years old. */
+struct crl_info {
+    char ca_key[65]; /* SHA-256 of the CA's public key, in hexadecimal */
+    int64_t issued_at;
+};
+
 struct param_info {
     char *name;
     char *pattern;
@@ -79,7 +87,8 @@ struct info {
     struct strlist groups;
     int64_t cert_expires_at;
     int64_t crl_expires_at;
-    int64_t crl_issued_at;
+    struct crl_info *crls;
+    size_t crl_count;
     struct strlist trouble;
     struct last_run_info *last_run;
 

@@ -1,9 +1,11 @@
 /* See credentials.h. The files are the admin's own. */
 #include "common/tls/credentials.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "common/base/clock.h"
+#include "common/protocol/info.h"
 #include "common/tls/certificate.h"
 #include "common/tls/credentials_private.h"
 #include "common/tls/key.h"
@@ -110,6 +112,25 @@ int64_t tls_credentials_crl_expires_at(struct tls_credentials *credentials)
             first = crl->expires_at;
     }
     return first == INT64_MAX ? 0 : first;
+}
+
+size_t tls_credentials_list_crls(struct tls_credentials *credentials, struct crl_info *crls,
+                                 size_t most)
+{
+    struct trust *trust = &credentials->trust;
+    size_t count = 0;
+    for (mbedtls_x509_crt *ca = &trust->bundle; ca && count < most; ca = ca->next) {
+        const struct crl *crl =
+            needs_crl(trust, ca) ? crl_set_choose(&trust->crls, ca, NULL) : NULL;
+        if (!crl)
+            continue;
+        unsigned char digest[MBED_SHA256_SIZE];
+        mbed_sha256(ca->pk_raw.p, ca->pk_raw.len, digest);
+        for (size_t i = 0; i < sizeof digest; i++)
+            snprintf(crls[count].ca_key + 2 * i, 3, "%02x", digest[i]);
+        crls[count++].issued_at = crl->issued_at;
+    }
+    return count;
 }
 
 bool tls_credentials_check_own(struct tls_credentials *credentials, enum tls_side side,

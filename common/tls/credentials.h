@@ -20,6 +20,7 @@ enum tls_side {
     TLS_SERVER,
 };
 
+struct crl_info;
 struct tls_credentials;
 
 /* Called once, for an encrypted key only. Fills TLS_PASSPHRASE_SIZE bytes at most with a string. */
@@ -56,6 +57,9 @@ bool tls_credentials_check_own(struct tls_credentials *credentials, enum tls_sid
 const struct tls_identity *tls_credentials_identity(const struct tls_credentials *credentials);
 /* When the first of the CRLs in force runs out; 0 for never. Checks their signatures, once. */
 int64_t tls_credentials_crl_expires_at(struct tls_credentials *credentials);
+/* Describes the CRL in force for each CA, `most` at most, and returns how many. Likewise. */
+size_t tls_credentials_list_crls(struct tls_credentials *credentials, struct crl_info *crls,
+                                 size_t most);
 bool tls_credentials_key_was_encrypted(const struct tls_credentials *credentials);
 /* Refuses every peer from now on, as with a broken CRL: for one that could not be read safely. */
 void tls_credentials_refuse_all(struct tls_credentials *credentials, const char *cause);

@@ -13,7 +13,7 @@ foreach name : ['mbedtls', 'mbedx509', 'mbedcrypto']
   mbedtls += cc.find_library(name, dirs: mbedtls_dirs)
 endforeach
 
-needs = [common_config, libevent, mbedtls]
+needs = [common_config, common_protocol, libevent, mbedtls]
 common_tls = declare_dependency(dependencies: needs, link_with: static_library('common_tls',
   'alert.c',
   'certificate.c',

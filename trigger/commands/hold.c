@@ -1,8 +1,8 @@
 /* hold and release. */
-#include "trigger/hold/hold.h"
 #include "trigger/commands/commands.h"
 #include "trigger/commands/start.h"
 #include "trigger/history/history.h"
+#include "trigger/hold/hold.h"
 
 #define DEFAULT_FOR_MS (30 * MINUTE_MS)
 #define RECORDS_SEARCHED 2000
