@@ -2,6 +2,7 @@ needs = [common_base, dependency('inih')]
 common_config = declare_dependency(dependencies: needs, link_with: static_library('common_config',
   'ini.c',
   'puppet.c',
+  'puppet_conf.c',
   'settings.c',
   'tls_paths.c',
   dependencies: needs, implicit_include_directories: false,

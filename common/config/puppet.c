@@ -1,22 +1,16 @@
-/*
- * See puppet.h. puppet.conf is read by Puppet's rules, not by ours: there are no trailing comments,
- * the first of two settings wins, and what rouse has no use for is not looked at.
- */
+/* See puppet.h: the layouts of the packages, and which of them this machine has. */
 #include "common/config/puppet.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/base/files.h"
 #include "common/base/text.h"
-#include "common/base/textfile.h"
-
-#define WORD TEXT_ALNUM "_"
-#define EXPANSIONS_MAX 256
+#include "common/config/puppet_conf.h"
 
 const struct setting puppet_settings_table[] = {
     {"program", offsetof(struct puppet_settings, program), .type = SETTING_PATH},
@@ -34,215 +28,84 @@ static const char *const programs[] = {
     "/bin/puppet",
 };
 
-enum layout {
-    DEBIAN_SYSTEM,
-    DEBIAN_USER,
-    VENDOR_SYSTEM, /* OpenVox keeps the vendor's paths */
-    VENDOR_USER,
-    LAYOUT_COUNT,
+/* A package's built-in directories, for root or for other users. */
+struct layout {
+    const char *confdir, *codedir, *vardir, *publicdir, *rundir, *logdir, *ssldir;
 };
 
-/* One value stands for all layouts. */
-static const struct {
-    const char *name;
-    const char *values[LAYOUT_COUNT];
-} defaults[] = {
-    {"confdir",
-     {"/etc/puppet", "~/.puppet/etc", "/etc/puppetlabs/puppet", "~/.puppetlabs/etc/puppet"}},
-    {"codedir",
-     {"/etc/puppet/code", "~/.puppet/code", "/etc/puppetlabs/code", "~/.puppetlabs/etc/code"}},
-    {"vardir",
-     {"/var/cache/puppet", "~/.puppet/cache", "/opt/puppetlabs/puppet/cache",
-      "~/.puppetlabs/opt/puppet/cache"}},
-    {"publicdir",
-     {"/var/cache/puppet/public", "~/.puppet/cache/public", "/opt/puppetlabs/puppet/public",
-      "~/.puppetlabs/opt/puppet/public"}},
-    {"rundir",
-     {"/run/puppet", "~/.puppet/var/run", "/var/run/puppetlabs", "~/.puppetlabs/var/run"}},
-    {"logdir",
-     {"/var/log/puppet", "~/.puppet/var/log", "/var/log/puppetlabs/puppet",
-      "~/.puppetlabs/var/log"}},
-    {"ssldir", {"/var/lib/puppet/ssl", "$confdir/ssl", "$confdir/ssl", "$confdir/ssl"}},
-    {"name", {"agent"}},
-    {"server", {"puppet"}},
-    {"environment", {"production"}},
-    {"statedir", {"$vardir/state"}},
-    {"certdir", {"$ssldir/certs"}},
-    {"privatekeydir", {"$ssldir/private_keys"}},
-    {"hostcert", {"$certdir/$certname.pem"}},
-    {"hostprivkey", {"$privatekeydir/$certname.pem"}},
-    {"localcacert", {"$certdir/ca.pem"}},
-    {"hostcrl", {"$ssldir/crl.pem"}},
-    {"agent_catalog_run_lockfile", {"$statedir/agent_catalog_run.lock"}},
-    {"agent_disabled_lockfile", {"$statedir/agent_disabled.lock"}},
-    {"lastrunfile", {"$publicdir/last_run_summary.yaml"}},
-    {"lastrunreport", {"$statedir/last_run_report.yaml"}},
+static const struct layout debian_system = {
+    .confdir = "/etc/puppet",
+    .codedir = "/etc/puppet/code",
+    .vardir = "/var/cache/puppet",
+    .publicdir = "/var/cache/puppet/public",
+    .rundir = "/run/puppet",
+    .logdir = "/var/log/puppet",
+    .ssldir = "/var/lib/puppet/ssl",
 };
 
-/* Where a value came from. The higher wins. */
-enum rank {
-    RANK_IGNORED,
-    RANK_DEFAULT,
-    RANK_MAIN,
-    RANK_AGENT,
-    RANK_FORCED,
+static const struct layout debian_user = {
+    .confdir = "~/.puppet/etc",
+    .codedir = "~/.puppet/code",
+    .vardir = "~/.puppet/cache",
+    .publicdir = "~/.puppet/cache/public",
+    .rundir = "~/.puppet/var/run",
+    .logdir = "~/.puppet/var/log",
+    .ssldir = "$confdir/ssl",
 };
 
-struct variable {
-    struct variable *next;
-    char *name;
-    char *value;
-    enum rank rank;
-    int line;
+/* EPEL's too. For other users they keep the vendor's paths. */
+static const struct layout fedora_system = {
+    .confdir = "/etc/puppet",
+    .codedir = "/etc/puppet/code",
+    .vardir = "/var/lib/puppet",
+    .publicdir = "/var/lib/puppet/public",
+    .rundir = "/var/run/puppetlabs",
+    .logdir = "/var/log/puppet",
+    .ssldir = "$confdir/ssl",
 };
 
-struct variables {
-    struct variable *first;
-    const char *file;
+/* OpenVox's too. */
+static const struct layout vendor_system = {
+    .confdir = "/etc/puppetlabs/puppet",
+    .codedir = "/etc/puppetlabs/code",
+    .vardir = "/opt/puppetlabs/puppet/cache",
+    .publicdir = "/opt/puppetlabs/puppet/public",
+    .rundir = "/var/run/puppetlabs",
+    .logdir = "/var/log/puppetlabs/puppet",
+    .ssldir = "$confdir/ssl",
 };
 
-static struct variable *find(const struct variables *variables, const char *name)
-{
-    struct variable *variable = variables->first;
-    while (variable && strcmp(variable->name, name) != 0)
-        variable = variable->next;
-    return variable;
-}
+static const struct layout vendor_user = {
+    .confdir = "~/.puppetlabs/etc/puppet",
+    .codedir = "~/.puppetlabs/etc/code",
+    .vardir = "~/.puppetlabs/opt/puppet/cache",
+    .publicdir = "~/.puppetlabs/opt/puppet/public",
+    .rundir = "~/.puppetlabs/var/run",
+    .logdir = "~/.puppetlabs/var/log",
+    .ssldir = "$confdir/ssl",
+};
 
-static void set(struct variables *variables, const char *name, const char *value, enum rank rank,
-                int line)
-{
-    struct variable *variable = find(variables, name);
-    if (rank <= (variable ? variable->rank : RANK_IGNORED))
-        return;
-    /* It hides the one that it overrules. */
-    variable = xcalloc(1, sizeof *variable);
-    *variable = (struct variable){variables->first, xstrdup(name), xstrdup(value), rank, line};
-    variables->first = variable;
-}
+/* The same in every layout. */
+static const char *const defaults[][2] = {
+    {"name", "agent"},
+    {"server", "puppet"},
+    {"environment", "production"},
+    {"certificate_revocation", "chain"},
+    {"statedir", "$vardir/state"},
+    {"statefile", "$statedir/state.yaml"},
+    {"certdir", "$ssldir/certs"},
+    {"privatekeydir", "$ssldir/private_keys"},
+    {"hostcert", "$certdir/$certname.pem"},
+    {"hostprivkey", "$privatekeydir/$certname.pem"},
+    {"localcacert", "$certdir/ca.pem"},
+    {"hostcrl", "$ssldir/crl.pem"},
+    {"agent_catalog_run_lockfile", "$statedir/agent_catalog_run.lock"},
+    {"agent_disabled_lockfile", "$statedir/agent_disabled.lock"},
+    {"lastrunfile", "$publicdir/last_run_summary.yaml"},
+    {"lastrunreport", "$statedir/last_run_report.yaml"},
+};
 
-static void free_variables(struct variables *variables)
-{
-    for (struct variable *next; variables->first; variables->first = next) {
-        next = variables->first->next;
-        free(variables->first->name);
-        free(variables->first->value);
-        free(variables->first);
-    }
-}
-
-/* Drops the quotes, and a file's "{owner = service, mode = 0640}". */
-static char *bare_value(char *value)
-{
-    value += *value == '"' || *value == '\'';
-    if (text_ends(value, "\"") || text_ends(value, "'"))
-        value[strlen(value) - 1] = '\0';
-    for (char *open = value; (open = strchr(open, '{')); open++) {
-        char *close = strchr(open, '}');
-        if (close && memchr(open, '=', (size_t)(close - open))) {
-            memmove(open, close + 1, strlen(close + 1) + 1);
-            break;
-        }
-    }
-    return text_trim(value);
-}
-
-static bool read_line(struct variables *variables, char *line, int number, enum rank *rank)
-{
-    if (!*line || *line == '#')
-        return true;
-    if (*line == '[' && strcmp(line + 1 + strspn(line + 1, WORD), "]") == 0) {
-        *rank = strcmp(line, "[main]") == 0    ? RANK_MAIN
-                : strcmp(line, "[agent]") == 0 ? RANK_AGENT
-                                               : RANK_IGNORED;
-        return true;
-    }
-    char *equals = strchr(line, '=');
-    if (!equals)
-        return false;
-    *equals = '\0';
-    if (!text_made_of(text_trim(line), WORD))
-        return false;
-    set(variables, line, bare_value(text_trim(equals + 1)), *rank, number);
-    return true;
-}
-
-static bool read_config(struct variables *variables, struct error *error)
-{
-    struct textfile file;
-    if (!textfile_open_regular(&file, variables->file, error))
-        return errno == ENOENT || errno == ENOTDIR || errno == EACCES;
-    enum rank rank = RANK_MAIN;
-    bool ok = true;
-    for (char *line; ok && (line = textfile_next(&file));)
-        ok = read_line(variables, line, file.line, &rank) ||
-             error_at(error, file.name, file.line,
-                      "expected \"[section]\", \"setting = value\" or a # comment");
-    textfile_close(&file);
-    return ok;
-}
-
-/* Replaces the first $name or ${name} in `text`, if any, and tells whether there was one. */
-static bool expand_first(const struct variables *variables, char **text, char **unknown)
-{
-    for (const char *at = *text; (at = strchr(at, '$')); at++) {
-        bool braced = at[1] == '{';
-        const char *start = at + 1 + braced;
-        size_t length = strspn(start, WORD);
-        if (!length || (braced && start[length] != '}'))
-            continue;
-        char *name = xstrndup(start, length);
-        const struct variable *variable = find(variables, name);
-        if (!variable) {
-            *unknown = name;
-            return false;
-        }
-        free(name);
-        char *expanded = xasprintf("%.*s%s%s", (int)(at - *text), *text, variable->value,
-                                   start + length + braced);
-        free(*text);
-        *text = expanded;
-        return true;
-    }
-    return false;
-}
-
-static bool expand(const struct variables *variables, const char *name, char **value,
-                   struct error *error)
-{
-    const struct variable *variable = find(variables, name);
-    char *unknown = NULL;
-    int count = 0;
-    *value = xstrdup(variable->value);
-    while (count < EXPANSIONS_MAX && strlen(*value) < PATH_MAX &&
-           expand_first(variables, value, &unknown))
-        count++;
-    bool ok = !unknown && count < EXPANSIONS_MAX && strlen(*value) < PATH_MAX;
-    char *place = variable->line ? xasprintf("%s:%d", variables->file, variable->line)
-                                 : xstrdup(variables->file);
-    if (unknown)
-        error_set(error, "%s: %s depends on $%s, which is not set there", place, name, unknown);
-    else if (!ok)
-        error_set(error, "%s: %s is too long, or depends on a setting that refers to itself", place,
-                  name);
-    free(place);
-    free(unknown);
-    return ok;
-}
-
-static bool expand_path(const struct variables *variables, const char *name, char **path,
-                        struct error *error)
-{
-    if (!expand(variables, name, path, error))
-        return false;
-    /* The agent runs in the root directory. */
-    char *absolute = path_beside("/puppet", *path);
-    free(*path);
-    *path = absolute;
-    return true;
-}
-
-static int likeness(const char *certname, const char *host)
+static int closeness(const char *certname, const char *host)
 {
     size_t label = strcspn(host, ".");
     if (strncmp(certname, host, label) != 0 || (certname[label] && certname[label] != '.'))
@@ -254,16 +117,16 @@ static int likeness(const char *certname, const char *host)
  * Puppet's default is the fully qualified name, which takes DNS. The certificate that the agent
  * was given shows what that was: the closest to the host name, and of those the newest.
  */
-static void guess_certname(struct variables *variables)
+static void guess_certname(struct puppet_conf *conf)
 {
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
-    set(variables, "certname", text_lower(host), RANK_DEFAULT, 0);
-    struct variable *certname = find(variables, "certname");
+    puppet_conf_set(conf, "certname", text_lower(host), RANK_DEFAULT, 0);
+    struct puppet_value *certname = puppet_conf_find(conf, "certname");
     struct strlist files = {0};
     struct error ignored;
     char *directory = NULL;
-    if (certname->rank == RANK_DEFAULT && expand_path(variables, "certdir", &directory, &ignored))
+    if (certname->rank == RANK_DEFAULT && puppet_conf_path(conf, "certdir", &directory, &ignored))
         directory_list(directory, &files, &ignored);
     int best = 1;
     time_t newest = 0;
@@ -275,7 +138,7 @@ static void guess_certname(struct variables *variables)
         if (!usable)
             continue;
         name[strlen(name) - strlen(".pem")] = '\0';
-        int score = likeness(name, host);
+        int score = closeness(name, host);
         if (score < best || (score == best && status.st_mtime < newest))
             continue;
         best = score;
@@ -293,13 +156,13 @@ static bool exists(const char *path)
 }
 
 /* Before Puppet 7 there was no publicdir, and the summary was kept with the locks. */
-static bool find_summary(struct variables *variables, char **summary, struct error *error)
+static bool find_summary(struct puppet_conf *conf, char **summary, struct error *error)
 {
     char *public = NULL, *state = NULL;
-    bool ok = expand_path(variables, "lastrunfile", summary, error) &&
-              expand_path(variables, "publicdir", &public, error) &&
-              expand_path(variables, "statedir", &state, error);
-    if (ok && find(variables, "lastrunfile")->rank == RANK_DEFAULT && !exists(public)) {
+    bool ok = puppet_conf_path(conf, "lastrunfile", summary, error) &&
+              puppet_conf_path(conf, "publicdir", &public, error) &&
+              puppet_conf_path(conf, "statedir", &state, error);
+    if (ok && puppet_conf_find(conf, "lastrunfile")->rank == RANK_DEFAULT && !exists(public)) {
         char *old = xasprintf("%s/last_run_summary.yaml", state);
         bool is_old = exists(old);
         free(is_old ? *summary : old);
@@ -310,42 +173,79 @@ static bool find_summary(struct variables *variables, char **summary, struct err
     return ok;
 }
 
-static void set_defaults(struct variables *variables, enum layout layout)
+/* Puppet refuses any other value; the strictest reading is then the safe one. */
+static enum puppet_revocation read_revocation(const struct puppet_conf *conf)
 {
-    /* Debian gives the system's certificates to the user who owns them, too. */
-    const char *system_ssl = "/var/lib/puppet/ssl";
-    struct stat status;
-    if (layout == DEBIAN_USER && stat(system_ssl, &status) == 0 && status.st_uid == geteuid())
-        set(variables, "ssldir", system_ssl, RANK_DEFAULT, 0);
-    for (size_t i = 0; i < COUNT_OF(defaults); i++) {
-        const char *const *values = defaults[i].values;
-        set(variables, defaults[i].name, values[layout] ? values[layout] : values[0], RANK_DEFAULT,
-            0);
-    }
+    const char *value = puppet_conf_find(conf, "certificate_revocation")->value;
+    if (strcmp(value, "leaf") == 0)
+        return PUPPET_REVOCATION_LEAF;
+    return strcasecmp(value, "false") == 0 ? PUPPET_REVOCATION_OFF : PUPPET_REVOCATION_CHAIN;
 }
 
-static bool read_layout(struct puppet *puppet, enum layout layout, const char *confdir,
+static bool is_configured(const struct puppet_conf *conf, const char *name)
+{
+    return puppet_conf_find(conf, name)->rank > RANK_DEFAULT;
+}
+
+/* Every run writes the state file, and rouse never does. */
+static bool locks_are_confirmed(const struct puppet_conf *conf)
+{
+    if (is_configured(conf, "vardir") || is_configured(conf, "statedir") ||
+        (is_configured(conf, "agent_catalog_run_lockfile") &&
+         is_configured(conf, "agent_disabled_lockfile")))
+        return true;
+    char *state = NULL;
+    struct error ignored;
+    bool has_run = puppet_conf_path(conf, "statefile", &state, &ignored) && exists(state);
+    free(state);
+    return has_run;
+}
+
+static void set_defaults(struct puppet_conf *conf, const struct layout *layout)
+{
+    /* Debian gives the system's certificates to the user who owns them, too. */
+    struct stat status;
+    bool owns_system_ssl = layout == &debian_user && stat(debian_system.ssldir, &status) == 0 &&
+                           status.st_uid == geteuid();
+    const char *const own[][2] = {
+        {"confdir", layout->confdir},
+        {"codedir", layout->codedir},
+        {"vardir", layout->vardir},
+        {"publicdir", layout->publicdir},
+        {"rundir", layout->rundir},
+        {"logdir", layout->logdir},
+        {"ssldir", owns_system_ssl ? debian_system.ssldir : layout->ssldir},
+    };
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        puppet_conf_set(conf, own[i][0], own[i][1], RANK_DEFAULT, 0);
+    for (size_t i = 0; i < COUNT_OF(defaults); i++)
+        puppet_conf_set(conf, defaults[i][0], defaults[i][1], RANK_DEFAULT, 0);
+}
+
+static bool read_layout(struct puppet *puppet, const struct layout *layout, const char *confdir,
                         struct error *error)
 {
-    struct variables variables = {.file = "puppet.conf"};
-    set_defaults(&variables, layout);
+    struct puppet_conf conf = {.file = "puppet.conf"};
+    set_defaults(&conf, layout);
     char *given = confdir ? path_absolute(confdir) : NULL;
     if (given)
-        set(&variables, "confdir", given, RANK_FORCED, 0);
-    bool ok = expand_path(&variables, "confdir", &puppet->confdir, error);
-    variables.file = puppet->config = xasprintf("%s/puppet.conf", puppet->confdir);
-    ok = ok && read_config(&variables, error);
-    guess_certname(&variables);
-    ok = ok && expand(&variables, "certname", &puppet->certname, error) &&
-         expand_path(&variables, "localcacert", &puppet->ca, error) &&
-         expand_path(&variables, "hostcert", &puppet->cert, error) &&
-         expand_path(&variables, "hostprivkey", &puppet->key, error) &&
-         expand_path(&variables, "hostcrl", &puppet->crl, error) &&
-         expand_path(&variables, "agent_catalog_run_lockfile", &puppet->run_lock, error) &&
-         expand_path(&variables, "agent_disabled_lockfile", &puppet->disabled_lock, error) &&
-         expand_path(&variables, "lastrunreport", &puppet->report, error) &&
-         find_summary(&variables, &puppet->summary, error);
-    free_variables(&variables);
+        puppet_conf_set(&conf, "confdir", given, RANK_FORCED, 0);
+    bool ok = puppet_conf_path(&conf, "confdir", &puppet->confdir, error);
+    conf.file = puppet->config = xasprintf("%s/puppet.conf", puppet->confdir);
+    ok = ok && puppet_conf_read(&conf, error);
+    guess_certname(&conf);
+    ok = ok && puppet_conf_expand(&conf, "certname", &puppet->certname, error) &&
+         puppet_conf_path(&conf, "localcacert", &puppet->ca, error) &&
+         puppet_conf_path(&conf, "hostcert", &puppet->cert, error) &&
+         puppet_conf_path(&conf, "hostprivkey", &puppet->key, error) &&
+         puppet_conf_path(&conf, "hostcrl", &puppet->crl, error) &&
+         puppet_conf_path(&conf, "agent_catalog_run_lockfile", &puppet->run_lock, error) &&
+         puppet_conf_path(&conf, "agent_disabled_lockfile", &puppet->disabled_lock, error) &&
+         puppet_conf_path(&conf, "lastrunreport", &puppet->report, error) &&
+         find_summary(&conf, &puppet->summary, error);
+    puppet->revocation = read_revocation(&conf);
+    puppet->locks_known |= locks_are_confirmed(&conf);
+    puppet_conf_free(&conf);
     free(given);
     return ok;
 }
@@ -360,14 +260,27 @@ static char *find_program(const char *configured)
     return NULL;
 }
 
-/* A machine that changed packages keeps the other one's directories, so the program decides. */
-static bool is_vendors(const char *program)
+struct package {
+    const struct layout *system, *user;
+    bool recognised;
+};
+
+/*
+ * A machine that changed packages keeps the old one's directories, so the program decides. Debian's
+ * and Fedora's have the same path, and differ in where their Ruby library is.
+ */
+static struct package find_package(const char *program)
 {
     char *real = program ? realpath(program, NULL) : NULL;
-    bool vendors = real && text_starts(real, "/opt/puppetlabs/");
-    bool debians = real && text_starts(real, "/usr/bin/") && exists("/etc/puppet");
+    bool in_opt = real && text_starts(real, "/opt/puppetlabs/");
+    bool in_usr = real && text_starts(real, "/usr/bin/") && exists("/etc/puppet");
     free(real);
-    return vendors || (!debians && exists("/etc/puppetlabs/puppet"));
+    if (in_opt || (!in_usr && exists("/etc/puppetlabs/puppet")))
+        return (struct package){&vendor_system, &vendor_user, in_opt};
+    if (exists("/usr/share/ruby/vendor_ruby/puppet.rb"))
+        return (struct package){&fedora_system, &vendor_user, in_usr};
+    return (struct package){&debian_system, &debian_user,
+                            in_usr && exists("/usr/lib/ruby/vendor_ruby/puppet.rb")};
 }
 
 static void swap(char **a, char **b)
@@ -378,7 +291,7 @@ static void swap(char **a, char **b)
 }
 
 /* The locks stay the user's: those are what an agent that this user starts would take. */
-static bool borrow_identity(struct puppet *puppet, enum layout layout, struct error *error)
+static bool borrow_identity(struct puppet *puppet, const struct layout *layout, struct error *error)
 {
     struct puppet system = {0};
     bool ok = read_layout(&system, layout, NULL, error);
@@ -388,6 +301,7 @@ static bool borrow_identity(struct puppet *puppet, enum layout layout, struct er
         swap(&puppet->cert, &system.cert);
         swap(&puppet->key, &system.key);
         swap(&puppet->crl, &system.crl);
+        puppet->revocation = system.revocation;
     }
     puppet_free(&system);
     return ok;
@@ -396,13 +310,14 @@ static bool borrow_identity(struct puppet *puppet, enum layout layout, struct er
 bool puppet_find(struct puppet *puppet, const struct puppet_settings *settings, struct error *error)
 {
     *puppet = (struct puppet){.program = find_program(settings->program)};
-    bool vendors = is_vendors(puppet->program);
-    enum layout system = vendors ? VENDOR_SYSTEM : DEBIAN_SYSTEM;
+    struct package package = find_package(puppet->program);
+    puppet->locks_known = package.recognised;
     if (geteuid() == 0)
-        return read_layout(puppet, system, settings->confdir, error);
-    if (!read_layout(puppet, vendors ? VENDOR_USER : DEBIAN_USER, settings->confdir, error))
+        return read_layout(puppet, package.system, settings->confdir, error);
+    if (!read_layout(puppet, package.user, settings->confdir, error))
         return false;
-    return settings->confdir || exists(puppet->ca) || borrow_identity(puppet, system, error);
+    return settings->confdir || exists(puppet->ca) ||
+           borrow_identity(puppet, package.system, error);
 }
 
 void puppet_free(struct puppet *puppet)

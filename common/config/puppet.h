@@ -16,6 +16,13 @@ struct puppet_settings {
 };
 extern const struct setting puppet_settings_table[];
 
+/* The agent's certificate_revocation. */
+enum puppet_revocation {
+    PUPPET_REVOCATION_CHAIN,
+    PUPPET_REVOCATION_LEAF,
+    PUPPET_REVOCATION_OFF,
+};
+
 struct puppet {
     char *program; /* NULL when no agent is installed; the paths below are set even so */
     char *confdir;
@@ -25,8 +32,14 @@ struct puppet {
     char *cert;
     char *key;
     char *crl;
+    enum puppet_revocation revocation;
     char *run_lock;
     char *disabled_lock;
+    /*
+     * False if those two are only a guess: the agent is from no package that rouse knows,
+     * puppet.conf does not say where they are, and no run has left its state beside them.
+     */
+    bool locks_known;
     char *summary;
     char *report;
 };

@@ -16,8 +16,11 @@ static void complete(char **path, const char *puppets)
 
 void tls_paths_complete(struct tls_paths *paths, const struct puppet *puppet)
 {
+    enum puppet_revocation revocation =
+        paths->ca || paths->crl ? PUPPET_REVOCATION_CHAIN : puppet->revocation;
+    paths->leaf_only = revocation == PUPPET_REVOCATION_LEAF;
     complete(&paths->ca, puppet->ca);
     complete(&paths->cert, puppet->cert);
     complete(&paths->key, puppet->key);
-    complete(&paths->crl, puppet->crl);
+    complete(&paths->crl, revocation == PUPPET_REVOCATION_OFF ? SETTING_NONE : puppet->crl);
 }

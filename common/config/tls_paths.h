@@ -9,8 +9,13 @@ struct tls_paths {
     char *cert;
     char *key;
     char *crl; /* SETTING_NONE turns revocation off */
+    /* No setting. Only a peer's own certificate is checked for revocation, not the CAs above it. */
+    bool leaf_only;
 };
 extern const struct setting tls_paths_table[];
 
-/* Gives each path that was left out the Puppet agent's own file. */
+/*
+ * Gives each path that was left out the Puppet agent's own file. If that goes for both `ca` and
+ * `crl`, the agent's certificate_revocation applies too.
+ */
 void tls_paths_complete(struct tls_paths *paths, const struct puppet *puppet);

@@ -11,8 +11,8 @@ static const struct meaning {
     const char *hint; /* for when this end sees nothing wrong with its certificate */
 } meanings[] = {
     {ALERT_UNKNOWN_CA, FAULT_UNKNOWN_CA, "it is from an unknown CA", "compare the two CA files"},
-    {ALERT_CERTIFICATE_EXPIRED, FAULT_DATES, "it has expired or is not valid yet",
-     "check the clocks"},
+    {ALERT_CERTIFICATE_EXPIRED, FAULT_DATES,
+     "it has expired, or it or the CRL on that side is not valid yet", "check the clocks"},
     {ALERT_CERTIFICATE_REVOKED, FAULT_REVOKED, "it was revoked", NULL},
     {ALERT_UNSUPPORTED_CERTIFICATE, FAULT_UNFIT, "it has the wrong usage, or a weak key or hash",
      NULL},
@@ -26,6 +26,8 @@ static const struct meaning {
 
 enum alert alert_for(enum fault fault)
 {
+    if (fault == FAULT_CRL_EARLY) /* the one alert that points to the clocks */
+        return ALERT_CERTIFICATE_EXPIRED;
     for (size_t i = 0; i < COUNT_OF(meanings); i++)
         if (meanings[i].fault == fault)
             return meanings[i].alert;

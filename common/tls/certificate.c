@@ -15,13 +15,22 @@
 #define LABEL_BYTES_MAX 100
 #define NAMES_SHOWN_MAX 4
 
+/* The library asks about each extension that it does not know, and fails a critical one. */
+static int accept_extension(UNUSED void *context, UNUSED const mbedtls_x509_crt *certificate,
+                            const mbedtls_x509_buf *oid, UNUSED int critical,
+                            UNUSED const unsigned char *start, UNUSED const unsigned char *end)
+{
+    return der_equal(DER_OF(*oid), OID_NAME_CONSTRAINTS) ? 0 : MBEDTLS_ERR_X509_INVALID_EXTENSIONS;
+}
+
 bool certificate_parse(mbedtls_x509_crt *chain, const struct tls_file *file, struct error *error)
 {
     struct pem_list list = {0};
     bool ok = pem_read(file->bytes.data, file->bytes.length, PEM_CERTIFICATE, &list, error);
     for (size_t i = 0; ok && i < list.count; i++) {
         struct der der = der_of(&list.items[i]);
-        int code = mbedtls_x509_crt_parse_der(chain, der.bytes, der.length);
+        int code = mbedtls_x509_crt_parse_der_with_ext_cb(chain, der.bytes, der.length, true,
+                                                          accept_extension, NULL);
         if (code)
             ok = error_set(error,
                            "certificate %zu is damaged, or has a kind of key or a critical "
@@ -30,6 +39,15 @@ bool certificate_parse(mbedtls_x509_crt *chain, const struct tls_file *file, str
     }
     pem_list_free(&list);
     return ok || error_set(error, "%s: cannot read the certificate: %s", file->name, error->text);
+}
+
+bool certificate_can_be_sent(const mbedtls_x509_crt *certificate)
+{
+    mbedtls_x509_crt copy;
+    mbedtls_x509_crt_init(&copy);
+    int code = mbedtls_x509_crt_parse_der_nocopy(&copy, certificate->raw.p, certificate->raw.len);
+    mbedtls_x509_crt_free(&copy);
+    return !code;
 }
 
 /* Copies a string that is safe to compare, log and show. */
@@ -91,8 +109,7 @@ bool certificate_identify(const mbedtls_x509_crt *certificate, struct tls_identi
            read_role(DER_OF(certificate->v3_ext), identity->role, error);
 }
 
-/* The encoded alternative names: none if there is no such extension. */
-static bool find_alt_names(struct der extensions, struct der *names)
+bool certificate_find_alt_names(struct der extensions, struct der *names)
 {
     struct der value;
     int found = der_find_extension(extensions, OID_ALT_NAMES, &value);
@@ -112,7 +129,7 @@ static bool read_address(struct der value, struct in6_addr *address)
 bool certificate_alt_names(struct der extensions, struct strlist *names)
 {
     struct der list, value;
-    if (!find_alt_names(extensions, &list))
+    if (!certificate_find_alt_names(extensions, &list))
         return false;
     for (int tag; der_next(&list, &tag, &value);) {
         struct in6_addr address;
@@ -127,7 +144,7 @@ bool certificate_alt_names(struct der extensions, struct strlist *names)
     return !list.length;
 }
 
-static bool same_text(struct der a, struct der b)
+bool certificate_same_text(struct der a, struct der b)
 {
     if (a.length != b.length)
         return false;
@@ -137,15 +154,23 @@ static bool same_text(struct der a, struct der b)
            strncasecmp((const char *)a.bytes, (const char *)b.bytes, a.length) == 0;
 }
 
-/* "*.example.com" covers one whole label, and "*.com" nothing. */
-static bool pattern_covers(struct der pattern, struct der host)
+struct der certificate_without_final_dot(struct der name)
 {
+    name.length -= name.length && name.bytes[name.length - 1] == '.';
+    return name;
+}
+
+bool certificate_name_covers(struct der pattern, struct der host)
+{
+    pattern = certificate_without_final_dot(pattern);
+    host = certificate_without_final_dot(host);
     if (pattern.length < 2 || memcmp(pattern.bytes, "*.", 2) != 0)
-        return same_text(pattern, host);
+        return certificate_same_text(pattern, host);
     struct der domain = {pattern.bytes + 1, pattern.length - 1};
     const unsigned char *dot = memchr(host.bytes, '.', host.length);
     return dot && dot != host.bytes && memchr(domain.bytes + 1, '.', domain.length - 1) &&
-           same_text(domain, (struct der){dot, host.length - (size_t)(dot - host.bytes)});
+           certificate_same_text(domain,
+                                 (struct der){dot, host.length - (size_t)(dot - host.bytes)});
 }
 
 static bool list_names(const mbedtls_x509_crt *certificate, const char *host, struct error *error)
@@ -170,21 +195,21 @@ bool certificate_is_for(const mbedtls_x509_crt *certificate, const char *host, s
 {
     struct in6_addr wanted, address;
     bool numeric = address_parse(host, &wanted), has_alt_names = false;
-    struct der name = {(const unsigned char *)host, strlen(host) - text_ends(host, ".")};
+    struct der name = certificate_without_final_dot(der_of_text(host));
     struct der list, value;
-    if (!name.length || !find_alt_names(DER_OF(certificate->v3_ext), &list))
+    if (!name.length || !certificate_find_alt_names(DER_OF(certificate->v3_ext), &list))
         return list_names(certificate, host, error);
     for (int tag; der_next(&list, &tag, &value);) {
         has_alt_names |= tag == DER_SAN_DNS || tag == DER_SAN_IP;
         if (numeric ? tag == DER_SAN_IP && read_address(value, &address) &&
                           IN6_ARE_ADDR_EQUAL(&address, &wanted)
-                    : tag == DER_SAN_DNS && pattern_covers(value, name))
+                    : tag == DER_SAN_DNS && certificate_name_covers(value, name))
             return true;
     }
     char common[TLS_NAME_SIZE];
     if (!has_alt_names && !list.length &&
         certificate_common_name(&certificate->subject, common, error) &&
-        same_text((struct der){(unsigned char *)common, strlen(common)}, name))
+        certificate_same_text(certificate_without_final_dot(der_of_text(common)), name))
         return true;
     return list_names(certificate, host, error);
 }
@@ -215,7 +240,7 @@ bool certificate_same_name(const mbedtls_x509_name *a, const mbedtls_x509_name *
 {
     for (; a && b; a = a->next, b = b->next)
         if (!der_equal(DER_OF(a->oid), DER_OF(b->oid)) ||
-            !same_text(DER_OF(a->val), DER_OF(b->val)))
+            !certificate_same_text(DER_OF(a->val), DER_OF(b->val)))
             return false;
     return !a && !b;
 }

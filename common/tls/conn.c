@@ -241,6 +241,15 @@ static enum conn_status fail_handshake(struct conn *conn, enum mbed_phase phase,
     return fail(conn, TLS_END_REFUSED);
 }
 
+/* Uses the keys of the CAs only, so the certificate's own key may be a slow one. */
+static bool is_otherwise_trusted(const struct conn *conn, mbedtls_x509_crt *chain)
+{
+    struct verification trial = {.trust = conn->verification.trust, .holder = TLS_CLIENT};
+    if (precheck_chain(chain->next, &trial.cause))
+        trust_verify_chain(&trial, chain);
+    return trial.fault == FAULT_NONE;
+}
+
 /*
  * A TLS 1.3 chain is encrypted, so the library only parses it, and it is prechecked and verified
  * here. A server that refuses it lets the handshake finish, for admit() to send the alert: until
@@ -256,7 +265,9 @@ static int verify_tls13_chain(struct conn *conn)
         trust_verify_chain(verification, chain);
     else
         verification->fault = FAULT_UNFIT;
-    bool can_finish = is_server(conn) && !precheck_key_is_slow(chain);
+    /* Finishing checks one signature by the caller's key, which a stranger must not make slow. */
+    bool can_finish =
+        is_server(conn) && (!precheck_key_is_slow(chain) || is_otherwise_trusted(conn, chain));
     return verification->fault == FAULT_NONE || can_finish ? 0
                                                            : MBEDTLS_ERR_X509_CERT_VERIFY_FAILED;
 }
@@ -310,7 +321,7 @@ enum conn_status conn_read(struct conn *conn, struct buffer *out)
         !is_server(conn) && mbed_is_tls13(&conn->ssl) && !conn->resumed && !conn->has_received;
     if (got == MBEDTLS_ERR_SSL_FATAL_ALERT_MESSAGE)
         return fail_on_alert(conn, mbed_received_alert(&conn->ssl, got), may_be_rejection);
-    /* Every node refuses such a key, and too early for its alert to be readable. */
+    /* A node that also distrusts such a key refuses it too early for its alert to be readable. */
     if (got == MBEDTLS_ERR_SSL_INVALID_MAC && may_be_rejection &&
         precheck_key_is_slow(&conn->endpoint->credentials->chain))
         return fail_on_alert(conn, ALERT_UNSUPPORTED_CERTIFICATE, true);

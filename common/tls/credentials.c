@@ -22,6 +22,20 @@ static bool key_mismatch(const struct tls_credentials *credentials, struct error
                      credentials->cert_file);
 }
 
+static bool parse_own_chain(mbedtls_x509_crt *chain, const struct tls_file *file,
+                            struct error *error)
+{
+    if (!certificate_parse(chain, file, error))
+        return false;
+    for (const mbedtls_x509_crt *ca = chain->next; ca; ca = ca->next)
+        if (!certificate_can_be_sent(ca))
+            return error_set(error,
+                             "%s: the CA \"%s\" has critical name constraints, which no peer can "
+                             "read in a handshake; move it to the ca file of both ends",
+                             file->name, certificate_label(&ca->subject).text);
+    return true;
+}
+
 struct tls_credentials *tls_credentials_parse(const struct tls_files *files,
                                               tls_ask_passphrase *ask, struct error *error)
 {
@@ -32,7 +46,7 @@ struct tls_credentials *tls_credentials_parse(const struct tls_files *files,
     credentials->cert_file = xstrdup(files->cert.name);
     credentials->key_file = xstrdup(files->key.name);
     if (!trust_load(&credentials->trust, files, error) ||
-        !certificate_parse(&credentials->chain, &files->cert, error) ||
+        !parse_own_chain(&credentials->chain, &files->cert, error) ||
         !key_parse(&credentials->key, &files->key, ask, &credentials->key_was_encrypted, error) ||
         !(key_same_public(&credentials->chain.pk, &credentials->key) ||
           key_mismatch(credentials, error))) {
@@ -50,9 +64,9 @@ enum tls_part tls_credentials_find_fault(const struct tls_files *files)
     mbedtls_x509_crt chain;
     struct error unused;
     mbedtls_x509_crt_init(&chain);
-    enum tls_part part = !trust_load(&trust, files, &unused)                 ? TLS_PART_CA
-                         : !certificate_parse(&chain, &files->cert, &unused) ? TLS_PART_CERT
-                                                                             : TLS_PART_KEY;
+    enum tls_part part = !trust_load(&trust, files, &unused)               ? TLS_PART_CA
+                         : !parse_own_chain(&chain, &files->cert, &unused) ? TLS_PART_CERT
+                                                                           : TLS_PART_KEY;
     mbedtls_x509_crt_free(&chain);
     trust_free(&trust);
     return part;
@@ -84,10 +98,12 @@ bool tls_credentials_check_key(struct tls_credentials *credentials, struct error
 }
 
 /* An expired CA vouches for nobody, so it may stay in the bundle without a CRL. */
-static bool needs_crl(const struct trust *trust, const mbedtls_x509_crt *certificate)
+static bool needs_crl(const struct tls_credentials *credentials, const mbedtls_x509_crt *ca)
 {
-    return trust->crl_file && mbed_is_ca(certificate) &&
-           certificate_time(&certificate->valid_to) >= clock_wall_ms();
+    const struct trust *trust = &credentials->trust;
+    if (trust->leaf_only && !certificate_same_name(&ca->subject, &credentials->chain.issuer))
+        return false;
+    return trust->crl_file && mbed_is_ca(ca) && certificate_time(&ca->valid_to) >= clock_wall_ms();
 }
 
 bool tls_credentials_check_crl(struct tls_credentials *credentials, struct error *error)
@@ -96,7 +112,7 @@ bool tls_credentials_check_crl(struct tls_credentials *credentials, struct error
     if (!tls_credentials_crl_parsed(credentials, error))
         return false;
     for (mbedtls_x509_crt *ca = &trust->bundle; ca; ca = ca->next)
-        if (needs_crl(trust, ca) && !trust_current_crl(trust, ca, clock_wall_ms(), error))
+        if (needs_crl(credentials, ca) && !trust_current_crl(trust, ca, clock_wall_ms(), error))
             return false;
     return true;
 }
@@ -107,7 +123,7 @@ int64_t tls_credentials_crl_expires_at(struct tls_credentials *credentials)
     int64_t first = INT64_MAX;
     for (mbedtls_x509_crt *ca = &trust->bundle; ca; ca = ca->next) {
         const struct crl *crl =
-            needs_crl(trust, ca) ? crl_set_choose(&trust->crls, ca, NULL) : NULL;
+            needs_crl(credentials, ca) ? crl_set_choose(&trust->crls, ca, NULL) : NULL;
         if (crl && crl->expires_at < first)
             first = crl->expires_at;
     }
@@ -121,7 +137,7 @@ size_t tls_credentials_list_crls(struct tls_credentials *credentials, struct crl
     size_t count = 0;
     for (mbedtls_x509_crt *ca = &trust->bundle; ca && count < most; ca = ca->next) {
         const struct crl *crl =
-            needs_crl(trust, ca) ? crl_set_choose(&trust->crls, ca, NULL) : NULL;
+            needs_crl(credentials, ca) ? crl_set_choose(&trust->crls, ca, NULL) : NULL;
         if (!crl)
             continue;
         unsigned char digest[MBED_SHA256_SIZE];

@@ -124,7 +124,8 @@ enum tls_offer tls_credentials_judge_crl(struct tls_credentials *credentials, co
     struct push push = {.credentials = credentials};
     enum tls_offer verdict = TLS_OFFER_REFUSED;
     if (!credentials->trust.crl_file)
-        error_set(message, "revocation is turned off on this node (crl = none)");
+        error_set(message, "revocation is turned off on this node (crl = none, or Puppet's "
+                           "certificate_revocation = false)");
     else if (!crl_set_add(&push.lists, "pushed", bytes, length, message))
         error_set(message, "cannot read the CRL: %s", message->text);
     else

@@ -10,6 +10,11 @@ struct der der_of(const struct buffer *buffer)
     return (struct der){(const unsigned char *)buffer->data, buffer->length};
 }
 
+struct der der_of_text(const char *text)
+{
+    return (struct der){(const unsigned char *)text, strlen(text)};
+}
+
 bool der_equal(struct der a, struct der b)
 {
     return a.length == b.length && (!a.length || memcmp(a.bytes, b.bytes, a.length) == 0);

@@ -39,6 +39,7 @@ enum der_tag {
 #define OID_COMMON_NAME DER_TEXT("\x55\x04\x03")
 #define OID_ALT_NAMES DER_TEXT("\x55\x1d\x11")
 #define OID_CRL_NUMBER DER_TEXT("\x55\x1d\x14")
+#define OID_NAME_CONSTRAINTS DER_TEXT("\x55\x1d\x1e")
 #define OID_SERVER_AUTH DER_TEXT("\x2b\x06\x01\x05\x05\x07\x03\x01")
 #define OID_CLIENT_AUTH DER_TEXT("\x2b\x06\x01\x05\x05\x07\x03\x02")
 #define OID_EXTENSION_REQUEST DER_TEXT("\x2a\x86\x48\x86\xf7\x0d\x01\x09\x0e")
@@ -46,6 +47,7 @@ enum der_tag {
 #define OID_PP_AUTH_ROLE DER_TEXT("\x2b\x06\x01\x04\x01\x82\x8c\x4c\x01\x03\x0d")
 
 struct der der_of(const struct buffer *buffer);
+struct der der_of_text(const char *text);
 bool der_equal(struct der a, struct der b);
 /* Both move `from` past one element, or fail and leave it alone. `contents` may be `from`. */
 bool der_next(struct der *from, int *tag, struct der *contents);

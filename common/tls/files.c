@@ -41,7 +41,7 @@ static bool read_as(const char *what, struct tls_file *file, const char *path, s
 
 bool tls_files_read(struct tls_files *files, const struct tls_paths *paths, struct error *error)
 {
-    *files = (struct tls_files){0};
+    *files = (struct tls_files){.leaf_only = paths->leaf_only};
     return read_as("CA certificate", &files->ca, paths->ca, TLS_FILE_MAX, error) &&
            read_as("certificate", &files->cert, paths->cert, TLS_FILE_MAX, error) &&
            read_as("key", &files->key, paths->key, TLS_FILE_MAX, error) &&
@@ -65,6 +65,7 @@ struct tls_fingerprint tls_files_fingerprint(const struct tls_files *files)
         if (all[i]->name)
             mbed_sha256(buffer_text(&all[i]->bytes), all[i]->bytes.length, each[i]);
     mbed_sha256(each, sizeof each, whole);
+    whole[0] ^= files->leaf_only; /* a session from then may rest on a revoked CA */
     struct tls_fingerprint fingerprint;
     for (size_t i = 0; i < sizeof whole; i++)
         snprintf(fingerprint.text + 2 * i, 3, "%02x", whole[i]);

@@ -24,6 +24,7 @@ struct tls_files {
     struct tls_file key;
     struct tls_file crl;        /* no name: revocation is off. No bytes: a broken CRL */
     struct tls_file pushed_crl; /* optional; lists in it that no CA signed are ignored */
+    bool leaf_only;             /* see struct tls_paths */
 };
 
 enum tls_part {

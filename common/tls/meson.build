@@ -18,6 +18,7 @@ common_tls = declare_dependency(dependencies: needs, link_with: static_library('
   'alert.c',
   'certificate.c',
   'conn.c',
+  'constraints.c',
   'credentials.c',
   'crl.c',
   'crl_push.c',

@@ -7,8 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/address.h"
 #include "common/base/clock.h"
 #include "common/tls/certificate.h"
+#include "common/tls/constraints.h"
 
 /* Bounds the walk up a bundle whose CAs have signed each other. */
 #define BUNDLE_DEPTH_MAX 8
@@ -36,6 +38,7 @@ bool trust_load(struct trust *trust, const struct tls_files *files, struct error
     struct error cause;
     const struct buffer *own = &files->crl.bytes, *pushed = &files->pushed_crl.bytes;
     trust->crl_file = xstrdup(files->crl.name);
+    trust->leaf_only = files->leaf_only;
     if (!crl_set_add(&trust->crls, trust->crl_file, own->data, own->length, &cause))
         trust->trouble = xasprintf("%s: cannot read the CRL: %s", trust->crl_file, cause.text);
     trust->pushed_file = xstrdup(files->pushed_crl.name ? files->pushed_crl.name : "pushed");
@@ -176,12 +179,15 @@ static bool check_revocation(struct verification *verification, const mbedtls_x5
                              mbedtls_x509_crt *issuer, int64_t now)
 {
     struct error *cause = &verification->cause;
-    if (!verification->trust->crl_file)
+    struct trust *trust = verification->trust;
+    if (!trust->crl_file || (trust->leaf_only && certificate != verification->chain[0]))
         return true;
-    const struct crl *crl = trust_current_crl(verification->trust, issuer, now, cause);
+    const struct crl *crl = trust_current_crl(trust, issuer, now, cause);
     if (!crl) {
+        const struct crl *unusable = crl_set_choose(&trust->crls, issuer, NULL);
+        bool early = unusable && unusable->issued_at > now;
         error_set(cause, "cannot be checked for revocation: %s", cause->text);
-        return reject(verification, FAULT_CRL, verification->chain[0]);
+        return reject(verification, early ? FAULT_CRL_EARLY : FAULT_CRL, verification->chain[0]);
     }
     trust_until(verification, crl_usable_until(crl));
     const mbedtls_x509_crl_entry *entry = crl_find(crl, certificate);
@@ -192,6 +198,42 @@ static bool check_revocation(struct verification *verification, const mbedtls_x5
     error_set(cause, "was revoked on %s (serial %s)",
               clock_date(certificate_time(&entry->revocation_date)).text, serial);
     return reject(verification, FAULT_REVOKED, certificate);
+}
+
+/* The CN is a caller's name, and a node's if it has no other. It may spell an address. */
+static bool leaf_is_within(const struct verification *verification, struct der constraints)
+{
+    struct der names, name;
+    if (!certificate_find_alt_names(DER_OF(verification->chain[0]->v3_ext), &names))
+        return false;
+    bool named = false;
+    for (int kind; der_next(&names, &kind, &name);) {
+        if (kind != DER_SAN_DNS && kind != DER_SAN_IP)
+            continue;
+        if (!constraints_allow(constraints, kind, name))
+            return false;
+        named = true;
+    }
+    if (named && verification->holder == TLS_SERVER)
+        return true;
+    const char *common = verification->identity.name;
+    struct in6_addr address;
+    return constraints_allow(constraints, DER_SAN_DNS, der_of_text(common)) &&
+           (!address_parse(common, &address) ||
+            constraints_allow(constraints, DER_SAN_IP,
+                              (struct der){address.s6_addr, sizeof address}));
+}
+
+static bool check_constraints(struct verification *verification, const mbedtls_x509_crt *ca)
+{
+    struct der constraints;
+    if (!constraints_read(DER_OF(ca->v3_ext), &constraints, &verification->cause))
+        return reject(verification, FAULT_UNFIT, ca);
+    if (!constraints.length || leaf_is_within(verification, constraints))
+        return true;
+    error_set(&verification->cause,
+              "may not vouch for that name or for one of its SANs (name constraints)");
+    return reject(verification, FAULT_NAME, ca);
 }
 
 /* The library stops at the first CA of the bundle. That one may be a revoked intermediate. */
@@ -208,6 +250,7 @@ static bool check_up_to_root(struct verification *verification)
     int64_t now = clock_wall_ms();
     for (size_t i = count; i-- > 0;)
         if (!check_dates(verification, line[i], now) ||
+            (i > 0 && !check_constraints(verification, line[i])) ||
             (i + 1 < count && !check_revocation(verification, line[i], line[i + 1], now)))
             return false;
     return true;

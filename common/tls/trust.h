@@ -19,6 +19,7 @@ struct trust {
     struct crl_set crls;
     char *ca_file;
     char *crl_file; /* NULL when revocation is off */
+    bool leaf_only; /* see struct tls_paths */
     char *pushed_file;
     char *trouble; /* why everyone is refused, or NULL */
 };
@@ -31,7 +32,8 @@ enum fault {
     FAULT_REVOKED,
     FAULT_UNFIT, /* wrong usage, or weak */
     FAULT_NAME,
-    FAULT_CRL, /* this end cannot tell who is revoked */
+    FAULT_CRL,       /* this end cannot tell who is revoked */
+    FAULT_CRL_EARLY, /* the same, because its clock is behind the CRL's date */
 };
 
 /* One check of one chain. Set the first three members; the next four are the result. */

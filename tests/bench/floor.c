@@ -42,7 +42,8 @@ static char *mark; /* NULL while warming up */
 
 static struct tls_endpoint *load(enum tls_side side, enum argument cert, enum argument key)
 {
-    struct tls_paths paths = {arguments[CA], arguments[cert], arguments[key], arguments[CRL]};
+    struct tls_paths paths = {
+        .ca = arguments[CA], .cert = arguments[cert], .key = arguments[key], .crl = arguments[CRL]};
     struct tls_files files = {0};
     struct error error;
     struct tls_credentials *credentials =

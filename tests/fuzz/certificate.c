@@ -3,6 +3,7 @@
 
 #include "common/base/text.h"
 #include "common/tls/certificate.h"
+#include "common/tls/constraints.h"
 #include "common/tls/credentials.h"
 #include "common/tls/crl.h"
 #include "common/tls/pkcs8.h"
@@ -13,6 +14,11 @@ static void read_extensions(struct der extensions)
     struct strlist names = {0};
     struct der value;
     der_find_extension(extensions, OID_PP_AUTH_ROLE, &value);
+    struct error error;
+    if (constraints_read(extensions, &value, &error)) {
+        constraints_allow(value, DER_SAN_DNS, DER_TEXT("*.lab.test"));
+        constraints_allow(value, DER_SAN_IP, DER_TEXT("\xc0\x00\x02\x07"));
+    }
     certificate_alt_names(extensions, &names);
     for (size_t at = 0; at < names.count; at++)
         REQUIRE(text_is_plain(names.items[at]));

@@ -17,7 +17,8 @@
 #include "trigger/process/console.h"
 #include "trigger/targets/host.h"
 
-#define EXPIRY_WARNING_MS (30 * DAY_MS)
+/* Well below the 30 days left at which Puppet renews a certificate by itself. */
+#define EXPIRY_WARNING_MS (14 * DAY_MS)
 /* As much as Puppet tolerates. Past it, a new certificate or CRL is not yet valid somewhere. */
 #define CLOCK_SKEW_MAX_MS (5 * MINUTE_MS)
 #define LABEL_WIDTH 17

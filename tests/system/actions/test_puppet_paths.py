@@ -32,6 +32,19 @@ def test_the_vendors_program_brings_the_vendors_paths(lab, debian):
     assert found["lastrunfile"] == "/opt/puppetlabs/puppet/public/last_run_summary.yaml"
 
 
+def test_fedoras_package_has_debians_program_and_paths_of_its_own(lab, debian, sandbox):
+    sandbox.overlay("/usr")
+    write_script(Path("/usr/bin/puppet"), "exit 1")
+    write(Path("/usr/share/ruby/vendor_ruby/puppet.rb"), "")
+    write(Path("/etc/puppet/puppet.conf"), "certname = fedora")
+    found = settings(probe(lab))
+    assert found["hostcert"] == "/etc/puppet/ssl/certs/fedora.pem"
+    assert found["agent_catalog_run_lockfile"] == "/var/lib/puppet/state/agent_catalog_run.lock"
+    assert found["lastrunfile"] == "/var/lib/puppet/public/last_run_summary.yaml"
+    home = lab.directory("home")
+    assert settings(probe(lab, home=home))["lastrunfile"].startswith(f"{home}/.puppetlabs/")
+
+
 def test_the_summary_of_puppet_6(lab, debian):
     old = write(Path("/var/cache/puppet/state/last_run_summary.yaml"), "")
     assert settings(probe(lab))["lastrunfile"] == str(old)

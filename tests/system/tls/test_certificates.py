@@ -81,12 +81,14 @@ BOTH_WAYS = {
     "a key that is slow to check":
         Case('"Slow" has an unusual key', UNFIT, by="slow", sent=("slow",)),
     "an own key that is slow to check": Case("an unusual key", UNFIT, make={"key": "huge exponent"}),
+    "a slow key from another ca":
+        Case("an unusual key", UNFIT, by="stranger", make={"key": "huge exponent"}),
     "unknown critical extension":
         Case("unsupported kind", UNFIT, make={"1.2.3.4": "critical,ASN1:NULL"}),
 }
 UNREADABLE = ("signed with ed25519", "unknown critical extension")
 # In TLS 1.3 mbedTLS can send a readable alert only once the handshake is over. These end it early.
-TOLD_ONLY_IN_TLS12 = ("an own key that is slow to check", "unknown critical extension")
+TOLD_ONLY_IN_TLS12 = ("a slow key from another ca", "unknown critical extension")
 CALLERS = {
     **BOTH_WAYS,
     "for clients only": Case(make={"extendedKeyUsage": "clientAuth"}),
@@ -347,6 +349,11 @@ def test_roused_as_the_node_for_rouse(world, lab, name):
     ("DNS:192.0.2.7", "192.0.2.7", False),
     ("IP:2001:db8::7", "2001:db8:0::7", True),
     ("IP:97.46.98.99", "a.bc", False),  # the same four bytes
+    ("DNS:app1.", "app1.", True),
+    ("DNS:app1.", "app1", True),
+    ("DNS:app1", "app1.", True),
+    ("DNS:app1.", "app2.", False),
+    ("DNS:*.com.", "example.com.", False),
     ("DNS:*.example.com", "example.com", False),
     ("DNS:*.example.com", "a.b.example.com", False),
 ])
@@ -354,6 +361,12 @@ def test_rouse_matches_addresses_and_wildcards(world, lab, sans, target, accepte
     node = lab.node(identity=world.good("node", subjectAltName=sans), acl=ACL)
     world.admin.set_inventory(f"node certname={target} address={ADDRESS} port={node.port}\n")
     assert world.admin.json("ping", "node").outcomes == {"node": "ok" if accepted else "untrusted"}
+
+
+def test_a_common_name_may_end_in_a_dot(world, lab):
+    node = lab.node(identity=world.good("app1."), acl=ACL)
+    world.admin.set_inventory(f"node certname=app1. address={ADDRESS} port={node.port}\n")
+    assert world.admin.json("ping", "node").outcomes == {"node": "ok"}
 
 
 @pytest.mark.parametrize("options", [["-tls1"], ["-tls1_1"], ["-tls1_2", "-nocert"]], ids=" ".join)

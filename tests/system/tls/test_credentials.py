@@ -110,6 +110,7 @@ def test_an_unusable_crl_refuses_everyone(lab, pair, name):
     result = lab.admin(identity=pair.identity(pair.alice), inventory=(
         f"web01 address={broken.address} port={broken.port}\n")).json("run", "web01").result
     assert result["outcome"] == "untrusted" and "the CRL on that side" in result["message"]
+    assert ("clock" in result["message"]) == (name == "from the future")
     broken.wait_log(cause)
     checked = broken.roused("--check")
     assert cause in checked.stdout + checked.stderr
