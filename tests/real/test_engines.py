@@ -1,11 +1,13 @@
 """conf/engines/ with Debian's CFEngine and Ansible."""
 
+import re
 from pathlib import Path
 
-from harness import write
+from harness import TOP, is_free, write, write_script
 from harness.engines import engine_node
 
 INPUTS = Path("/var/lib/cfengine3/inputs")
+LOCK = Path("/run/rouse-run.lock")
 POLICY = """\
 body common control {{ bundlesequence => {{ "main" }}; }}
 bundle agent main {{
@@ -60,6 +62,33 @@ def test_cfengine(lab, sandbox):
     hub.unlink()
     write(INPUTS / "promises.cf", POLICY.format(dir=lab.dir, text="stale"))
     assert (outcome(node), motd.read_text()) == ("failed", "one")
+
+
+def advice(word):
+    """The manual's line that takes the lock for this program."""
+    return re.search(rf"(?m)^.*flock .*{word}.*", (TOP / "docs/engines.md").read_text())[0]
+
+
+def spy(lab, path):
+    """An engine that notes whether the lock is taken, and leaves a daemon behind."""
+    write_script(path, f"flock -n {LOCK} true || echo locked >> {lab.dir}/seen\n"
+                       "sleep 600 >/dev/null 2>&1 &")
+
+
+def test_the_advised_cron_line_leaves_no_lock_to_a_daemon(lab, sandbox):
+    spy(lab, sandbox.tmpfs("/usr/local/sbin") / "ansible-playbook")
+    command = advice("ansible").partition(" root ")[2]
+    lab.run(["sh", "-c", f"PATH=/usr/local/sbin:$PATH; {command}"]).check()
+    assert (lab.dir / "seen").read_text() == "locked\n" and is_free(LOCK)
+
+
+def test_the_advised_exec_command_covers_both_agents(lab, sandbox):
+    spy(lab, lab.dir / "agent")
+    command = advice("cf_agent").replace("$(sys.cf_agent)", f'\\"{lab.dir}/agent\\"')
+    write(INPUTS / "promises.cf", POLICY.format(dir=lab.dir, text="x")
+          + f"body executor control {{\n{command}\n}}\n")
+    lab.run(["cf-execd", "--once", "--no-fork"]).check()
+    assert (lab.dir / "seen").read_text() == "locked\n" * 2 and is_free(LOCK)
 
 
 def test_ansible_playbook(lab, sandbox):
