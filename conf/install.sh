@@ -3,7 +3,7 @@
 # at the real directories. It also installs configuration only where there is none.
 set -eu
 umask 022
-source=$1 sbindir=$2 datadir=$3 confdir=$4 logdir=$5 unitdir=$6
+source=$1 sbindir=$2 datadir=$3 confdir=$4 logdir=$5 unitdir=$6 helperdir=$7
 root=${DESTDIR:-}
 
 move() {
@@ -16,6 +16,7 @@ relocate() {
 }
 
 relocate "$root$unitdir/roused.service" "$root$datadir"/service/* "$root$datadir"/engines/*.conf
+ln -sfr "$root$helperdir/tail-file" "$root$helperdir/probe-port" "$root$datadir/actions/"
 
 mkdir -p "$root$confdir/actions.d" "$root$confdir/facts.d" "$root$logdir"
 for name in roused.conf acl.conf; do

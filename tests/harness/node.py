@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
 from . import processes
-from .basics import (ADDRESS, ROUSED, TOP, Sections, free_port, ini, wait_until, write,
+from .basics import (ADDRESS, BUILD, ROUSED, TOP, Sections, free_port, ini, wait_until, write,
                      write_script)
 from .client import Client
 from .pki import Identity
@@ -85,6 +85,8 @@ class Node:
                 if path.is_file():
                     write(copy / path.relative_to(TOP / "conf/actions"), path.read_bytes(),
                           path.stat().st_mode & 0o755)
+            for helper in ("tail-file", "probe-port"):
+                (copy / helper).symlink_to(BUILD / "conf" / helper)
         return copy
 
     def _hand_to(self, user: pwd.struct_passwd) -> None:

@@ -1,4 +1,4 @@
-"""The stock `package` action with real apt and dpkg, on packages built here, in a scratch root."""
+"""The stock `package` and `package-info` with real apt and dpkg, in a scratch root."""
 
 import fcntl
 import shutil
@@ -7,7 +7,7 @@ import pytest
 
 from harness import write
 
-ACL = "[allow alice]\nwho = alice\ngroups = all\nactions = package\n"
+ACL = "[allow alice]\nwho = alice\ngroups = all\nactions = package, package-info\n"
 
 
 class Debian:
@@ -25,13 +25,14 @@ class Debian:
         self.sources = write(self.root / "etc/apt/sources.list",
                              f"deb [trusted=yes] copy:{self.archive} ./\n")
         self.index = {}
-        self.client = lab.node(acl=ACL, listener={"stock_actions": "package"},
+        self.client = lab.node(acl=ACL, listener={"stock_actions": "package, package-info"},
                                wrapper=["chroot", self.root]).client()
 
-    def publish(self, name, version, *fields):
+    def publish(self, name, version, *fields, architecture="all"):
         tree = self.lab.directory("package")
-        control = "\n".join([f"Package: {name}", f"Version: {version}", "Architecture: all",
+        control = "\n".join([f"Package: {name}", f"Version: {version}", f"Architecture: {architecture}",
                              "Maintainer: x <x@example.com>", "Description: x", *fields, ""])
+        name += "" if architecture == "all" else f"-{architecture}"
         write(tree / "DEBIAN/control", control)
         write(tree / "DEBIAN/conffiles", f"/etc/{name}.conf\n")
         write(tree / f"etc/{name}.conf", version)
@@ -54,6 +55,10 @@ class Debian:
 
     def do(self, op, name="demo"):
         return self.send(op, name).finish()
+
+    def info(self, name="demo"):
+        reply = self.client.start("package-info", params={"name": name})
+        return reply.stdout.strip() if reply["outcome"] == "ok" else reply["outcome"]
 
     def version(self, name="demo"):
         path = self.root / "opt" / name
@@ -123,3 +128,42 @@ def test_what_the_holder_of_the_lock_installs_is_not_removed(lab, debian):
                 env={"DPKG_FRONTEND_LOCKED": "1"}).check()
     assert "would also change: user" in job.finish().stderr
     assert (debian.version(), debian.version("user")) == ("1", "1")
+
+
+def test_package_info_reads_the_lists_that_the_node_has(lab, debian):
+    update = ["chroot", debian.root, "apt-get", "update"]
+    lab.run(update).check()
+    assert debian.info() == "demo: not installed, candidate 1"
+    debian.do("install")
+    debian.publish("demo", "2")
+    assert debian.info() == "demo: installed 1, candidate 1"
+    lab.run(update).check()
+    assert (debian.info(), debian.version()) == ("demo: installed 1, candidate 2", "1")
+    assert [debian.info(name) for name in ("virtual", "de.o", "demo:all")] == ["failed"] * 3
+
+
+def test_each_architecture_has_one_name(lab, debian):
+    native = lab.run(["dpkg", "--print-architecture"]).stdout.strip()
+    lab.run(["chroot", debian.root, "dpkg", "--add-architecture", "mips"]).check()
+    for architecture in (native, "mips"):
+        debian.publish("lib", "1", "Multi-Arch: same", architecture=architecture)
+    debian.publish("game", "1", architecture="mips")
+
+    def step(op, name):
+        outcome = debian.do(op, name)["outcome"]
+        return outcome, debian.version(f"lib-{native}"), debian.version("lib-mips")
+
+    assert step("install", "lib:mips") == ("changed", None, "1")
+    assert debian.info("lib") == "lib: not installed, candidate 1; also has lib:mips"
+    assert step("upgrade", "lib") == step("remove", "lib") == ("ok", None, "1")
+    assert step("install", "lib") == ("changed", "1", "1")
+    for name in (f"lib:{native}", "lib:any", "lib:native", "lib:all"):
+        assert step("remove", name) == ("failed", "1", "1"), name
+    assert step("remove", "lib") == ("changed", None, "1")
+    assert debian.info("lib:mips") == "lib:mips: installed 1, candidate 1"
+    assert step("remove", "lib:mips") == ("changed", None, None)
+
+    assert "write game:mips" in debian.do("install", "game").stderr
+    assert debian.do("install", "game:mips")["outcome"] == "changed"
+    assert "write game:mips" in debian.do("upgrade", "game").stderr
+    assert debian.do("install", "demo:mips")["outcome"] == "failed"

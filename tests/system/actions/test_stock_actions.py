@@ -7,30 +7,31 @@ from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, wait_until, write, write_script
+from harness import PATIENCE, TOP, wait_until, write, write_script
 
 EVERYTHING = """\
 [allow alice]
 who     = alice
 groups  = all
-actions = *, package, reboot, resource, shell
+actions = *, health, package, reboot, resource, shell
 """
-STOCK = ["service", "package", "reboot", "resource", "shell"]
+STOCK = ["service", "health", "package", "reboot", "resource", "shell"]
 
 SYSTEMCTL = """\
 case $1 in
 show)
     case $2/$4 in
     *=Id/web.service) echo Id=nginx.service ;;
-    *=Id/*) echo "Id=$4" ;;
-    *=LoadState/nginx.service) echo LoadState=loaded ;;
+    *=Id/*) printf '%s\\n' "Id=$4" ;;
+    *=LoadState/nginx.service | *=LoadState/*@*) echo LoadState=loaded ;;
     *=LoadState/*) echo LoadState=not-found ;;
     *=Type/*) echo "Type=$(cat type)" ;;
-    *=ActiveState/nginx.service) echo "ActiveState=$(cat state)" ;;
+    *=ActiveState/nginx.service | *=ActiveState/*@* | *=ActiveState/*.timer)
+        echo "ActiveState=$(cat state)" ;;
     *) echo ActiveState=inactive ;;
     esac ;;
 *)
-    echo "$2 $4" >> calls
+    printf '%s\\n' "$2 $4" >> calls
     if [ "$2" = stop ]; then echo inactive; else cat becomes; fi > state
     test ! -e refuses ;;
 esac
@@ -123,6 +124,43 @@ def test_no_other_spelling_gets_past_a_deny(systemd):
         assert reply["outcome"] in ("invalid", "failed"), name
         assert "there is no service" not in reply.stderr, name
     assert systemd.calls() == []
+
+
+def test_an_instance_is_named_as_systemd_escapes_it(lab, systemd):
+    for text in ("a-b", ".a b", "é+"):
+        name = "systemd-cryptsetup@" + lab.run(["systemd-escape", text]).check().stdout.strip()
+        assert systemd.do("service", name=name, op="restart").stdout == f"{name}: restart done\n"
+        assert systemd.calls()[-1] == f"restart {name}.service"
+
+
+def test_no_needless_escape_is_a_second_name_for_an_instance(lab):
+    texts = [f"a{chr(code)}" for code in range(1, 128)]
+    escaped = lab.run(["systemd-escape", "--", *texts]).check().stdout.split()
+    spelled = [f"a\\x{code:02x}" for code in range(128)]
+    script = 'fail() { exit 1; }; . "$0"; for n; do (check_unit_spelling "x@$n") && say "$n"; done'
+    taken = lab.run(["sh", "-c", f'. "${{0%/*}}/common.sh"; {script}',
+                     TOP / "conf/actions/services.sh", *spelled]).stdout.split()
+    assert taken == [name for name in escaped if "\\" in name]
+
+
+def test_health_of_a_unit(systemd):
+    assert systemd.do("health", unit="nginx").stdout == "nginx is running\n"
+    assert systemd.do("health", unit="backup.timer")["outcome"] == "ok"
+    assert "accepts no connection" in systemd.do("health", unit="nginx", port="1").stderr
+    write(systemd.dir / "state", "activating")
+    for unit, cause in {"nginx": "is starting", "nope": "no unit", "web": "alias",
+                        "nginx.service": "without .service"}.items():
+        reply = systemd.do("health", unit=unit)
+        assert reply["outcome"] == "failed" and cause in reply.stderr, unit
+    assert systemd.calls() == []
+
+
+def test_health_asks_an_init_script_only_for_its_status(machine):
+    for name in ("demo", "reboot"):
+        write_script(Path("/etc/init.d") / name, f"echo {name} $1 >> {machine.dir}/calls")
+    assert machine.do("health", unit="demo")["outcome"] == "ok"
+    assert machine.do("health", unit="reboot")["outcome"] == "failed"
+    assert machine.calls() == ["demo status"]
 
 
 def test_emergency_actions_look_nobody_up_where_sh_is_bash(machine, sandbox):
