@@ -62,7 +62,3 @@ enum conn_status conn_read(struct conn *conn, struct buffer *out);
 enum conn_status conn_write(struct conn *conn, const char *bytes, size_t length);
 void conn_close_notify(struct conn *conn);
 bool conn_save_session(struct conn *conn, struct buffer *out);
-
-/* For a struct mbed_cache, whose context is the endpoint. */
-uint32_t conn_keep_session(void *context, const unsigned char *handle, const struct buffer *secret);
-const struct buffer *conn_find_session(void *context, const unsigned char *handle);

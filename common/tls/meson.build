@@ -23,7 +23,6 @@ common_tls = declare_dependency(dependencies: needs, link_with: static_library('
   'crl.c',
   'crl_push.c',
   'der.c',
-  'endpoint.c',
   'files.c',
   'key.c',
   'mbed.c',
