@@ -320,6 +320,15 @@ bool puppet_find(struct puppet *puppet, const struct puppet_settings *settings, 
            borrow_identity(puppet, package.system, error);
 }
 
+bool puppet_check_locks(const struct puppet *puppet, struct error *error)
+{
+    return puppet->locks_known ||
+           error_set(error,
+                     "rouse is not sure where this Puppet agent keeps its locks; set vardir in %s "
+                     "to what \"puppet config print vardir\" says",
+                     puppet->config);
+}
+
 void puppet_free(struct puppet *puppet)
 {
     char *all[] = {puppet->program,  puppet->confdir,       puppet->config,  puppet->certname,

@@ -47,4 +47,6 @@ struct puppet {
 /* Fails only on a puppet.conf that cannot be understood. Free the result either way. */
 bool puppet_find(struct puppet *puppet, const struct puppet_settings *settings,
                  struct error *error);
+/* Fails unless `locks_known`, and says what to do about it. */
+bool puppet_check_locks(const struct puppet *puppet, struct error *error);
 void puppet_free(struct puppet *puppet);
