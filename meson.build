@@ -27,6 +27,7 @@ build_settings.set_quoted('ROUSE_SYSCONFDIR', prefix / get_option('sysconfdir') 
 build_settings.set_quoted('ROUSE_STATEDIR', prefix / get_option('localstatedir') / 'lib/rouse')
 build_settings.set_quoted('ROUSE_DATADIR', prefix / get_option('datadir') / 'rouse')
 build_settings.set_quoted('ROUSE_SBINDIR', prefix / get_option('sbindir'))
+build_settings.set_quoted('ROUSE_LIBEXECDIR', prefix / get_option('libexecdir') / 'rouse')
 configure_file(output: 'build_settings.h', configuration: build_settings)
 
 top = include_directories('.')

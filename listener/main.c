@@ -8,9 +8,9 @@
 
 #include "build_settings.h"
 #include "common/base/text.h"
-#include "common/tls/mbed.h"
 #include "listener/ctl/check.h"
 #include "listener/ctl/local.h"
+#include "listener/root/fronts/process.h"
 #include "listener/root/serve/warden.h"
 
 #define DEFAULT_CONFIG ROUSE_SYSCONFDIR "/roused.conf"
@@ -107,14 +107,23 @@ __attribute__((noreturn)) static void unknown_option(const char *word)
     misuse(error.text, suggestion.text);
 }
 
+/* The front answers, since only it has a TLS library. */
+__attribute__((noreturn)) static void show_version(void)
+{
+    struct error error;
+    launcher_print_version(&error);
+    puts("roused " ROUSE_VERSION);
+    fprintf(stderr, "roused: %s\n", error.text);
+    exit(EXIT_BROKEN);
+}
+
 static void take_option(struct command_line *line, int flag, const char *word)
 {
     if (flag == 'h') {
         fputs(help, stdout);
         exit(EXIT_SUCCESS);
     } else if (flag == FLAG_VERSION) {
-        printf("roused " ROUSE_VERSION " (%s)\n", mbed_version());
-        exit(EXIT_SUCCESS);
+        show_version();
     } else if (flag == ':') {
         misuse(word, " needs a value");
     } else if (flag == '?') {
@@ -165,7 +174,6 @@ static void fill_standard_descriptors(void)
 
 int main(int argc, char **argv)
 {
-    gateway_become_front(argc, argv);
     fill_standard_descriptors();
     struct command_line line = parse(argc, argv);
     switch (line.mode) {

@@ -1,35 +1,28 @@
+subdir('ipc')
+subdir('front')
+
+needs = [common_base, dependency('threads')]
+root_system = declare_dependency(dependencies: needs, link_with: static_library('root_system',
+  'root/system/log.c', 'root/system/worker.c',
+  dependencies: needs, implicit_include_directories: false,
+))
+needs = [common_config, common_protocol]
+root_config = declare_dependency(dependencies: needs, link_with: static_library('root_config',
+  'root/config/accounts.c', 'root/config/fronts_settings.c', 'root/config/ownership.c',
+  dependencies: needs, implicit_include_directories: false,
+))
+subdir('root/fronts')
+
 listener_sources = files(
   'ctl/advice.c',
   'ctl/ask.c',
   'ctl/check.c',
   'ctl/local.c',
-  'front/confine.c',
-  'front/connection.c',
-  'front/door.c',
-  'front/filter.c',
-  'front/front.c',
-  'front/lobby.c',
-  'front/memory.c',
-  'ipc/conduit.c',
-  'ipc/frame.c',
-  'root/config/accounts.c',
   'root/config/action.c',
   'root/config/config.c',
-  'root/config/ownership.c',
   'root/engine/agent.c',
   'root/engine/engine.c',
   'root/engine/locks.c',
-  'root/fronts/child.c',
-  'root/fronts/client.c',
-  'root/fronts/control.c',
-  'root/fronts/fronts.c',
-  'root/fronts/gateway.c',
-  'root/fronts/offers.c',
-  'root/fronts/plan.c',
-  'root/fronts/relay.c',
-  'root/fronts/sealed.c',
-  'root/fronts/sockets.c',
-  'root/fronts/trial.c',
   'root/keeper/capture.c',
   'root/keeper/child.c',
   'root/keeper/detach.c',
@@ -72,11 +65,9 @@ listener_sources = files(
   'root/store/prune.c',
   'root/store/record.c',
   'root/store/store.c',
-  'root/system/log.c',
-  'root/system/worker.c',
 )
 
-needs = [common, dependency('threads')]
+needs = [root_fronts]
 listener = declare_dependency(
   link_with: static_library('listener', listener_sources,
     implicit_include_directories: false, dependencies: needs),
@@ -85,3 +76,6 @@ listener = declare_dependency(
 
 roused = executable('roused', 'main.c', implicit_include_directories: false,
   dependencies: listener, install: true, install_dir: get_option('sbindir'))
+# Built here, since a roused that is not installed looks for it in its own directory.
+roused_front = executable('roused-front', 'front/main.c', implicit_include_directories: false,
+  dependencies: listener_front, install: true, install_dir: get_option('libexecdir') / 'rouse')

@@ -4,6 +4,9 @@
 #include "common/config/puppet.h"
 #include "common/config/settings.h"
 
+#define TLS_FILE_MAX ((size_t)1 << 20)
+#define TLS_CRL_FILE_MAX ((size_t)32 << 20)
+
 struct tls_paths {
     char *ca;
     char *cert;

@@ -61,7 +61,7 @@ static void put(const struct field *field, void *whole, const union member *memb
     memcpy(address_of_member(field, whole), member, member_size(field));
 }
 
-static bool is_present(const struct field *field, const void *whole)
+bool field_is_present(const struct field *field, const void *whole)
 {
     union member member = get(field, whole);
     switch (field->type) {
@@ -306,7 +306,7 @@ bool schema_check(const struct field *fields, unsigned variant, const void *sour
                   const char *what, struct error *error)
 {
     for (const struct field *field = fields; field->name; field++) {
-        bool present = is_present(field, source);
+        bool present = field_is_present(field, source);
         if (!present && (field->required & variant))
             return refuse_missing(field->name, what, error);
         if (present && !field_is_in(field, variant))
@@ -380,7 +380,7 @@ void schema_write(const struct field *fields, unsigned variant, const void *sour
             schema_write(field->fields, variant, address_of_member(field, source), object);
         else if (field->type == FIELD_UNKNOWN)
             json_object_update_missing(object, get(field, source).unknown);
-        else if ((field->required & variant) || is_present(field, source))
+        else if ((field->required & variant) || field_is_present(field, source))
             json_object_set_new(object, field->name, member_to_json(field, variant, source));
     }
 }

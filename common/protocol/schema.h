@@ -74,6 +74,8 @@ static inline bool field_is_in(const struct field *field, unsigned variant)
     return !field->only || (field->only & variant);
 }
 
+bool field_is_present(const struct field *field, const void *whole);
+
 /* Fills a zeroed struct. A member of the wrong type counts as absent. `object` may be NULL. */
 void schema_read(const struct field *fields, unsigned variant, const json_t *object, void *target);
 /*

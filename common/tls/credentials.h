@@ -71,8 +71,8 @@ enum tls_offer {
 };
 /*
  * Compares CRLs from a caller with those in force, which it does not change. `message` is always
- * set. If there is more to keep, `merged` gets the PEM for the next `pushed_crl`.
+ * set. If there is more to keep, or with `keep_known`, `merged` gets the next `pushed_crl`.
  */
 enum tls_offer tls_credentials_judge_crl(struct tls_credentials *credentials, const char *bytes,
-                                         size_t length, struct buffer *merged,
+                                         size_t length, bool keep_known, struct buffer *merged,
                                          struct error *message);

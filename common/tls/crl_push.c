@@ -118,7 +118,7 @@ static enum tls_offer compare_all(struct push *push, struct error *message)
 }
 
 enum tls_offer tls_credentials_judge_crl(struct tls_credentials *credentials, const char *bytes,
-                                         size_t length, struct buffer *merged,
+                                         size_t length, bool keep_known, struct buffer *merged,
                                          struct error *message)
 {
     struct push push = {.credentials = credentials};
@@ -130,7 +130,8 @@ enum tls_offer tls_credentials_judge_crl(struct tls_credentials *credentials, co
         error_set(message, "cannot read the CRL: %s", message->text);
     else
         verdict = compare_all(&push, message);
-    bool save = verdict == TLS_OFFER_NEWER || (verdict == TLS_OFFER_KNOWN && push.needs_saving);
+    bool save = verdict == TLS_OFFER_NEWER ||
+                (verdict == TLS_OFFER_KNOWN && (keep_known || push.needs_saving));
     for (size_t i = 0; save && i < push.keep_count; i++)
         pem_write(merged, PEM_CRL, DER_OF(push.keep[i]->parsed.raw));
     free(push.keep);

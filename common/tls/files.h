@@ -10,9 +10,6 @@
 #include "common/base/error.h"
 #include "common/config/tls_paths.h"
 
-#define TLS_FILE_MAX ((size_t)1 << 20)
-#define TLS_CRL_FILE_MAX ((size_t)32 << 20)
-
 struct tls_file {
     char *name; /* heap; for messages */
     struct buffer bytes;

@@ -24,6 +24,7 @@ common_tls = declare_dependency(dependencies: needs, link_with: static_library('
   'crl_push.c',
   'der.c',
   'files.c',
+  'issuer.c',
   'key.c',
   'mbed.c',
   'mbed_ssl.c',

@@ -11,6 +11,7 @@
 #include "common/base/clock.h"
 #include "common/tls/certificate.h"
 #include "common/tls/constraints.h"
+#include "common/tls/issuer.h"
 
 /* Bounds the walk up a bundle whose CAs have signed each other. */
 #define BUNDLE_DEPTH_MAX 8
@@ -256,6 +257,28 @@ static bool check_up_to_root(struct verification *verification)
     return true;
 }
 
+static bool check_ca(struct verification *verification, struct authority *authority, int depth)
+{
+    struct trust *trust = verification->trust;
+    struct authority *parent = depth < BUNDLE_DEPTH_MAX ? find_parent(trust, authority) : NULL;
+    int64_t now = clock_wall_ms();
+    return (!parent || check_ca(verification, parent, depth + 1)) &&
+           check_dates(verification, authority->certificate, now) &&
+           (!parent || trust->leaf_only ||
+            check_revocation(verification, authority->certificate, parent->certificate, now));
+}
+
+enum fault trust_check_ca(struct trust *trust, mbedtls_x509_crt *ca, int64_t *until)
+{
+    struct verification verification = {.trust = trust, .until = INT64_MAX, .chain = {ca}};
+    struct authority *authority = find_authority(trust, ca);
+    if (!authority)
+        return FAULT_UNKNOWN_CA;
+    bool ok = check_ca(&verification, authority, 0);
+    *until = verification.until;
+    return ok ? FAULT_NONE : verification.fault;
+}
+
 static bool check_usage(struct verification *verification)
 {
     const mbedtls_x509_crt *leaf = verification->chain[0];
@@ -328,6 +351,9 @@ int trust_verify(void *context, mbedtls_x509_crt *certificate, int depth, uint32
         verification->fault = FAULT_NONE;
     else
         *flags |= MBEDTLS_X509_BADCERT_OTHER;
+    if (verification->fault == FAULT_NONE && verification->holder == TLS_CLIENT)
+        issuer_identify(verification->chain, verification->length,
+                        verification->identity.issuer_id);
     verification->length = 0; /* the chain is the library's, and about to go */
     return 0;
 }

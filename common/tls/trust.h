@@ -59,6 +59,8 @@ void trust_free(struct trust *trust);
 int trust_verify(void *context, mbedtls_x509_crt *certificate, int depth, uint32_t *flags);
 /* Has the library verify `chain` with that callback, outside a handshake step. */
 void trust_verify_chain(struct verification *verification, mbedtls_x509_crt *chain);
+/* Checks the dates and revocation of a CA of the bundle, and of those above it. */
+enum fault trust_check_ca(struct trust *trust, mbedtls_x509_crt *ca, int64_t *until);
 /* The list in force for a CA, or NULL with the cause. */
 const struct crl *trust_current_crl(struct trust *trust, mbedtls_x509_crt *issuer, int64_t now,
                                     struct error *error);

@@ -59,7 +59,7 @@ int check_config(const char *path)
     if (!policy.acl)
         strlist_add(&faults, error.text);
     check_actions(policy.config, &faults, &warnings);
-    if (!gateway_check(&policy.config->gateway, &identity, &warnings, &error))
+    if (!fronts_check(&policy.config->gateway, &identity, &warnings, &error))
         strlist_add(&faults, error.text);
     if (policy.acl)
         check_rules(&policy, &identity, &warnings);

@@ -1,6 +1,7 @@
 /* What an admin asks about a configuration without serving it. Each returns the exit status. */
 #pragma once
 
+#include "listener/root/fronts/fronts.h"
 #include "listener/root/policy/policy.h"
 
 #define EXIT_BROKEN 2

@@ -5,6 +5,7 @@
 
 #include "common/base/units.h"
 #include "common/protocol/wire.h"
+#include "listener/ctl/ask.h"
 #include "listener/ctl/check.h"
 #include "listener/root/engine/agent.h"
 #include "listener/root/serve/request.h"
@@ -26,21 +27,24 @@ static struct config *load(const char *path)
 static int ask(const struct config *config, json_t *request)
 {
     struct error error;
-    json_t *reply = gateway_ask(&config->gateway, request, &error);
+    struct request typed = {0};
+    struct reply reply;
+    schema_read(request_fields, VARIANT_ALL, request, &typed);
+    bool asked = ask_listener(&config->gateway, &typed, &reply, &error);
     json_decref(request);
-    if (!reply) {
-        log_info("%s", error.text);
-        return EXIT_BROKEN;
-    }
-    enum outcome outcome = OUTCOME_UNKNOWN;
-    outcome_parse(wire_text(reply, "outcome"), &outcome);
-    const char *message = wire_text(reply, "message");
+    request_free(&typed);
+    enum outcome outcome = reply.result.outcome;
+    const char *message = reply.result.message;
     bool good = outcome_kind(outcome) == OUTCOME_KIND_GOOD;
-    if (!good)
+    if (!asked)
+        log_info("%s", error.text);
+    else if (!good)
         log_info("%s: %s", outcome_name(outcome), message ? message : "no reason given");
-    else if (wire_text(reply, "job"))
-        printf("%s %s\n", outcome_name(outcome), wire_text(reply, "job"));
-    json_decref(reply);
+    else if (*reply.result.job.text)
+        printf("%s %s\n", outcome_name(outcome), reply.result.job.text);
+    reply_free(&reply);
+    if (!asked)
+        return EXIT_BROKEN;
     return good ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

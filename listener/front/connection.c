@@ -8,11 +8,11 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "common/protocol/outcome.h"
+#include "common/protocol/reply.h"
 #include "common/protocol/wire.h"
 #include "common/tls/stream.h"
-#include "listener/front/lobby.h"
-#include "listener/ipc/limits.h"
+#include "listener/front/admission.h"
+#include "listener/front/limits.h"
 
 #define TLS_RECORD_HANDSHAKE 22
 #define BUDGET_RETRY_MS 20
@@ -21,20 +21,21 @@
 enum phase {
     PHASE_SILENT,    /* no byte has come */
     PHASE_HANDSHAKE, /* it gets a TLS context at its first turn */
-    PHASE_REQUEST,
-    PHASE_SERVED,  /* the warden knows it by its id */
-    PHASE_CLOSING, /* the last replies, or an alert, are on their way */
+    PHASE_ANNOUNCED, /* the warden is deciding whether this caller's request may be read */
+    PHASE_REQUEST,   /* it may */
+    PHASE_SERVED,    /* the warden has the request */
+    PHASE_CLOSING,   /* the last replies, or an alert, are on their way */
 };
 
 struct connection {
-    struct visitor visitor; /* first, so that a visitor is its connection */
+    struct applicant applicant; /* first, so that an applicant is its connection */
     TAILQ_ENTRY(connection) link;
     enum phase phase;
     int fd; /* the stream's, once there is one */
     struct in6_addr address;
     struct event *timer; /* while silent, it also waits for the first byte */
     struct tls_stream *stream;
-    uint32_t id;          /* 0 unless its request went to the warden */
+    uint32_t id;          /* 0 until it is announced to the warden */
     int64_t line_due_ms;  /* 0 unless the warden wants a line */
     uint64_t queued;      /* reply bytes, in all */
     uint64_t credited;    /* those of them that the warden knows have left */
@@ -45,9 +46,9 @@ struct connection {
 static struct {
     struct event_base *base;
     struct tls_endpoint *endpoint;
-    struct conduit *warden;
+    struct ipc *warden;
     void (*on_activity)(bool active);
-    struct lobby lobby;
+    struct admission admission;
     TAILQ_HEAD(, connection) all; /* those with an id come first */
     size_t served_count;
     uint32_t last_id;
@@ -63,36 +64,46 @@ static int64_t cpu_time_us(void)
     return (int64_t)used.tv_sec * 1000000 + used.tv_nsec / 1000;
 }
 
-/* A step can end the connection's stay in the lobby, so it is charged before that, or after it. */
+/* A step may free the connection, so whatever ends it charges the step first. */
 static void charge_step(const struct connection *connection)
 {
     if (!connection || front.stepping != connection)
         return;
-    lobby_charge(&front.lobby, &front.stepping->visitor, cpu_time_us() - front.step_began_us,
-                 clock_steady_ms());
+    admission_charge(&front.admission, &front.stepping->applicant,
+                     cpu_time_us() - front.step_began_us, clock_steady_ms());
     front.stepping = NULL;
 }
 
-static void report(const struct in6_addr *address, enum lobby_topic topic,
+struct caller caller_of(const struct tls_identity *identity)
+{
+    struct caller caller = {.expires_at = identity->expires_at > 0 ? identity->expires_at : 0};
+    snprintf(caller.name, sizeof caller.name, "%s", identity->name);
+    snprintf(caller.role, sizeof caller.role, "%s", identity->role);
+    snprintf(caller.serial, sizeof caller.serial, "%s", identity->serial);
+    snprintf(caller.issuer_id, sizeof caller.issuer_id, "%s", identity->issuer_id);
+    return caller;
+}
+
+static void report(const struct in6_addr *address, enum log_topic topic,
                    const struct tls_identity *claimed, const char *cause)
 {
-    int64_t left = lobby_take_log_line(&front.lobby, address, topic, clock_steady_ms());
-    if (!left || conduit_is_backed_up(front.warden))
+    int64_t left = admission_take_log_line(&front.admission, address, topic, clock_steady_ms());
+    if (!left || ipc_is_backed_up(front.warden))
         return;
-    struct frame frame = {.type = claimed ? FRAME_UNTRUSTED : FRAME_NUISANCE};
-    frame.caller.address = address_format(address);
+    struct message message = {.type = claimed ? MESSAGE_UNTRUSTED : MESSAGE_DROPPED};
     if (claimed)
-        frame_set_identity(&frame, claimed);
-    struct error message;
-    error_set(&message, "%s%s", cause, left == 1 ? " (leaving out more like it for a while)" : "");
-    frame.bytes = message.text;
-    frame.length = strlen(message.text);
-    conduit_send(front.warden, &frame);
+        message.caller = caller_of(claimed);
+    message.caller.address = address_format(address);
+    struct error line;
+    error_set(&line, "%s%s", cause, left == 1 ? " (leaving out more like it for a while)" : "");
+    message.bytes = line.text;
+    message.length = strlen(line.text);
+    ipc_send(front.warden, &message);
 }
 
 void connection_report(const struct in6_addr *address, const char *cause)
 {
-    report(address, LOBBY_NUISANCE, NULL, cause);
+    report(address, TOPIC_DROPPED, NULL, cause);
 }
 
 static void set_timer(struct connection *connection, int64_t span_ms)
@@ -101,10 +112,15 @@ static void set_timer(struct connection *connection, int64_t span_ms)
     event_add(connection->timer, &span);
 }
 
+static bool is_known_to_warden(const struct connection *connection)
+{
+    return connection->id && connection->phase != PHASE_CLOSING;
+}
+
 static void tell_gone(struct connection *connection)
 {
-    if (connection->phase == PHASE_SERVED)
-        conduit_send(front.warden, &(struct frame){.type = FRAME_GONE, .id = connection->id});
+    if (is_known_to_warden(connection))
+        ipc_send(front.warden, &(struct message){.type = MESSAGE_GONE, .id = connection->id});
     connection->phase = PHASE_CLOSING;
 }
 
@@ -113,15 +129,15 @@ static void drop(struct connection *connection, const char *cause)
 {
     charge_step(connection);
     if (cause && connection->phase != PHASE_CLOSING)
-        report(&connection->address, LOBBY_NUISANCE, NULL, cause);
+        report(&connection->address, TOPIC_DROPPED, NULL, cause);
     tell_gone(connection);
-    lobby_leave(&front.lobby, &connection->visitor);
+    front.served_count -= !connection->applicant.source;
+    admission_leave(&front.admission, &connection->applicant);
     event_free(connection->timer);
     if (connection->stream)
         tls_stream_free(connection->stream);
     else
         close(connection->fd);
-    front.served_count -= connection->id != 0;
     TAILQ_REMOVE(&front.all, connection, link);
     free(connection);
     if (TAILQ_EMPTY(&front.all)) {
@@ -130,10 +146,10 @@ static void drop(struct connection *connection, const char *cause)
     }
 }
 
-static void send_away(struct visitor *visitor, const char *cause)
+static void evict(struct applicant *applicant, const char *cause)
 {
-    struct connection *connection = (struct connection *)visitor;
-    report(&connection->address, LOBBY_LIMIT, NULL, cause);
+    struct connection *connection = (struct connection *)applicant;
+    report(&connection->address, TOPIC_LIMIT, NULL, cause);
     drop(connection, NULL);
 }
 
@@ -151,34 +167,31 @@ static void send_reply(struct connection *connection, const char *bytes, size_t 
     tls_stream_send(connection->stream, bytes, length);
 }
 
-/* The only words of the protocol that the front knows. `message` needs no JSON escapes. */
-static void refuse(struct connection *connection, enum outcome outcome, const char *message)
+static void refuse(struct connection *connection, enum outcome outcome, const char *cause)
 {
-    char *line = xasprintf("{\"v\":%d,\"type\":\"result\",\"outcome\":\"%s\",\"message\":\"%s\"}\n",
-                           WIRE_VERSION, outcome_name(outcome), message);
-    report(&connection->address, LOBBY_LIMIT, NULL, message);
-    send_reply(connection, line, strlen(line));
-    free(line);
+    struct reply reply = {.type = REPLY_RESULT,
+                          .result = {.outcome = outcome, .message = (char *)cause}};
+    struct buffer line = {0};
+    reply_format(&line, &reply, OP_PING);
+    report(&connection->address, TOPIC_LIMIT, NULL, cause);
+    send_reply(connection, line.data, line.length);
+    buffer_free(&line);
     finish(connection);
+}
+
+static void refuse_as_busy(struct connection *connection)
+{
+    refuse(connection, OUTCOME_BUSY, "the listener is answering too many requests at once");
 }
 
 static void on_ready(void *context)
 {
     struct connection *connection = context;
-    lobby_ready(&front.lobby, &connection->visitor);
+    admission_ready(&front.admission, &connection->applicant);
     event_active(front.turn, EV_TIMEOUT, 0);
 }
 
-static void on_open(void *context)
-{
-    struct connection *connection = context;
-    charge_step(connection);
-    lobby_refund(&front.lobby, &connection->visitor);
-    connection->phase = PHASE_REQUEST;
-    set_timer(connection, LINE_DEADLINE_MS);
-}
-
-static struct connection *find_served(uint32_t id)
+static struct connection *find_by_id(uint32_t id)
 {
     struct connection *connection;
     TAILQ_FOREACH (connection, &front.all, link)
@@ -187,44 +200,97 @@ static struct connection *find_served(uint32_t id)
     return connection && connection->id == id ? connection : NULL;
 }
 
-static void begin_serving(struct connection *connection)
+/* Nothing more is read from the peer until the warden asks for it. */
+static void pass_on(struct connection *connection, struct message *message)
 {
-    lobby_leave(&front.lobby, &connection->visitor);
+    message->id = connection->id;
+    connection->line_due_ms = 0;
+    tls_stream_pause(connection->stream, true);
+    ipc_send(front.warden, message);
+    /* Now, since the rest of this turn of the loop may be someone's handshake. */
+    ipc_flush(front.warden);
+}
+
+/* The warden decides while the request is still on its way. */
+static void announce(struct connection *connection)
+{
     do
         front.last_id++;
-    while (!front.last_id || find_served(front.last_id));
+    while (!front.last_id || find_by_id(front.last_id));
     connection->id = front.last_id;
-    connection->phase = PHASE_SERVED;
-    front.served_count++;
+    connection->phase = PHASE_ANNOUNCED;
     TAILQ_REMOVE(&front.all, connection, link);
     TAILQ_INSERT_HEAD(&front.all, connection, link);
+    set_timer(connection, LINE_DEADLINE_MS);
+
+    struct message message = {.type = MESSAGE_CALLER,
+                              .numbers = {tls_stream_trusted_until(connection->stream)},
+                              .caller = caller_of(tls_stream_peer(connection->stream))};
+    message.caller.address = address_format(&connection->address);
+    pass_on(connection, &message);
+}
+
+static void on_open(void *context)
+{
+    struct connection *connection = context;
+    charge_step(connection);
+    admission_refund(&front.admission, &connection->applicant);
+    if (ipc_is_backed_up(front.warden))
+        refuse_as_busy(connection);
+    else
+        announce(connection);
+}
+
+static enum message_type parse_request(const char *line, size_t length, struct buffer *out)
+{
+    struct request request;
+    struct error error;
+    if (!request_parse(&request, line, length, &error)) {
+        buffer_add_text(out, error.text);
+        return MESSAGE_INVALID;
+    }
+    message_pack_request(out, &request);
+    request_free(&request);
+    return MESSAGE_REQUEST;
+}
+
+static enum message_type parse_data(const char *line, size_t length, struct buffer *out)
+{
+    struct error ignored;
+    json_t *object = wire_parse(line, length, &ignored);
+    bool ok = object && wire_get_bytes(object, out);
+    json_decref(object);
+    return ok ? MESSAGE_DATA : MESSAGE_BAD_DATA;
+}
+
+/* False if the connection was ended instead. */
+static bool begin_serving(struct connection *connection)
+{
+    if (clock_wall_ms() > tls_stream_trusted_until(connection->stream)) {
+        drop(connection, "its certificate, or the CRL, expired before its request came");
+        return false;
+    }
+    if (front.served_count >= SERVED_MAX || ipc_is_backed_up(front.warden)) {
+        refuse_as_busy(connection);
+        return false;
+    }
+    admission_leave(&front.admission, &connection->applicant);
+    connection->phase = PHASE_SERVED;
+    front.served_count++;
     set_timer(connection, INSPECTION_PERIOD_MS);
+    return true;
 }
 
 static void on_line(void *context, const char *line, size_t length)
 {
     struct connection *connection = context;
-    struct frame frame = {.type = FRAME_LINE, .bytes = line, .length = length};
-    if (connection->phase == PHASE_REQUEST) {
-        if (clock_wall_ms() > tls_stream_trusted_until(connection->stream)) {
-            drop(connection, "its certificate, or the CRL, expired before its request came");
-            return;
-        }
-        if (front.served_count >= SERVED_MAX || conduit_is_backed_up(front.warden)) {
-            refuse(connection, OUTCOME_BUSY, "the listener is answering too many requests at once");
-            return;
-        }
-        begin_serving(connection);
-        frame.type = FRAME_REQUEST;
-        frame.caller.address = address_format(&connection->address);
-        frame_set_identity(&frame, tls_stream_peer(connection->stream));
-    }
-    frame.id = connection->id;
-    connection->line_due_ms = 0;
-    tls_stream_pause(connection->stream, true);
-    conduit_send(front.warden, &frame);
-    /* Not at the end of the turn, which may hold someone's handshake. */
-    conduit_flush(front.warden);
+    bool is_request = connection->phase == PHASE_REQUEST;
+    if (is_request && !begin_serving(connection))
+        return;
+    struct buffer body = {0};
+    enum message_type type = (is_request ? parse_request : parse_data)(line, length, &body);
+    pass_on(connection, &(struct message){.type = type, .bytes = body.data, .length = body.length});
+    buffer_free(&body);
 }
 
 static void on_drained(void *context)
@@ -235,9 +301,9 @@ static void on_drained(void *context)
     if (connection->phase != PHASE_SERVED || owed < CLIENT_WINDOW / 2)
         return;
     connection->credited = connection->queued;
-    conduit_send(
-        front.warden,
-        &(struct frame){.type = FRAME_CREDIT, .id = connection->id, .numbers = {(int64_t)owed}});
+    ipc_send(front.warden, &(struct message){.type = MESSAGE_CREDIT,
+                                             .id = connection->id,
+                                             .numbers = {(int64_t)owed}});
 }
 
 /* After its request, a peer that has no more to say may still be listening. */
@@ -258,10 +324,10 @@ static void on_end(void *context, enum tls_end end, const char *cause)
                   WIRE_REQUEST_MAX);
         refuse(connection, OUTCOME_INVALID, message.text);
     } else if (end == TLS_END_REFUSED) {
-        report(&connection->address, LOBBY_UNTRUSTED, tls_stream_peer(connection->stream), cause);
+        report(&connection->address, TOPIC_UNTRUSTED, tls_stream_peer(connection->stream), cause);
         finish(connection);
     } else if (connection->phase == PHASE_HANDSHAKE || end == TLS_END_REJECTED) {
-        report(&connection->address, LOBBY_NUISANCE, NULL, cause);
+        report(&connection->address, TOPIC_DROPPED, NULL, cause);
         finish(connection);
     } else {
         drop(connection, NULL);
@@ -281,21 +347,21 @@ static void step(struct connection *connection)
     charge_step(front.stepping);
 }
 
-/* One step, and then every socket is heard again: a newcomer waits for one stranger at most. */
+/* One step between polls of all sockets, so a newcomer waits for one stranger's step at most. */
 static void on_turn(UNUSED evutil_socket_t fd, UNUSED short what, UNUSED void *context)
 {
-    struct visitor *visitor;
+    struct applicant *applicant;
     bool refused;
-    while ((visitor = lobby_next(&front.lobby, clock_steady_ms(), &refused)) && refused)
-        send_away(visitor, "too many failed handshakes from there");
-    if (visitor)
-        step((struct connection *)visitor);
-    struct timeval pause = clock_timeval(visitor ? 0 : BUDGET_RETRY_MS);
-    if (front.lobby.ready_count)
+    while ((applicant = admission_next(&front.admission, clock_steady_ms(), &refused)) && refused)
+        evict(applicant, "too many failed handshakes from there");
+    if (applicant)
+        step((struct connection *)applicant);
+    struct timeval pause = clock_timeval(applicant ? 0 : BUDGET_RETRY_MS);
+    if (front.admission.ready_count)
         event_add(front.turn, &pause);
 }
 
-/* The socket is not being read, so this is where keepalive's verdict is collected. */
+/* The socket is not being read, so an empty send() finds out whether TCP keepalive has failed. */
 static void inspect(struct connection *connection)
 {
     size_t pending = tls_stream_pending(connection->stream);
@@ -318,6 +384,8 @@ static void on_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *context
     struct connection *connection = context;
     if (connection->phase == PHASE_HANDSHAKE)
         drop(connection, "the handshake did not finish in time");
+    else if (connection->phase == PHASE_ANNOUNCED)
+        drop(connection, "the listener did not attend to it in time");
     else if (connection->phase == PHASE_REQUEST)
         drop(connection, "its request did not come in time");
     else
@@ -375,33 +443,36 @@ void connection_open(int fd, const struct in6_addr *address)
     connection->timer = event_new(front.base, fd, EV_READ, on_first_byte, connection);
     TAILQ_INSERT_TAIL(&front.all, connection, link);
 
-    struct visitor *victim =
-        lobby_enter(&front.lobby, &connection->visitor, address, clock_steady_ms());
-    bool admitted = victim != &connection->visitor;
+    struct applicant *victim =
+        admission_enter(&front.admission, &connection->applicant, address, clock_steady_ms());
+    bool admitted = victim != &connection->applicant;
     if (victim)
-        send_away(victim, "too many connections that have sent no request");
+        evict(victim, "too many connections that have sent no request");
     if (admitted)
         on_first_byte(fd, EV_READ, connection);
 }
 
 bool connections_make_room(void)
 {
-    struct visitor *victim = lobby_choose_victim(&front.lobby);
-    /* One that waits for us will soon be done, and the newcomer keeps its place in the backlog. */
+    struct applicant *victim = admission_choose_victim(&front.admission);
+    /* One whose handshake can go on will soon be done, and the newcomer can wait in the backlog. */
     if (!victim || victim->queue)
         return false;
-    send_away(victim, "out of file descriptors");
+    evict(victim, "out of file descriptors");
     return true;
 }
 
-void connections_obey(const struct frame *frame)
+void connections_obey(const struct message *message)
 {
-    struct connection *connection = find_served(frame->id);
-    if (!connection || connection->phase != PHASE_SERVED)
-        return; /* it crossed our FRAME_GONE */
-    if (frame->type == FRAME_REPLY) {
-        send_reply(connection, frame->bytes, frame->length);
-    } else if (frame->type == FRAME_WANT_LINE) {
+    struct connection *connection = find_by_id(message->id);
+    if (!connection || !is_known_to_warden(connection))
+        return; /* it crossed our MESSAGE_GONE */
+    if (message->type == MESSAGE_REPLY) {
+        send_reply(connection, message->bytes, message->length);
+    } else if (message->type == MESSAGE_PROCEED) {
+        connection->phase = PHASE_REQUEST;
+        tls_stream_pause(connection->stream, false);
+    } else if (message->type == MESSAGE_WANT_DATA) {
         connection->line_due_ms = clock_steady_ms() + LINE_DEADLINE_MS;
         tls_stream_pause(connection->stream, false);
     } else {
@@ -422,8 +493,8 @@ void connections_retire(void)
     }
 }
 
-void connections_start(struct event_base *base, struct tls_endpoint *endpoint,
-                       struct conduit *warden, void (*on_activity)(bool active))
+void connections_start(struct event_base *base, struct tls_endpoint *endpoint, struct ipc *warden,
+                       void (*on_activity)(bool active))
 {
     front.base = base;
     front.endpoint = endpoint;

@@ -6,18 +6,22 @@
 #include <stdbool.h>
 
 #include "common/tls/endpoint.h"
-#include "listener/ipc/conduit.h"
+#include "common/tls/identity.h"
+#include "listener/ipc/ipc.h"
 
 /* `on_activity` is told when the first connection opens and when the last has closed. */
-void connections_start(struct event_base *base, struct tls_endpoint *endpoint,
-                       struct conduit *warden, void (*on_activity)(bool active));
-/* Takes over `fd`. */
+void connections_start(struct event_base *base, struct tls_endpoint *endpoint, struct ipc *warden,
+                       void (*on_activity)(bool active));
+/* Takes over `fd`, which may be any stream socket. Limits and logs go by `address`. */
 void connection_open(int fd, const struct in6_addr *address);
 /* Logs why a connection from there was dropped, within that source's ration. */
 void connection_report(const struct in6_addr *address, const char *cause);
 /* Closes one that has sent no request, to free its descriptor. False if there is none. */
 bool connections_make_room(void);
-/* Acts on FRAME_REPLY, FRAME_WANT_LINE or FRAME_END. */
-void connections_obey(const struct frame *frame);
+/* Acts on the warden's message about one connection. */
+void connections_obey(const struct message *message);
 /* Closes them all, once they have the replies that are queued. */
 void connections_retire(void);
+
+/* All of a caller but its address. */
+struct caller caller_of(const struct tls_identity *identity);

@@ -12,7 +12,7 @@
 #include <string.h>
 
 #include "common/base/alloc.h"
-#include "listener/ipc/limits.h"
+#include "listener/front/limits.h"
 
 #define SPARE_HEAP_MAX (1 << 20)
 

@@ -4,8 +4,8 @@
 #include "common/base/text.h"
 #include "common/protocol/jobid.h"
 #include "common/protocol/wire.h"
+#include "listener/ipc/message.h"
 #include "listener/root/policy/params.h"
-#include "listener/root/serve/request.h"
 
 static const struct action *puppet_run(void)
 {
@@ -37,21 +37,47 @@ static void check_params(const json_t *given)
     json_decref(values);
 }
 
+/* Whatever the front can parse must reach the warden unchanged, and pass its checks. */
+static void check_passage(const struct request *request)
+{
+    struct buffer packed = {0}, encoded = {0}, before = {0}, after = {0};
+    struct message message = {.type = MESSAGE_REQUEST};
+    struct request arrived;
+    struct error error;
+    message_pack_request(&packed, request);
+    message.bytes = packed.data;
+    message.length = packed.length;
+    message_encode(&encoded, &message);
+    REQUIRE(message_decode(encoded.data, encoded.length, FROM_FRONT, &message, &(size_t){0}) ==
+            DECODE_WHOLE);
+    REQUIRE(message_unpack_request(&message, &arrived) && request_check(&arrived, &error));
+    request_format(&before, request);
+    request_format(&after, &arrived);
+    REQUIRE(strcmp(before.data, after.data) == 0);
+    request_free(&arrived);
+    buffer_free(&packed);
+    buffer_free(&encoded);
+    buffer_free(&before);
+    buffer_free(&after);
+}
+
 void fuzz(const char *bytes, size_t length)
 {
-    enum op op;
-    struct jobid id;
+    struct request request;
     struct error error = {""};
-    json_t *request = request_parse(bytes, length, &op, &error);
-    if (!request) {
+    if (length >= WIRE_REQUEST_MAX)
+        return;
+    if (!request_parse(&request, bytes, length, &error)) {
         REQUIRE(*error.text);
         return;
     }
-    const char *job = wire_text(request, "job");
-    const char *reason = wire_text(request, "reason");
-    REQUIRE(!job || (jobid_parse(job, &id) && text_made_of(job, TEXT_ALNUM "-")));
-    REQUIRE(!reason || text_is_plain(reason));
-    if (op == OP_START)
-        check_params(json_object_get(request, "params"));
-    json_decref(request);
+    REQUIRE(!*request.job.text || text_made_of(request.job.text, TEXT_ALNUM "-"));
+    REQUIRE(!request.reason || text_is_plain(request.reason));
+    check_passage(&request);
+    json_t *object = json_object();
+    schema_write(request_fields, VARIANT(request.op), &request, object);
+    if (request.op == OP_START)
+        check_params(json_object_get(object, "params"));
+    json_decref(object);
+    request_free(&request);
 }

@@ -16,6 +16,7 @@ BUILD = Path(os.environ.get("ROUSE_BUILD", TOP / "build")).resolve()
 # The admin's programs may come from another build, to show that two mbedTLS lines interoperate.
 ADMIN_BUILD = Path(os.environ.get("ROUSE_ADMIN_BUILD", BUILD)).resolve()
 ROUSED = BUILD / "listener/roused"
+ROUSED_FRONT = BUILD / "listener/roused-front"
 ROUSE = ADMIN_BUILD / "trigger/rouse"
 ROUSE_CA = ADMIN_BUILD / "certs/rouse-ca"
 # The last release, which `./dev test --release` builds.
@@ -62,6 +63,14 @@ def write(path: Path, content: str | bytes, mode: int = 0o644) -> Path:
 def write_script(path: Path, text: str) -> Path:
     """An executable. Without a #! line it is for /bin/sh."""
     return write(path, text if text.startswith("#!") else f"#!/bin/sh\n{text}\n", 0o755)
+
+
+def copy_roused(directory: Path) -> Path:
+    """Installs roused there, with the front that it needs beside it."""
+    for program in (ROUSED_FRONT, ROUSED):
+        if program.exists():  # the last release has no separate front
+            write(directory / program.name, program.read_bytes(), 0o755)
+    return directory / ROUSED.name
 
 
 def ini(sections: Sections) -> str:

@@ -19,9 +19,11 @@ PTRACE_SEIZE, PTRACE_INTERRUPT = 0x4206, 0x4207
 # Places in x86_64's struct user_regs_struct.
 RAX, ORIG_RAX, RIP, RSP, ARGUMENTS = 10, 15, 16, 19, (14, 13, 12, 7, 9, 8)
 SYS_PIDFD_GETFD = 438
-# From listener/front/front.h and frame.h.
-FD_CONDUIT, FD_FIRST_SOCKET = 3, 11
-READY, NUISANCE, REQUEST, LINE, CREDIT, REPLY, END = 0, 4, 7, 8, 9, 15, 17
+# From listener/ipc/setup.h and message.h, and enum op.
+FD_IPC, FD_FIRST_SOCKET = 3, 12
+READY, DROPPED, CALLER, REQUEST, DATA, CREDIT, STANDING = 0, 4, 7, 8, 10, 12, 14
+PROCEED, REPLY, END = 19, 20, 22
+PING, ACTIONS, START, CRL = 0, 2, 4, 9
 
 
 def status(pid: int) -> dict[str, str]:
@@ -98,21 +100,37 @@ def inject(pid: int, number: int, *arguments: int | bytes) -> int:
 
 
 @contextlib.contextmanager
-def conduit_of(front: int) -> Iterator[socket.socket]:
+def ipc_of(front: int) -> Iterator[socket.socket]:
     """The front's end of its socketpair with the warden."""
     handle = os.pidfd_open(front)
-    fd = _libc.syscall(SYS_PIDFD_GETFD, handle, FD_CONDUIT, 0)
+    fd = _libc.syscall(SYS_PIDFD_GETFD, handle, FD_IPC, 0)
     os.close(handle)
     assert fd >= 0, os.strerror(ctypes.get_errno())
-    with socket.socket(fileno=fd) as conduit:
-        conduit.settimeout(PATIENCE)
-        yield conduit
+    with socket.socket(fileno=fd) as ipc:
+        ipc.settimeout(PATIENCE)
+        yield ipc
 
 
-def frame(kind: int, identifier: int = 0, body: bytes = b"", number: int = 0,
-          caller: bytes | None = None, address: bytes = b"192.0.2.7") -> bytes:
-    payload = (b"" if caller is None else caller + b"\0\0" b"01\0" + address + b"\0") + body + b"\0"
-    return struct.pack("=IIQqq", kind, identifier, len(payload), number, 0) + payload
+def pack(**members: bytes | int | dict[bytes, bytes]) -> bytes:
+    """A caller or a request. Give the members in the order of their table."""
+    def value(member: bytes | int | dict[bytes, bytes]) -> bytes:
+        if isinstance(member, dict):
+            return value(len(member)) + b"".join(value(k) + value(v) for k, v in member.items())
+        return member + b"\0" if isinstance(member, bytes) else struct.pack("=q", member)
+
+    return b"".join(name.encode() + b"\0" + value(each) for name, each in members.items()) + b"\0"
+
+
+def message(kind: int, identifier: int = 0, body: bytes = b"", number: int = 0,
+            caller: bytes | None = None, address: bytes = b"192.0.2.7") -> bytes:
+    if caller is not None:
+        body = pack(name=caller, serial=b"01", address=address) + body
+    return struct.pack("=IIQqq", kind, identifier, len(body) + 1, number, 0) + body + b"\0"
+
+
+def call(caller: bytes, request: bytes) -> bytes:
+    """The two messages with which a front brings a request."""
+    return message(CALLER, 1, number=1 << 53, caller=caller) + message(REQUEST, 1, request)
 
 
 def client_hello() -> bytes:

@@ -3,14 +3,13 @@
 import json
 import os
 import pwd
-import shutil
 import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
 from . import processes
-from .basics import (ADDRESS, BUILD, ROUSED, TOP, Sections, free_port, ini, wait_until, write,
-                     write_script)
+from .basics import (ADDRESS, BUILD, ROUSED, TOP, Sections, copy_roused, free_port, ini,
+                     wait_until, write, write_script)
 from .client import Client
 from .pki import Identity
 from .processes import Process
@@ -91,7 +90,7 @@ class Node:
 
     def _hand_to(self, user: pwd.struct_passwd) -> None:
         self._user = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
-        self.program = shutil.copy(ROUSED, self.dir / "roused")  # the checkout may be private
+        self.program = copy_roused(self.dir)  # the checkout may be private
         for path in (self.var, self.identity.key):
             os.chown(path, user.pw_uid, user.pw_gid)
 

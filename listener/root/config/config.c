@@ -22,8 +22,7 @@ static bool check_network(const char *value, struct error *error)
 
 #define AT(member) offsetof(struct config, member)
 static const struct setting listener_table[] = {
-    {"listen", AT(gateway.listen), .type = SETTING_LIST, .check = gateway_check_listen,
-     .comma_free = true},
+    {"listen", AT(gateway.listen), .type = SETTING_LIST, .check = listen_check, .comma_free = true},
     {"allow_from", AT(gateway.allow_from), .type = SETTING_LIST, .check = check_network,
      .comma_free = true},
     {"groups", AT(groups), .type = SETTING_LIST, .check = name_check, .comma_free = true},
@@ -107,7 +106,7 @@ static char *default_stock_dir(void)
 
 static void complete_paths(struct config *config)
 {
-    struct gateway_settings *gateway = &config->gateway;
+    struct fronts_settings *gateway = &config->gateway;
     if (!gateway->state_dir)
         gateway->state_dir = default_state_dir();
     if (!gateway->runtime_dir)

@@ -6,12 +6,12 @@
 
 #include "common/config/puppet.h"
 #include "listener/root/config/action.h"
-#include "listener/root/fronts/gateway.h"
+#include "listener/root/config/fronts_settings.h"
 
 /* The keys are described in docs/configuration.md. All paths are absolute. */
 struct config {
     char *file;
-    struct gateway_settings gateway;
+    struct fronts_settings gateway;
     struct puppet_settings puppet_settings;
     struct puppet puppet;
     struct strlist groups;

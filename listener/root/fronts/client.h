@@ -1,26 +1,31 @@
-/* The inside of a client, for the two ways that one can arrive: a front, or the control socket. */
+/* One caller's connection, for one request and its replies. */
 #pragma once
 
-#include "listener/root/fronts/gateway.h"
+#include <stdbool.h>
+#include <stddef.h>
 
-struct client_transport {
-    void (*send)(struct client *client, const char *bytes, size_t length);
-    void (*want_line)(struct client *client);
-    /* Frees the client, now or later. */
-    void (*end)(struct client *client);
+#include "listener/ipc/caller.h"
+
+struct client;
+
+/* Any member may be NULL. None is called from within a client_*() function. */
+struct client_handler {
+    /* After client_has_room() said no, there is room again. */
+    void (*on_room)(void *context);
+    /* The peer has gone, and the client with it. Not called after client_end(). */
+    void (*on_gone)(void *context);
+    /* The next bytes of an upload. Attaching a handler that has this starts reading them. */
+    void (*on_data)(void *context, const char *bytes, size_t length);
+    /* A line of the upload carried no bytes in a valid form. */
+    void (*on_bad_data)(void *context);
 };
 
-struct client {
-    const struct client_transport *transport;
-    struct caller caller;
-    struct client_handler handler;
-    void *context;
-    size_t unsent; /* reply bytes that are not known to have left */
-    bool wants_room;
-    bool reads_lines;
-};
-
-/* Each of these calls the handler, which may end the client. */
-void client_note_sent(struct client *client, size_t length);
-void client_note_line(struct client *client, const char *line, size_t length);
-void client_note_gone(struct client *client);
+const struct caller *client_caller(const struct client *client);
+/* Copies `handler`. NULL detaches. */
+void client_attach(struct client *client, const struct client_handler *handler, void *context);
+/* Queues formatted lines, with their newlines, room or not. */
+void client_send(struct client *client, const char *bytes, size_t length);
+/* Whoever has much to send asks this between lines, so a slow reader costs bounded memory. */
+bool client_has_room(struct client *client);
+/* Closes the connection once all is sent, and frees the client. */
+void client_end(struct client *client);

@@ -9,23 +9,19 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/base/address.h"
 #include "common/base/units.h"
-#include "common/protocol/wire.h"
 #include "listener/ipc/limits.h"
 #include "listener/root/system/log.h"
 
 #define SYSTEMD_FIRST_FD 3
 #define BACKLOG 4096
+#define KEEPALIVE_IDLE_S 30
+#define KEEPALIVE_INTERVAL_S 10
+#define KEEPALIVE_PROBES 3
 /* The front of a warden that was just killed holds the port for a moment longer. */
 #define BIND_TRIES 50
 #define BIND_PAUSE_MS 20
-
-static struct sockets current;
-
-const struct sockets *sockets_current(void)
-{
-    return &current;
-}
 
 socklen_t sockets_address_size(const union socket_address *address)
 {
@@ -48,42 +44,35 @@ static struct listening *find(const struct sockets *sockets, const union socket_
     return NULL;
 }
 
-static bool want(struct sockets *wanted, const char *host, int port, bool optional)
+static void want(struct sockets *wanted, struct in6_addr host, int port, bool optional)
 {
-    struct in6_addr parsed;
-    if (!address_parse(host, &parsed))
-        return false;
     union socket_address address;
     memset(&address, 0, sizeof address);
-    if (IN6_IS_ADDR_V4MAPPED(&parsed)) {
+    if (IN6_IS_ADDR_V4MAPPED(&host)) {
         address.ipv4.sin_family = AF_INET;
         address.ipv4.sin_port = htons((uint16_t)port);
-        address.ipv4.sin_addr.s_addr = parsed.s6_addr32[3];
+        address.ipv4.sin_addr.s_addr = host.s6_addr32[3];
     } else {
         address.ipv6.sin6_family = AF_INET6;
         address.ipv6.sin6_port = htons((uint16_t)port);
-        address.ipv6.sin6_addr = parsed;
+        address.ipv6.sin6_addr = host;
     }
     if (!find(wanted, &address))
         *ARRAY_PUSH(wanted->items, wanted->count) =
             (struct listening){.address = address, .optional = optional, .fd = -1};
-    return true;
 }
 
 static bool want_item(struct sockets *wanted, const char *item, struct error *error)
 {
-    char *host;
-    int port = WIRE_PORT;
-    if (!address_split(item, &host, &port, error))
+    struct listen_address address;
+    if (!listen_parse(item, &address, error))
         return false;
-    bool ok = strcmp(host, "*") == 0
-                  ? want(wanted, "0.0.0.0", port, false) && want(wanted, "::", port, true)
-                  : want(wanted, host, port, false);
-    free(host);
-    return ok || error_set(error,
-                           "\"%s\" is not a numeric address like 192.0.2.7:8139, "
-                           "[::1]:8139 or *:8139",
-                           item);
+    if (address.everywhere)
+        address_parse("0.0.0.0", &address.host);
+    want(wanted, address.host, address.port, false);
+    if (address.everywhere)
+        want(wanted, in6addr_any, address.port, true);
+    return true;
 }
 
 bool sockets_parse(const struct strlist *listen, struct sockets *wanted, struct error *error)
@@ -96,14 +85,6 @@ bool sockets_parse(const struct strlist *listen, struct sockets *wanted, struct 
             return false;
     return wanted->count <= FRONT_SOCKETS_MAX ||
            error_set(error, "listen names more than %d sockets", FRONT_SOCKETS_MAX);
-}
-
-bool gateway_check_listen(const char *address, struct error *error)
-{
-    struct sockets wanted = {0};
-    bool ok = want_item(&wanted, address, error);
-    free(wanted.items);
-    return ok;
 }
 
 static void set_option(int fd, int level, int name, int value)
@@ -141,26 +122,26 @@ static int bind_once(const union socket_address *address, bool shared)
     return -1;
 }
 
-/* From *:8139 to 127.0.0.1:8139, what is in the way is our own socket, which is about to go. */
-static int bind_beside_own(const union socket_address *address)
+/* When *:8139 becomes 127.0.0.1:8139, our own old socket holds the port until it is closed. */
+static int bind_beside_own(const struct sockets *current, const union socket_address *address)
 {
-    for (size_t at = 0; at < current.count; at++)
-        set_option(current.items[at].fd, SOL_SOCKET, SO_REUSEPORT, 1);
+    for (size_t at = 0; at < current->count; at++)
+        set_option(current->items[at].fd, SOL_SOCKET, SO_REUSEPORT, 1);
     int fd = bind_once(address, true);
     int cause = errno;
-    for (size_t at = 0; at < current.count; at++)
-        set_option(current.items[at].fd, SOL_SOCKET, SO_REUSEPORT, 0);
+    for (size_t at = 0; at < current->count; at++)
+        set_option(current->items[at].fd, SOL_SOCKET, SO_REUSEPORT, 0);
     errno = cause;
     return fd;
 }
 
-static bool bind_one(struct listening *item, struct error *error)
+static bool bind_one(const struct sockets *current, struct listening *item, struct error *error)
 {
     item->fd = bind_once(&item->address, false);
-    if (item->fd < 0 && errno == EADDRINUSE && current.count)
-        item->fd = bind_beside_own(&item->address);
-    for (int tries = 0; item->fd < 0 && errno == EADDRINUSE && !current.count && tries < BIND_TRIES;
-         tries++) {
+    if (item->fd < 0 && errno == EADDRINUSE && current->count)
+        item->fd = bind_beside_own(current, &item->address);
+    for (int tries = 0;
+         item->fd < 0 && errno == EADDRINUSE && !current->count && tries < BIND_TRIES; tries++) {
         poll(NULL, 0, BIND_PAUSE_MS);
         item->fd = bind_once(&item->address, false);
     }
@@ -187,60 +168,60 @@ static bool close_all_but(struct sockets *sockets, const struct sockets *kept)
     return closed;
 }
 
-static bool check_inherited(struct error *error)
+static bool check_inherited(const struct sockets *current, struct error *error)
 {
-    if (current.count > FRONT_SOCKETS_MAX)
+    if (current->count > FRONT_SOCKETS_MAX)
         return error_set(error, "was given more than %d sockets", FRONT_SOCKETS_MAX);
-    for (size_t at = 0; at < current.count; at++)
-        if (current.items[at].address.any.sa_family == AF_UNSPEC)
+    for (size_t at = 0; at < current->count; at++)
+        if (current->items[at].address.any.sa_family == AF_UNSPEC)
             return error_set(error, "was given a socket that is not a listening TCP socket: use "
                                     "Accept=no with systemd, and \"wait\" with inetd");
     return true;
 }
 
-bool sockets_update(const struct strlist *listen, struct error *error)
+bool sockets_update(struct sockets *current, const struct strlist *listen, bool *changed,
+                    struct error *error)
 {
-    if (current.inherited)
-        return check_inherited(error);
+    if (current->inherited)
+        return check_inherited(current, error);
     struct sockets wanted;
     struct sockets next = {0};
-    bool changed = false;
+    bool added = false;
     bool ok = sockets_parse(listen, &wanted, error);
     for (size_t at = 0; ok && at < wanted.count; at++) {
-        const struct listening *kept = find(&current, &wanted.items[at].address);
+        const struct listening *kept = find(current, &wanted.items[at].address);
         struct listening item = kept ? *kept : wanted.items[at];
-        ok = kept || bind_one(&item, error);
+        ok = kept || bind_one(current, &item, error);
         if (item.fd >= 0)
             *ARRAY_PUSH(next.items, next.count) = item;
-        changed |= !kept && item.fd >= 0;
+        added |= !kept && item.fd >= 0;
     }
     free(wanted.items);
     if (!ok) {
-        close_all_but(&next, &current);
+        close_all_but(&next, current);
         return false;
     }
-    changed |= close_all_but(&current, &next);
-    next.version = current.version + changed;
-    current = next;
+    *changed = close_all_but(current, &next) || added;
+    *current = next;
     return true;
 }
 
-void sockets_announce(void)
+void sockets_announce(struct sockets *current)
 {
-    for (size_t at = 0; at < current.count; at++) {
-        if (current.items[at].announced)
+    for (size_t at = 0; at < current->count; at++) {
+        if (current->items[at].announced)
             continue;
-        char *name = describe(&current.items[at].address);
+        char *name = describe(&current->items[at].address);
         log_info("listening on %s", name);
         free(name);
-        current.items[at].announced = true;
+        current->items[at].announced = true;
     }
 }
 
-void sockets_close(void)
+void sockets_close(struct sockets *current)
 {
-    close_all_but(&current, &(struct sockets){0});
-    current = (struct sockets){0};
+    close_all_but(current, &(struct sockets){0});
+    *current = (struct sockets){0};
 }
 
 static int option_of(int fd, int name)
@@ -257,11 +238,11 @@ static bool is_tcp(int fd)
 }
 
 /* One that is of no use is kept without an address, for sockets_update() to complain of. */
-static void inherit(int fd)
+static void inherit(struct sockets *current, int fd)
 {
-    struct listening *item = ARRAY_PUSH(current.items, current.count);
+    struct listening *item = ARRAY_PUSH(current->items, current->count);
     item->fd = fd;
-    current.inherited = true;
+    current->inherited = true;
     fcntl(fd, F_SETFD, FD_CLOEXEC);
     if (!is_tcp(fd) || !option_of(fd, SO_ACCEPTCONN))
         return;
@@ -270,7 +251,7 @@ static void inherit(int fd)
     tune(fd);
 }
 
-static void inherit_from_systemd(void)
+static void inherit_from_systemd(struct sockets *current)
 {
     const char *pid = getenv("LISTEN_PID");
     const char *fds = getenv("LISTEN_FDS");
@@ -280,20 +261,20 @@ static void inherit_from_systemd(void)
     if (pid && fds && units_number(pid, getpid(), getpid(), &number, &ignored) &&
         units_number(fds, 1, UINT16_MAX, &count, &ignored))
         for (int at = 0; at < count; at++)
-            inherit(SYSTEMD_FIRST_FD + at);
+            inherit(current, SYSTEMD_FIRST_FD + at);
     unsetenv("LISTEN_PID");
     unsetenv("LISTEN_FDS");
     unsetenv("LISTEN_FDNAMES");
 }
 
 /* inetd puts the socket on stdout and stderr as well, where the log must not go. */
-static void inherit_from_inetd(void)
+static void inherit_from_inetd(struct sockets *current)
 {
     struct stat socket;
     if (!is_tcp(STDIN_FILENO) || !option_of(STDIN_FILENO, SO_ACCEPTCONN) ||
         fstat(STDIN_FILENO, &socket) != 0)
         return;
-    inherit(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, SYSTEMD_FIRST_FD));
+    inherit(current, fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, SYSTEMD_FIRST_FD));
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (null < 0)
         return;
@@ -306,10 +287,9 @@ static void inherit_from_inetd(void)
     close(null);
 }
 
-bool gateway_inherit_sockets(void)
+void sockets_inherit(struct sockets *current)
 {
-    inherit_from_systemd();
-    if (!current.inherited)
-        inherit_from_inetd();
-    return current.inherited;
+    inherit_from_systemd(current);
+    if (!current->inherited)
+        inherit_from_inetd(current);
 }

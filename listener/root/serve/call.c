@@ -27,7 +27,10 @@ void reply_send(struct client *client, json_t *reply)
     if (lines_is(reply, "accepted") ||
         (lines_is(reply, "result") && result_outcome(reply) != OUTCOME_DENIED))
         wire_set_text(line, "boot_id", store_boot_id());
-    client_send(client, line);
+    struct buffer bytes = {0};
+    wire_format(&bytes, line);
+    client_send(client, bytes.data, bytes.length);
+    buffer_free(&bytes);
     json_decref(line);
     json_decref(reply);
 }
@@ -129,25 +132,33 @@ bool call_matches(struct call *call)
     return !mismatch;
 }
 
-void call_begin(struct client *client, const char *line, size_t length)
+static struct call *call_new(struct client *client)
 {
-    const struct policy *policy = warden_policy();
     struct call *call = xcalloc(1, sizeof *call);
     call->client = client;
     call->caller = client_caller(client);
     warden_stir();
-    /* Not a byte is parsed for a caller that no rule names. */
-    if (!call->caller->local && !(policy->acl && acl_names(policy->acl, call->caller))) {
-        call->verdict = policy_may_look(policy, call->caller);
-        call_answer(call, result_line(OUTCOME_DENIED, "%s", call->verdict.why.text));
-        return;
-    }
-    struct error error;
-    call->request = request_parse(line, length, &call->op, &error);
-    if (!call->request) {
-        call_answer(call, result_line(OUTCOME_INVALID, "%s", error.text));
-        return;
-    }
+    return call;
+}
+
+bool call_greet(UNUSED void *context, struct client *client)
+{
+    struct verdict verdict = policy_may_look(warden_policy(), client_caller(client));
+    return verdict.allowed || call_permit(call_new(client), verdict);
+}
+
+void call_refuse(UNUSED void *context, struct client *client, const char *message)
+{
+    call_answer(call_new(client), result_line(OUTCOME_INVALID, "%s", message));
+}
+
+void call_begin(UNUSED void *context, struct client *client, struct request *request)
+{
+    struct call *call = call_new(client);
+    call->op = request->op;
+    call->request = json_object();
+    schema_write(request_fields, VARIANT(request->op), request, call->request);
+    request_free(request);
     if (!jobid_parse(wire_text(call->request, "job"), &call->job))
         call->job = jobid_new();
     servers[call->op](call);

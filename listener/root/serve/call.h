@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/protocol/jobid.h"
-#include "listener/root/fronts/gateway.h"
+#include "listener/root/fronts/fronts.h"
 #include "listener/root/policy/acl.h"
 #include "listener/root/serve/request.h"
 
@@ -18,7 +18,9 @@ struct call {
     struct survey *survey;  /* while they are being gathered */
 };
 
-void call_begin(struct client *client, const char *line, size_t length);
+bool call_greet(void *context, struct client *client);
+void call_begin(void *context, struct client *client, struct request *request);
+void call_refuse(void *context, struct client *client, const char *message);
 
 /* Takes over the reply, audits it, ends the connection and frees the call. */
 void call_answer(struct call *call, json_t *reply);

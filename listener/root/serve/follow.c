@@ -78,7 +78,7 @@ static void send_output_line(const struct follower *follower, const struct recor
     buffer_printf(&line, "{\"v\":%d,\"type\":\"output\",\"job\":\"%s\",\"next\":%lld,",
                   WIRE_VERSION, follower->id.text, (long long)reader->offset);
     buffer_add(&line, reader->line + skipped, reader->length - skipped);
-    client_send_line(follower->client, &line);
+    client_send(follower->client, line.data, line.length);
     buffer_free(&line);
 }
 

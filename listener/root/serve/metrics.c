@@ -80,9 +80,10 @@ void metrics_write(void)
     add_gauge(&out, "config_ok", json_array_size(troubles) == 0,
               "0 while another broken file is not in force.");
     json_decref(troubles);
-    add_time(&out, "cert_expiry_timestamp_seconds", gateway_identity()->cert_expires_at,
+    add_time(&out, "cert_expiry_timestamp_seconds",
+             fronts_identity(warden_fronts())->cert_expires_at,
              "When the node's certificate expires.");
-    add_time(&out, "crl_expiry_timestamp_seconds", gateway_identity()->crl_expires_at,
+    add_time(&out, "crl_expiry_timestamp_seconds", fronts_identity(warden_fronts())->crl_expires_at,
              "When the CRL expires.");
     struct error error;
     if (!file_replace(path, out.data, out.length, 0644, FILE_CACHED, &error) &&

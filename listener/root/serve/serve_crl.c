@@ -43,17 +43,14 @@ static void on_verdict(void *context, enum crl_verdict verdict, const char *mess
     finish(context, result);
 }
 
-static void on_line(void *context, const char *line, size_t length)
+static void on_data(void *context, const char *bytes, size_t length)
 {
     struct upload *upload = context;
     if (upload->offered)
         return;
-    struct error error;
-    json_t *chunk = wire_parse(line, length, &error);
-    bool ok =
-        chunk && wire_get_bytes(chunk, &upload->bytes) && upload->bytes.length <= upload->size;
-    json_decref(chunk);
-    if (!ok) {
+    if (bytes)
+        buffer_add(&upload->bytes, bytes, length);
+    if (!bytes || upload->bytes.length > upload->size) {
         finish(upload, result_line(OUTCOME_INVALID,
                                    "expected lines of \"data\" or \"base64\", "
                                    "%zu bytes in all",
@@ -61,8 +58,13 @@ static void on_line(void *context, const char *line, size_t length)
     } else if (upload->bytes.length == upload->size) {
         upload->offered = true;
         evtimer_del(upload->timer);
-        gateway_offer_crl(upload->bytes.data, upload->size, on_verdict, upload);
+        fronts_push_crl(warden_fronts(), upload->bytes.data, upload->size, on_verdict, upload);
     }
+}
+
+static void on_bad_data(void *context)
+{
+    on_data(context, NULL, 0);
 }
 
 static void on_gone(void *context)
@@ -81,7 +83,8 @@ static void on_timeout(evutil_socket_t fd UNUSED, short what UNUSED, void *conte
 
 static void begin(struct call *call)
 {
-    static const struct client_handler handler = {.on_line = on_line, .on_gone = on_gone};
+    static const struct client_handler handler = {
+        .on_data = on_data, .on_bad_data = on_bad_data, .on_gone = on_gone};
     struct upload *upload = xcalloc(1, sizeof *upload);
     upload->call = call;
     upload->size = (size_t)wire_number(call->request, "size", 0);
@@ -91,7 +94,6 @@ static void begin(struct call *call)
     call_audit(call);
     client_attach(call->client, &handler, upload);
     reply_send(call->client, json_pack("{ss}", "type", "continue"));
-    client_read_lines(call->client);
 }
 
 void serve_crl(struct call *call)

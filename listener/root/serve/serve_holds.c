@@ -21,7 +21,7 @@ static void renew(struct call *call)
         call_answer(call, result_line(OUTCOME_BUSY, "there is no room to record the renewal"));
     } else {
         call_audit(call);
-        hold_follow(call, request_waits(call->request, true));
+        hold_follow(call, call_waits(call->request, true));
         queue_advance();
     }
 }
@@ -41,7 +41,7 @@ static void take(struct call *call)
         return;
     }
     hold_install(job);
-    hold_follow(call, request_waits(call->request, true));
+    hold_follow(call, call_waits(call->request, true));
     queue_advance();
 }
 

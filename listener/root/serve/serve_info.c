@@ -107,9 +107,16 @@ void serve_status(struct call *call)
     json_t *info = basic_info(call);
     add_state(info);
     json_object_set_new(info, "groups", list_of(&warden_config()->groups));
-    wire_set_number(info, "cert_expires_at", gateway_identity()->cert_expires_at);
-    if (gateway_identity()->crl_expires_at)
-        wire_set_number(info, "crl_expires_at", gateway_identity()->crl_expires_at);
+    wire_set_number(info, "cert_expires_at", fronts_identity(warden_fronts())->cert_expires_at);
+    const struct identity *identity = fronts_identity(warden_fronts());
+    json_t *crls = json_array();
+    for (size_t i = 0; i < identity->crl_count; i++)
+        json_array_append_new(crls,
+                              json_pack("{ss sI}", "ca_key", identity->crls[i].ca_key, "issued_at",
+                                        (json_int_t)identity->crls[i].issued_at));
+    json_object_set_new(info, "crls", crls);
+    if (identity->crl_expires_at)
+        wire_set_number(info, "crl_expires_at", fronts_identity(warden_fronts())->crl_expires_at);
     json_t *troubles = warden_troubles();
     if (json_array_size(troubles))
         json_object_set(info, "trouble", troubles);

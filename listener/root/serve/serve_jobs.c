@@ -56,7 +56,7 @@ static void turn_away(struct call *call, json_t *result)
 
 static enum follow_mode mode_of_start(const struct call *call)
 {
-    return request_waits(call->request, true) ? FOLLOW_TO_END : FOLLOW_NOT;
+    return call_waits(call->request, true) ? FOLLOW_TO_END : FOLLOW_NOT;
 }
 
 /* For after the queue has moved, which may have ended the job and freed it. */
@@ -269,7 +269,7 @@ void serve_show(struct call *call)
 {
     struct lookup known = {0};
     if (find_readable(call, &known)) {
-        bool wait = request_waits(call->request, false);
+        bool wait = call_waits(call->request, false);
         call_audit(call);
         if (known.job == hold_job())
             hold_follow(call, wait);

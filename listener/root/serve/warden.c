@@ -32,7 +32,7 @@ static struct {
     struct event *signals[COUNT_OF(handled_signals)];
     struct event *settle_timer;
     struct event *idle_timer;
-    bool activated; /* by systemd's socket or inetd */
+    struct fronts *fronts;
     bool reload_failed;
 } warden;
 
@@ -55,7 +55,7 @@ json_t *warden_troubles(void)
     else if (warden.reload_failed)
         json_array_append_new(
             troubles, json_string("the configuration is broken; the last good one is in force"));
-    if (gateway_lags())
+    if (fronts_are_outdated(warden.fronts))
         json_array_append_new(troubles, json_string("the TLS files or listen addresses cannot be "
                                                     "used; the last good ones are in force"));
     return troubles;
@@ -74,6 +74,11 @@ struct event_base *warden_loop(void)
     return warden.loop;
 }
 
+struct fronts *warden_fronts(void)
+{
+    return warden.fronts;
+}
+
 void warden_arm(struct event *timer, int64_t span_ms)
 {
     struct timeval span = clock_timeval(span_ms);
@@ -89,7 +94,7 @@ void warden_stir(void)
 
 static bool is_idle(void)
 {
-    return gateway_is_idle() && queue_is_empty() && !chores_pending();
+    return fronts_are_idle(warden.fronts) && queue_is_empty() && !chores_pending();
 }
 
 static void on_settled(evutil_socket_t fd UNUSED, short what UNUSED, void *context UNUSED)
@@ -100,14 +105,14 @@ static void on_settled(evutil_socket_t fd UNUSED, short what UNUSED, void *conte
     if (!is_idle())
         return;
     malloc_trim(0);
-    if (warden.activated && warden_config()->idle_exit_ms)
+    if (fronts_are_socket_activated(warden.fronts) && warden_config()->idle_exit_ms)
         warden_arm(warden.idle_timer, warden_config()->idle_exit_ms);
 }
 
 static void on_idle(evutil_socket_t fd UNUSED, short what UNUSED, void *context UNUSED)
 {
     /* The last good files are only in memory, and the next start would fail without them. */
-    if (!is_idle() || warden.reload_failed || gateway_lags())
+    if (!is_idle() || warden.reload_failed || fronts_are_outdated(warden.fronts))
         return;
     log_info("idle, so leaving until the next call");
     event_base_loopbreak(warden.loop);
@@ -135,7 +140,7 @@ static void log_advice(void)
     struct strlist warnings = {0};
     check_actions(warden_config(), &faults, &warnings);
     if (warden.policy.acl)
-        check_rules(&warden.policy, gateway_identity(), &warnings);
+        check_rules(&warden.policy, fronts_identity(warden_fronts()), &warnings);
     for (size_t i = 0; i < faults.count; i++)
         log_error("%s; this action will not run", faults.items[i]);
     for (size_t i = 0; i < warnings.count; i++)
@@ -182,7 +187,7 @@ static void reload(void)
     /* Before reading them, so that no change falls in between. */
     watch_sources(&sources);
     load_acl();
-    gateway_reload(&warden_config()->gateway);
+    fronts_reload(warden.fronts, &warden_config()->gateway);
     log_advice();
     log_info(config && warden.policy.acl ? "reloaded" : "reloaded in part");
     queue_advance();
@@ -196,7 +201,7 @@ static void on_signal(evutil_socket_t number, short what UNUSED, void *context U
     } else if (number == SIGCHLD) {
         int status;
         for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-            gateway_child_ended(pid, status);
+            fronts_child_ended(warden.fronts, pid, status);
             chores_child_ended(pid);
         }
     } else {
@@ -239,20 +244,30 @@ static int refuse_to_start(const struct error *error, int status)
     return status;
 }
 
+static void on_untrusted(UNUSED void *context, const struct caller *caller, const char *cause)
+{
+    audit_untrusted(caller, cause);
+}
+
+static void on_change(UNUSED void *context)
+{
+    warden_stir();
+}
+
 static int serve(void)
 {
-    static const struct gateway_handler handler = {
-        .on_request = call_begin, .on_untrusted = audit_untrusted, .on_change = warden_stir};
+    static const struct fronts_handler handler = {call_greet,   call_begin, call_refuse,
+                                                  on_untrusted, on_change,  on_change};
     struct error error;
-    const struct gateway_settings *settings = &warden_config()->gateway;
+    const struct fronts_settings *settings = &warden_config()->gateway;
     if (!store_claim(&error))
         return refuse_to_start(&error, EXIT_FAILURE);
     load_acl();
-    if (!gateway_start(warden.loop, settings, &handler, &error)) {
+    if (!fronts_start(warden.fronts, warden.loop, settings, &handler, NULL, &error)) {
         /* An address that is taken or not up yet may be there next time; a bad key will not. */
         struct error ignored;
         struct strlist warnings = {0};
-        bool sound = gateway_check(settings, &(struct identity){0}, &warnings, &ignored);
+        bool sound = fronts_check(settings, &(struct identity){0}, &warnings, &ignored);
         strlist_free(&warnings);
         return refuse_to_start(&error, sound ? EXIT_FAILURE : EXIT_BROKEN);
     }
@@ -264,7 +279,7 @@ static int serve(void)
     event_base_dispatch(warden.loop);
 
     notify_systemd("STOPPING=1");
-    gateway_stop();
+    fronts_stop(warden.fronts);
     chores_stop();
     ledger_save();
     metrics_write();
@@ -277,10 +292,11 @@ int warden_serve(const char *config_path)
 {
     struct error error;
     struct strlist sources = {0};
-    warden.activated = gateway_inherit_sockets();
+    warden.fronts = fronts_new();
     warden.policy.config = config_salvage(config_path, &sources, &error);
     if (!warden.policy.config) {
         strlist_free(&sources);
+        fronts_free(warden.fronts);
         return refuse_to_start(&error, EXIT_BROKEN);
     }
     for (size_t i = 0; i < warden_config()->left_out.count; i++)
@@ -291,6 +307,7 @@ int warden_serve(const char *config_path)
     watch_start(reload);
     watch_sources(&sources);
     int status = serve();
+    fronts_free(warden.fronts);
     watch_stop();
     store_close();
     tear_down_process();

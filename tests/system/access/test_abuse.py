@@ -12,7 +12,7 @@ from harness import intruder, job_id, wait_until
 from harness.intruder import anonymous_kib, answers, client_hello, descriptors, knock, status
 
 STRANGERS = ["127.0.9.1", "127.0.9.2", "127.0.9.3", "127.0.9.4"]
-LOBBY_MAX, LOBBY_SOURCE_MAX = 1024, 512
+PENDING_MAX, PENDING_SOURCE_MAX = 1024, 512
 REQUEST_MAX = 64 * 1024
 # The front's /proc is root's alone.
 looks_inside = pytest.mark.isolated
@@ -71,14 +71,14 @@ def test_an_admin_gets_through_5000_idlers_and_a_flood(lab, crowd):
     hello = client_hello()
     for number in range(5000):
         crowd.append(knock(node, STRANGERS[number % 4], hello[:number % 3 * 9]))
-    wait_until(lambda: len(closed(crowd)) >= 5000 - LOBBY_MAX, "the lobby to be cut to size")
+    wait_until(lambda: len(closed(crowd)) >= 5000 - PENDING_MAX, "the crowd to be cut to size")
     with flood(node, STRANGERS):
         for _ in range(5):
             for plain in crowd[-300:]:
                 with contextlib.suppress(ConnectionError):
                     plain.send(b"\x16")
             assert node.client().start()["outcome"] == "ok"
-        assert len(descriptors(node.front)) < LOBBY_MAX + 20
+        assert len(descriptors(node.front)) < PENDING_MAX + 20
     assert len(node.runs()) == 5
     if not intruder.is_sanitized(node.front):
         assert int(status(node.front)["VmHWM"].split()[0]) < 64 * 1024
@@ -89,7 +89,7 @@ def test_an_admin_gets_through_5000_idlers_and_a_flood(lab, crowd):
 def test_one_source_crowds_out_only_itself(lab, crowd):
     node = lab.node()
     with node.client().connect() as patient:
-        crowd += [knock(node, STRANGERS[0]) for _ in range(LOBBY_SOURCE_MAX + 10)]
+        crowd += [knock(node, STRANGERS[0]) for _ in range(PENDING_SOURCE_MAX + 10)]
         wait_until(lambda: len(closed(crowd)) >= 10, "the surplus to go")
         assert closed(crowd) == crowd[:10]
         assert patient.send({"op": "ping"}).finish()["outcome"] == "ok"

@@ -6,20 +6,22 @@ import json
 import os
 import platform
 import pwd
-import shutil
+import re
 import signal
 import struct
 from pathlib import Path
 
 import pytest
 
-from harness import ROUSED, Lab, alive, intruder, kill, wait_until
-from harness.intruder import CREDIT, LINE, NUISANCE, READY, REPLY, REQUEST, frame, inject, status
+from harness import ROUSED, Lab, alive, intruder, kill, wait_until, write
+from harness.basics import ROUSED_FRONT, copy_roused
+from harness.intruder import (ACTIONS, CALLER, CREDIT, CRL, DATA, DROPPED, PING, READY, REPLY,
+                              REQUEST, STANDING, START, call, inject, message, pack, status)
 
 pytestmark = pytest.mark.isolated
 NO_CAPABILITIES = "0000000000000000"
 # A crl request stays open, waiting for its lines.
-UPLOAD = b'{"v":1,"op":"crl","size":100}'
+UPLOAD = call(b"alice", pack(op=CRL, size=100))
 on_x86_64 = pytest.mark.skipif(platform.machine() != "x86_64", reason="injects x86_64 calls")
 
 
@@ -88,7 +90,7 @@ FORBIDDEN = {
     "fork": (57,), "clone": (56,), "clone3": (435,), "unshare": (272, 0), "ptrace": (101, 2),
     "socket": (41, 2, 1), "connect": (42, intruder.FD_FIRST_SOCKET, SOMEWHERE, 16),
     "sendto an address": (44, intruder.FD_FIRST_SOCKET, b"x", 1, 0, SOMEWHERE, 16),
-    "sendmsg": (46, intruder.FD_CONDUIT), "stop listening": (48, intruder.FD_FIRST_SOCKET, 0),
+    "sendmsg": (46, intruder.FD_IPC), "stop listening": (48, intruder.FD_FIRST_SOCKET, 0),
     "setsockopt": (54, intruder.FD_FIRST_SOCKET, 1, 15, b"", 4),
     "mmap code": (9, 0, 4096, 7, 0x22, -1), "mprotect code": (10, 0, 0, 4),
     "kill": (62, 0, 0), "ioctl": (16, 0), "io_uring_setup": (425,), "bpf": (321,),
@@ -101,7 +103,7 @@ def test_the_filter_refuses_files_programs_and_connections(node):
     front = node.front
     assert inject(front, 39) == front  # getpid
     assert inject(front, 9, 0, 4096, 3, 0x22, -1) > 0  # mmap, for data
-    results = {name: inject(front, *call) for name, call in FORBIDDEN.items()}
+    results = {name: inject(front, *words) for name, words in FORBIDDEN.items()}
     assert results == dict.fromkeys(FORBIDDEN, -errno.EPERM)
     assert serves(node) and node.front == front
 
@@ -139,14 +141,58 @@ def test_a_front_starts_without_proc(lab):
     assert serves(node)
 
 
-def test_a_front_starts_after_the_binary_was_replaced(lab):
+@pytest.mark.parametrize("change", ["replaced", "removed"])
+def test_a_front_starts_after_the_programs_were_changed_on_disk(lab, change):
     node = lab.node(start=False)
-    node.program = shutil.copy(ROUSED, lab.dir / "roused")
+    node.program = copy_roused(lab.dir)
     node.start()
-    lab.script("roused", "exit 1")
+    for name in ("roused", "roused-front"):
+        lab.script(name, "exit 1") if change == "replaced" else (lab.dir / name).unlink()
     kill(first := node.front)
     assert serves(node) and node.front != first
     assert "the front has ended" in node.log()
+
+
+def test_a_front_of_another_build_is_never_used(lab):
+    node = lab.node(start=False)
+    node.program = copy_roused(lab.dir)
+    node.roused("--check").check(0)
+    other, count = re.subn(rb"(\.\d+\+)[0-9a-f]{16}", rb"\g<1>" + b"x" * 16,
+                           ROUSED_FRONT.read_bytes())
+    assert count
+    write(lab.dir / "roused-front", other, 0o755)
+    assert "only a roused of the same build" in node.roused("--check").check(2).stderr
+    node.launch()
+    assert node.process.wait().status != 0 and "listening on" not in node.log()
+
+
+def test_a_front_that_others_could_change_is_never_used(lab):
+    node = lab.node(start=False)
+    node.program = copy_roused(lab.dir)
+    front = lab.dir / "roused-front"
+    front.chmod(0o757)
+    assert f"anyone can write {front}" in node.roused("--check").check(2).stderr
+    front.chmod(0o755)
+    os.chown(front, 4242, 4242)
+    assert f"{front} belongs to user 4242" in node.roused("--version").check(2).stderr
+
+
+def test_only_the_front_has_a_tls_library(node):
+    assert "libmbed" in Path(f"/proc/{node.front}/maps").read_text()
+    assert "libmbed" not in Path(f"/proc/{node.warden}/maps").read_text()
+    assert b"mbedtls_" not in ROUSED.read_bytes()
+    assert "(mbedTLS " in node.roused("--version").check(0).stdout
+
+
+def test_nothing_is_parsed_for_a_caller_who_may_do_nothing_here(lab):
+    node = lab.node(groups=["web"], acl="""
+[allow here]\nwho = alice, carol\ngroups = all\nactions = *
+[allow elsewhere]\nwho = bob\ngroups = db\nactions = *
+[deny gone]\nwho = carol""")
+    for who, outcome in {"alice": "invalid", "bob": "denied", "carol": "denied"}.items():
+        with node.client(who).connect() as connection:
+            connection.tls.sendall(b"not JSON\n")
+            assert connection.finish()["outcome"] == outcome
 
 
 def test_the_front_ends_with_the_warden(lab):
@@ -160,31 +206,36 @@ def test_the_front_ends_with_the_warden(lab):
 
 MISDEEDS = {
     "noise": bytes(range(256)),
-    "a frame of the warden's": frame(REPLY, 1, b"x"),
-    "a second start": frame(READY, caller=b"web01"),
+    "a message of the warden's": message(REPLY, 1, b"x"),
+    "a second start": message(READY, caller=b"web01"),
     "a huge length": struct.pack("=IIQqq", REQUEST, 1, 1 << 40, 0, 0),
-    "two lines as one": frame(REQUEST, 1, b"{}\n{}", caller=b"alice"),
-    "an escape in a name": frame(REQUEST, 1, b"{}", caller=b"alice\x1b[2J"),
-    "a long name": frame(REQUEST, 1, b"{}", caller=b"a" * 256),
-    "no address": frame(REQUEST, 1, b"{}", caller=b"alice", address=b"here"),
-    "an id twice": frame(REQUEST, 1, UPLOAD, caller=b"alice") * 2,
-    "credit for nothing": frame(REQUEST, 1, UPLOAD, caller=b"alice") + frame(CREDIT, 1, b"", 9999),
+    "JSON": call(b"alice", b'{"v":1,"op":"ping"}'),
+    "an unknown op": call(b"alice", pack(op=99)),
+    "a text that is not UTF-8": call(b"alice", pack(op=START, action=b"run", params={b"x": b"\xff"})),
+    "an escape in a name": message(CALLER, 1, caller=b"alice\x1b[2J"),
+    "a long name": message(CALLER, 1, caller=b"a" * 256),
+    "no address": message(CALLER, 1, caller=b"alice", address=b"here"),
+    "an id twice": UPLOAD * 2,
+    "two requests": UPLOAD + message(REQUEST, 1, pack(op=PING)),
+    "data for nothing": message(CALLER, 1, caller=b"alice") + message(DATA, 1, b"x"),
+    "credit for nothing": UPLOAD + message(CREDIT, 1, b"", 9999),
+    "a standing for nobody": message(STANDING, number=1),
 }
 
 
 @pytest.mark.parametrize("misdeed", MISDEEDS)
 def test_a_front_that_breaks_the_rules_is_replaced(lab, misdeed):
     node = lab.node()
-    with intruder.conduit_of(front := node.front) as conduit:
-        conduit.sendall(MISDEEDS[misdeed])
+    with intruder.ipc_of(front := node.front) as ipc:
+        ipc.sendall(MISDEEDS[misdeed])
         wait_until(lambda: not alive(front), "the front to be killed")
     node.wait_log("the front broke the rules")
     assert serves(node)
 
 
-def ask_as(conduit, caller, request):
-    conduit.sendall(frame(REQUEST, 1, json.dumps({"v": 1, **request}).encode(), caller=caller))
-    with conduit.makefile("rb") as reader:
+def ask_as(ipc, caller, **request):
+    ipc.sendall(call(caller, pack(**request)))
+    with ipc.makefile("rb") as reader:
         text = b""
         while (header := struct.unpack("=IIQqq", reader.read(32)))[0] != intruder.END:
             text += reader.read(header[2])[:-1]
@@ -195,21 +246,23 @@ def ask_as(conduit, caller, request):
 def test_a_front_can_pose_as_a_caller_but_gains_nothing_that_nobody_has(lab):
     node = lab.node(actions={"wipe": {"command": "/bin/true", "explicit": True}})
     os.kill(node.front, signal.SIGSTOP)
-    with intruder.conduit_of(node.front) as conduit:
-        assert ask_as(conduit, b"alice", {"op": "start", "action": "run"})["outcome"] == "ok"
-        assert ask_as(conduit, b"alice", {"op": "start", "action": "wipe"})["outcome"] == "denied"
-        assert ask_as(conduit, b"local", {"op": "start", "action": "run"})["outcome"] == "denied"
-        conduit.sendall(frame(LINE, 77, b"for nobody"))
-        assert ask_as(conduit, b"alice", {"op": "ping"})["outcome"] == "ok"
+    with intruder.ipc_of(node.front) as ipc:
+        assert ask_as(ipc, b"alice", op=START, action=b"run")["outcome"] == "ok"
+        assert ask_as(ipc, b"alice", op=START, action=b"wipe")["outcome"] == "denied"
+        assert ask_as(ipc, b"local", op=START, action=b"run")["outcome"] == "denied"
+        assert ask_as(ipc, b"alice", op=START, action=b"../run")["outcome"] == "invalid"
+        assert ask_as(ipc, b"alice", op=PING, action=b"run")["outcome"] == "invalid"
+        ipc.sendall(message(DATA, 77, b"for nobody"))
+        assert ask_as(ipc, b"alice", op=PING)["outcome"] == "ok"
     assert len(node.runs()) == 1
 
 
 def test_a_front_cannot_flood_or_forge_the_log(lab):
     node = lab.node()
     os.kill(node.front, signal.SIGSTOP)
-    with intruder.conduit_of(node.front) as conduit:
-        conduit.sendall(frame(NUISANCE, body=b"x\nroused: forged \x1b[2J", caller=b"") * 5000)
-        assert ask_as(conduit, b"alice", {"op": "ping"})["outcome"] == "ok"
+    with intruder.ipc_of(node.front) as ipc:
+        ipc.sendall(message(DROPPED, body=b"x\nroused: forged \x1b[2J", caller=b"") * 5000)
+        assert ask_as(ipc, b"alice", op=PING)["outcome"] == "ok"
     assert 0 < node.log().count("forged") < 120
     assert "\nroused: forged" not in node.log() and "\x1b" not in node.log()
 
@@ -217,11 +270,11 @@ def test_a_front_cannot_flood_or_forge_the_log(lab):
 def test_a_front_that_never_reads_is_no_longer_heard(lab):
     node = lab.node(actions={"long": {"command": "/bin/true", "description": "x" * 900}})
     os.kill(node.front, signal.SIGSTOP)
-    requests = frame(REQUEST, 1, b'{"v":1,"op":"actions"}', caller=b"alice") * 100
-    with intruder.conduit_of(node.front) as conduit, pytest.raises(TimeoutError):
-        conduit.settimeout(1)
+    requests = call(b"alice", pack(op=ACTIONS)) * 100
+    with intruder.ipc_of(node.front) as ipc, pytest.raises(TimeoutError):
+        ipc.settimeout(1)
         for _ in range(1000):
-            conduit.sendall(requests)
+            ipc.sendall(requests)
     if not intruder.is_sanitized(node.warden):
         assert intruder.anonymous_kib(node.warden) < 16 * 1024
     node.roused("--request", "run").check(0)

@@ -8,6 +8,7 @@ import signal
 import pytest
 
 from harness import ALLOW_ALICE, ROUSED, alive, job_id, wait_until, write
+from harness.basics import copy_roused
 
 BOTH = ALLOW_ALICE.replace("= alice", "= alice, bob")
 
@@ -85,7 +86,7 @@ def upgrade(node):
 ], ids=["front killed", "both killed", "upgraded"])
 def test_a_run_its_queue_and_the_tool_outlive_the_listener(lab, upset):
     node, gate = gated_node(lab)
-    node.program = shutil.copy(ROUSED, node.dir / "roused")
+    node.program = copy_roused(node.dir)
     tool = lab.admin().spawn("run", "--json", node.restart().name)
     gate.wait()
     queued = node.client().start(wait=False)["job"]

@@ -1,9 +1,9 @@
-unit_subject = listener
+unit_subject = [listener, listener_front]
 unit_tests = [
   'acl',
   'acl_model',
   'action',
+  'admission',
   'engine',
   'family',
-  'lobby',
 ]

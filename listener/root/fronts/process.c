@@ -1,0 +1,366 @@
+#include "listener/root/fronts/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "build_settings.h"
+#include "common/base/files.h"
+#include "common/base/text.h"
+#include "listener/ipc/build_id.h"
+#include "listener/ipc/limits.h"
+#include "listener/root/config/ownership.h"
+#include "listener/root/system/log.h"
+
+#define REPORT_DEADLINE_MS (30 * SECOND_MS)
+#define RETIRE_DEADLINE_MS 500
+#define EXIT_CANNOT_EXECUTE 127
+
+enum process_state {
+    PROCESS_STARTING, /* it must report before its deadline. A checker gets no further */
+    PROCESS_SERVING,
+    PROCESS_RETIRING, /* no longer heard, and killed at its deadline */
+    PROCESS_KILLED,   /* freed once it is reaped */
+};
+
+struct process {
+    LIST_ENTRY(process) link;
+    enum process_state state;
+    pid_t pid; /* 0 once reaped */
+    const struct process_handler *handler;
+    void *context;
+    struct ipc ipc;
+    struct event *timer;
+    int64_t due_ms;
+};
+
+/* `path` is beside `own`, which root is running already, and is no easier to change than that. */
+static bool is_as_safe(const char *path, const struct stat *own)
+{
+    struct stat front;
+    return lstat(path, &front) == 0 && front.st_uid == own->st_uid && front.st_gid == own->st_gid &&
+           !(front.st_mode & ~own->st_mode & (S_IWGRP | S_IWOTH));
+}
+
+/* A build tree has it beside roused, and a relocated installation in its own libexec. */
+static int open_program(struct error *error)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel put a pointer there */
+    const char *started_as = (const char *)getauxval(AT_EXECFN);
+    char *self = realpath("/proc/self/exe", NULL);
+    if (!self && started_as)
+        self = realpath(started_as, NULL);
+    struct stat own = {0};
+    char *path = NULL;
+    bool trusted = false;
+    if (self && stat(self, &own) == 0 && !text_starts(self, ROUSE_SBINDIR "/")) {
+        path = path_beside(self, FRONT_NAME);
+        trusted = is_as_safe(path, &own);
+        if (access(path, F_OK) != 0) {
+            free(path);
+            path = path_beside(self, "../libexec/rouse/" FRONT_NAME);
+        }
+    }
+    if (!path || access(path, F_OK) != 0) {
+        free(path);
+        path = xstrdup(ROUSE_LIBEXECDIR "/" FRONT_NAME);
+    }
+    int fd = -1;
+    if ((trusted || ownership_check_for(path, own.st_uid, error)) &&
+        (fd = open(path, O_PATH | O_CLOEXEC)) < 0)
+        error_errno(error, "%s", path);
+    if (fd < 0)
+        error_set(error, "cannot use the front's program: %s", error->text);
+    free(path);
+    free(self);
+    return fd;
+}
+
+bool launcher_open(struct launcher *launcher, struct event_base *loop, struct error *error)
+{
+    *launcher = (struct launcher){.loop = loop, .program = open_program(error)};
+    return launcher->program >= 0;
+}
+
+/* Returns only on failure. The front gets nothing of the warden's environment that it can spare. */
+static void execute(int program, const char *name, struct error *error)
+{
+    struct strlist variables = {0};
+    strlist_add(&variables, "TZ=UTC0");
+    /* malloc_trim() cannot reach that cache, so after a crowd each chunk in it pins a page. */
+    strlist_add(&variables, "GLIBC_TUNABLES=glibc.malloc.tcache_count=0");
+    for (char **variable = environ; *variable; variable++)
+        if (text_starts(*variable, "LD_LIBRARY_PATH=") ||
+            (BUILT_WITH_ASAN &&
+             (text_starts(*variable, "ASAN_OPTIONS=") || text_starts(*variable, "UBSAN_OPTIONS="))))
+            strlist_add(&variables, *variable);
+    fexecve(program, (char *[]){(char *)name, (char *)FRONT_BUILD, NULL}, variables.items);
+    error_errno(error, "cannot execute " FRONT_NAME);
+    strlist_free(&variables);
+}
+
+void launcher_print_version(struct error *error)
+{
+    int program = open_program(error);
+    if (program >= 0)
+        execute(program, VERSION_NAME, error);
+}
+
+static const struct memfd *file_of(const struct process_order *order, size_t which)
+{
+    return which == FRONT_OFFERED_CRL ? order->offered_crl : order->snapshot->files[which];
+}
+
+static struct memfd *make_setup(const struct process_order *order, struct error *error)
+{
+    const struct snapshot *snapshot = order->snapshot;
+    size_t network_count = order->settings ? order->settings->allow_from.count : 0;
+    size_t size = sizeof(struct front_setup) + network_count * sizeof(struct network);
+    struct front_setup *setup = xcalloc(1, size);
+    setup->uid = snapshot->uid;
+    setup->gid = snapshot->gid;
+    setup->leaf_only = snapshot->leaf_only;
+    for (size_t i = 0; i < FRONT_FILE_COUNT; i++) {
+        const struct memfd *file = file_of(order, i);
+        if (!file)
+            continue;
+        snprintf(setup->files[i].name, sizeof setup->files[i].name, "%s", file->name);
+        setup->files[i].size = file->size;
+    }
+    if (snapshot->crl_problem)
+        error_set(&setup->crl_problem, "%s", snapshot->crl_problem);
+    if (order->settings) {
+        setup->session_lifetime_ms = order->settings->session_lifetime_ms;
+        setup->socket_count = order->sockets->count;
+        /* Only a listener that can exit when idle needs to hear of every connection. */
+        setup->report_activity = order->sockets->inherited;
+    }
+    setup->network_count = network_count;
+    bool ok = true;
+    for (size_t i = 0; ok && i < network_count; i++)
+        ok = network_parse(order->settings->allow_from.items[i], &setup->allow_from[i], error);
+    struct memfd *memfd = ok ? memfd_from_bytes("the front's settings", setup, size, error) : NULL;
+    free(setup);
+    return memfd;
+}
+
+static _Noreturn void become_front(int program, const struct process_order *order, int ipc,
+                                   int setup)
+{
+    int fds[FRONT_FD_SOCKETS + FRONT_SOCKETS_MAX] = {
+        [FRONT_FD_IPC] = ipc, [FRONT_FD_SETUP] = setup};
+    int end = FRONT_FD_SOCKETS;
+    for (size_t i = 0; i < FRONT_FILE_COUNT; i++)
+        fds[FRONT_FD_FILES + i] = file_of(order, i) ? file_of(order, i)->fd : -1;
+    for (size_t i = 0; order->sockets && i < order->sockets->count; i++)
+        fds[end++] = order->sockets->items[i].fd;
+
+    /* Move them all past `end` first, since one may have the number that another must get. */
+    program = fcntl(program, F_DUPFD_CLOEXEC, end);
+    for (int slot = FRONT_FD_IPC; slot < end; slot++)
+        if (fds[slot] >= 0 && (fds[slot] = fcntl(fds[slot], F_DUPFD_CLOEXEC, end)) < 0)
+            _exit(EXIT_CANNOT_EXECUTE);
+    for (int slot = FRONT_FD_IPC; slot < end; slot++)
+        if (fds[slot] < 0)
+            close(slot);
+        else
+            dup2(fds[slot], slot);
+
+    struct error error;
+    execute(program, order->sockets ? FRONT_NAME : CHECKER_NAME, &error);
+    log_error("%s", error.text);
+    _exit(EXIT_CANNOT_EXECUTE);
+}
+
+/* Returns the pid and the warden's end of the socketpair, or -1. */
+static pid_t spawn(int program, const struct process_order *order, int setup, int *ipc)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return -1;
+    /* Until exec, a signal would run the warden's handler, and look as if the warden had got it. */
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pid_t pid = fork();
+    if (pid == 0)
+        become_front(program, order, ends[1], setup);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    close(ends[1]);
+    if (pid < 0)
+        close(ends[0]);
+    *ipc = ends[0];
+    return pid;
+}
+
+static void set_deadline(struct process *process, int64_t span_ms)
+{
+    struct timeval span = clock_timeval(span_ms);
+    process->due_ms = clock_steady_ms() + span_ms;
+    event_add(process->timer, &span);
+}
+
+static void forget(struct process *process)
+{
+    LIST_REMOVE(process, link);
+    event_free(process->timer);
+    free(process);
+}
+
+void process_kill(struct process *process)
+{
+    if (!process)
+        return;
+    process->state = PROCESS_KILLED;
+    event_del(process->timer);
+    ipc_close(&process->ipc);
+    if (process->pid)
+        kill(process->pid, SIGKILL);
+    else /* The timer frees it: one of its messages may be being handled now. */
+        set_deadline(process, 0);
+}
+
+static void lose(struct process *process, const char *cause)
+{
+    bool has_owner = process->state < PROCESS_RETIRING;
+    process_kill(process);
+    if (has_owner)
+        process->handler->on_lost(process->context, cause);
+}
+
+static bool on_message(void *context, const struct message *message)
+{
+    const struct process *process = context;
+    return process->state == PROCESS_RETIRING ||
+           process->handler->on_message(process->context, message);
+}
+
+static void on_closed(void *context, bool broke_rules)
+{
+    lose(context, broke_rules ? "broke the rules for its messages and was killed" : "has ended");
+}
+
+static void on_deadline(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+{
+    struct process *process = context;
+    if (process->state == PROCESS_KILLED)
+        forget(process);
+    else
+        lose(process, process->pid ? "did not report in time and was killed" : "has ended");
+}
+
+struct process *process_start(struct launcher *launcher, const struct process_order *order,
+                              const struct process_handler *handler, void *context,
+                              struct error *error)
+{
+    static const struct ipc_handler ipc_handler = {on_message, on_closed};
+    struct memfd *setup = make_setup(order, error);
+    if (!setup)
+        return NULL;
+    int fd;
+    pid_t pid = spawn(launcher->program, order, setup->fd, &fd);
+    if (pid < 0)
+        error_errno(error, "cannot start a confined process");
+    memfd_release(setup);
+    if (pid < 0)
+        return NULL;
+
+    struct process *process = xcalloc(1, sizeof *process);
+    *process = (struct process){.pid = pid, .handler = handler, .context = context};
+    process->timer = evtimer_new(launcher->loop, on_deadline, process);
+    ipc_open(&process->ipc, launcher->loop, fd, FROM_FRONT, &ipc_handler, process);
+    set_deadline(process, REPORT_DEADLINE_MS);
+    LIST_INSERT_HEAD(&launcher->processes, process, link);
+    return process;
+}
+
+static void command(struct process *process, enum message_type type)
+{
+    ipc_send(&process->ipc, &(struct message){.type = type});
+    ipc_flush(&process->ipc);
+}
+
+struct ipc *process_serve(struct process *process, const struct process_handler *handler)
+{
+    process->state = PROCESS_SERVING;
+    process->handler = handler;
+    if (process->pid)
+        event_del(process->timer);
+    command(process, MESSAGE_SERVE);
+    return &process->ipc;
+}
+
+void process_retire(struct process *process)
+{
+    if (!process)
+        return;
+    process->state = PROCESS_RETIRING;
+    command(process, MESSAGE_RETIRE);
+    set_deadline(process, RETIRE_DEADLINE_MS);
+}
+
+void process_wait(struct process *process)
+{
+    int64_t left_ms = process->due_ms - clock_steady_ms();
+    if (left_ms > 0)
+        ipc_wait(&process->ipc, left_ms);
+    else
+        on_deadline(-1, EV_TIMEOUT, process);
+}
+
+struct identity process_identity(const struct message *ready)
+{
+    struct identity identity = {
+        .cert_expires_at = ready->caller.expires_at,
+        .crl_expires_at = ready->numbers[0],
+        .crl_count = ready->length / sizeof(struct crl_info),
+    };
+    memcpy(identity.name, ready->caller.name, sizeof identity.name);
+    memcpy(identity.role, ready->caller.role, sizeof identity.role);
+    memcpy(identity.crls, ready->bytes, identity.crl_count * sizeof *identity.crls);
+    for (size_t i = 0; i < identity.crl_count; i++) {
+        char *key = identity.crls[i].ca_key;
+        key[sizeof identity.crls[i].ca_key - 1] = '\0';
+        key[strspn(key, TEXT_ALNUM)] = '\0';
+    }
+    return identity;
+}
+
+void launcher_child_ended(struct launcher *launcher, pid_t pid, int status)
+{
+    struct process *process;
+    LIST_FOREACH (process, &launcher->processes, link)
+        if (process->pid == pid)
+            break;
+    if (!process)
+        return;
+    process->pid = 0;
+    if (WIFSIGNALED(status) && WTERMSIG(status) != SIGKILL)
+        log_error("confined process %d was ended by signal %d", (int)pid, WTERMSIG(status));
+    /* What it sent last may be unread yet. End of file normally follows that. */
+    set_deadline(process, process->state == PROCESS_KILLED ? 0 : RETIRE_DEADLINE_MS);
+}
+
+void launcher_close(struct launcher *launcher)
+{
+    for (struct process *process = LIST_FIRST(&launcher->processes), *next; process;
+         process = next) {
+        next = LIST_NEXT(process, link);
+        while (process->state != PROCESS_KILLED)
+            process_wait(process);
+        if (process->pid)
+            TEMP_FAILURE_RETRY(waitpid(process->pid, NULL, 0));
+        forget(process);
+    }
+    if (launcher->program >= 0)
+        close(launcher->program);
+    launcher->program = -1;
+}

@@ -1,0 +1,54 @@
+/* Finds the front's program, and starts, hears, ends and reaps the processes that run it. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "listener/ipc/ipc.h"
+#include "listener/root/fronts/fronts.h"
+#include "listener/root/fronts/snapshot.h"
+#include "listener/root/fronts/sockets.h"
+
+struct process;
+
+struct launcher {
+    struct event_base *loop;
+    int program; /* held open, so that this warden keeps its own front through an upgrade */
+    LIST_HEAD(, process) processes;
+};
+/* Close it either way. */
+bool launcher_open(struct launcher *launcher, struct event_base *loop, struct error *error);
+void launcher_child_ended(struct launcher *launcher, pid_t pid, int status);
+/* Waits for every process to end. All must have been retired or killed. */
+void launcher_close(struct launcher *launcher);
+/* Becomes the front's program, which prints the version and the TLS library. Returns on failure. */
+void launcher_print_version(struct error *error);
+
+struct process_handler {
+    /* Returns false if the message breaks the rules. It may end the process. */
+    bool (*on_message)(void *context, const struct message *message);
+    /* It ended, broke the rules or missed its deadline, and is no longer the callee's. */
+    void (*on_lost)(void *context, const char *cause);
+};
+
+struct process_order {
+    const struct snapshot *snapshot;
+    /* For a front. Without them it is a checker. */
+    const struct fronts_settings *settings;
+    const struct sockets *sockets;
+    const struct memfd *offered_crl; /* for a checker, optional */
+};
+
+/* It is killed after a deadline, unless it is told to serve. */
+struct process *process_start(struct launcher *launcher, const struct process_order *order,
+                              const struct process_handler *handler, void *context,
+                              struct error *error);
+/* Returns where to send to it, until it is lost or ended. */
+struct ipc *process_serve(struct process *process, const struct process_handler *handler);
+/* Handles what it says next, or its deadline, where no event loop is running. */
+void process_wait(struct process *process);
+/* Both end it, and accept NULL. One that is retired has a moment to send its last replies. */
+void process_retire(struct process *process);
+void process_kill(struct process *process);
+
+/* What a MESSAGE_READY says. */
+struct identity process_identity(const struct message *ready);
