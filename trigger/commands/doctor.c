@@ -14,6 +14,7 @@
 #include "common/tls/credentials.h"
 #include "trigger/commands/commands.h"
 #include "trigger/net/session_cache.h"
+#include "trigger/output/wording.h"
 #include "trigger/process/console.h"
 #include "trigger/targets/host.h"
 
@@ -46,7 +47,7 @@ static const struct check acl = {
     "ACL", "Allow your name in the node's ACL. There, \"roused --explain NAME run\" tests a rule."};
 static const struct check acl_file = {
     "ACL", "Correct the node's ACL file. There, \"roused --check\" says what is wrong with it."};
-static const struct check node_files = {"node's files", NULL};
+static const struct check node_health = {"node's health", NULL};
 
 static const struct check steps[] = {
     [STEP_LOOKUP] = {"name lookup",
@@ -275,13 +276,17 @@ static bool check_clock(const struct info *info)
     return true;
 }
 
-static void note_state(const struct info *info)
+static void note_state(const struct info *info, const struct net_identity *own)
 {
     const struct hold_info *hold = info->hold;
     if (info->cert_expires_at)
         note_expiry(&node_state, "its certificate", info->cert_expires_at);
     if (info->crl_expires_at)
         note_expiry(&node_state, "its CRL", info->crl_expires_at);
+    char *stale = wording_stale_crl(info, own);
+    if (stale)
+        note("warn", &node_state, "%s", stale);
+    free(stale);
     if (hold && hold->caller && hold->reason)
         note("warn", &node_state, "held by %s: %s", hold->caller, hold->reason);
     if (info->disabled)
@@ -291,9 +296,11 @@ static void note_state(const struct info *info)
 static void note_trouble(const struct info *info)
 {
     for (size_t at = 0; at < info->trouble.count && at < TROUBLES_SHOWN_MAX; at++)
-        note("warn", &node_files, "%s", info->trouble.items[at]);
+        note("warn", &node_health, "%s", info->trouble.items[at]);
+    if (info->trouble.count > TROUBLES_SHOWN_MAX)
+        note("warn", &node_health, "and %zu more", info->trouble.count - TROUBLES_SHOWN_MAX);
     if (info->trouble.count)
-        note("warn", &node_files, "there, \"roused --check\" says what to correct");
+        note("warn", &node_health, "there, \"roused --check\" and the log say more");
 }
 
 static void note_actions(const struct info *info)
@@ -317,10 +324,13 @@ static bool check_node(struct visit *visit)
     if (!result)
         return false;
     note("ok", &steps[STEP_OWN_CERTIFICATE], "it accepted your certificate");
-    if (!check_outcome(result) || !check_clock(result->info))
+    if (!check_outcome(result))
         return false;
-    note_state(result->info);
+    /* Before the clock, whose failure ends the walk, and which the trouble may explain. */
     note_trouble(result->info);
+    if (!check_clock(result->info))
+        return false;
+    note_state(result->info, net_identity(visit->net));
     result = ask(visit, OP_ACTIONS, false);
     if (!result || !check_outcome(result))
         return false;

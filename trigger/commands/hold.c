@@ -1,11 +1,9 @@
 /* hold and release. */
+#include "trigger/hold/hold.h"
 #include "trigger/commands/commands.h"
 #include "trigger/commands/start.h"
-#include "trigger/history/history.h"
-#include "trigger/hold/hold.h"
 
 #define DEFAULT_FOR_MS (30 * MINUTE_MS)
-#define RECORDS_SEARCHED 2000
 
 static bool check_hold(const struct tool *tool, const struct pacing *pacing, struct error *error)
 {
@@ -37,12 +35,12 @@ static int perform_hold(struct tool *tool, struct hold_plan *plan)
     return start_asking(tool, &plan->request, NULL, NULL);
 }
 
-int command_hold(struct tool *tool)
+static struct hold_plan describe_plan(const struct tool *tool, enum op op)
 {
     const struct options *options = &tool->options;
-    struct hold_plan plan = {
+    return (struct hold_plan){
         .fleet = &tool->fleet,
-        .request = tool_request(tool, OP_HOLD),
+        .request = tool_request(tool, op),
         .pacing = tool_pacing(tool),
         .timeout_ms = option_span_ms(options, FLAG_TIMEOUT, 0),
         .waits_for_rival = option_given(options, FLAG_TIMEOUT),
@@ -50,30 +48,23 @@ int command_hold(struct tool *tool)
         .recording = tool_recording(tool),
         .style = tool_style(tool),
     };
+}
+
+static void free_plan(struct hold_plan *plan)
+{
+    request_free(&plan->request);
+    pacing_free(&plan->pacing);
+}
+
+int command_hold(struct tool *tool)
+{
+    const struct options *options = &tool->options;
+    struct hold_plan plan = describe_plan(tool, OP_HOLD);
     plan.request.for_ms = option_span_ms(options, FLAG_FOR, DEFAULT_FOR_MS);
     plan.request.wait = option_given(options, FLAG_NO_WAIT) ? MAYBE_FALSE : MAYBE_UNSAID;
     int status = perform_hold(tool, &plan);
-    request_free(&plan.request);
-    pacing_free(&plan.pacing);
+    free_plan(&plan);
     return status;
-}
-
-/* A hold whose command is still running belongs to that command. */
-static void add_own_holds(const char *state_dir, struct strlist *holds)
-{
-    struct strlist ids = {0};
-    history_list(state_dir, RECORDS_SEARCHED, &ids);
-    /* Those without a command come first: the others have mostly been released already. */
-    for (int with_command = 0; with_command <= 1; with_command++) {
-        for (size_t i = ids.count; i-- && holds->count < REQUEST_HOLDS_MAX;) {
-            struct header header = history_header(state_dir, ids.items[i]);
-            if (header.request.op == OP_HOLD && header.with_command == with_command &&
-                !history_alive(state_dir, ids.items[i]))
-                strlist_add(holds, ids.items[i]);
-            header_free(&header);
-        }
-    }
-    strlist_free(&ids);
 }
 
 int command_release(struct tool *tool)
@@ -82,11 +73,13 @@ int command_release(struct tool *tool)
     struct jobid inherited = {0};
     if (!start_inherited_hold(&inherited, &error) || !tool_select(tool, 0, &error))
         return tool_refuse(&error);
-    struct request request = tool_request(tool, OP_RELEASE);
-    request.force = option_given(&tool->options, FLAG_FORCE);
+    struct hold_plan plan = describe_plan(tool, OP_RELEASE);
+    plan.window = tool_fanout(tool, &plan.request).rules.window;
+    plan.request.force = option_given(&tool->options, FLAG_FORCE);
     if (inherited.text[0])
-        strlist_add(&request.holds, inherited.text);
-    else
-        add_own_holds(tool->config.state_dir, &request.holds);
-    return start_asking(tool, &request, NULL, NULL);
+        strlist_add(&plan.request.holds, inherited.text);
+    bool ok = start_check_request(&plan.request, &error) && tool_connect(tool, &error);
+    int status = ok ? hold_release(&plan) : tool_refuse(&error);
+    free_plan(&plan);
+    return status;
 }

@@ -9,14 +9,18 @@
 #include "common/base/strlist.h"
 #include "trigger/history/header.h"
 
-/* The ids of the newest records, `most` at most, the oldest of them first. */
+/* Notes that this job, whose record was just made, comes after all others. */
+void history_add(const char *state_dir, const struct jobid *job, int64_t created_at);
+/* The ids of the jobs that were started last, `most` at most, in the order of their start. */
 void history_list(const char *state_dir, size_t most, struct strlist *ids);
 /* All zero if it cannot be read. The caller frees it. */
 struct header history_header(const char *state_dir, const char *id);
 /* Whether the job's own process is still at work. */
 bool history_alive(const char *state_dir, const char *id);
 void history_remove(const char *state_dir, const char *id);
-/* Removes old records. It looks at most once an hour. */
+/* Makes the record count as new, so that it is kept for longer. */
+void history_touch(const char *state_dir, const char *id);
+/* Removes old records, but none of a hold that may still stand. It looks at most once an hour. */
 void history_prune(const char *state_dir, int64_t keep_for_ms);
 
 /* The caller frees it. */

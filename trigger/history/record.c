@@ -22,11 +22,12 @@ struct record {
     size_t output_kept;
 };
 
-static void format_start(struct buffer *text, struct header header, const struct hosts *hosts)
+static void format_start(struct buffer *text, struct header header, const struct hosts *hosts,
+                         int64_t now)
 {
     header.version = RECORD_VERSION;
     header.job = header.request.job;
-    header.created_at = clock_wall_ms();
+    header.created_at = now;
     header.host_count = (int64_t)hosts->count;
     header.boot_id = xstrdup(clock_boot_id());
     header_format(text, &header);
@@ -54,7 +55,8 @@ struct record *record_create(const char *state_dir, const struct header *header,
     char *path = history_path(state_dir, header->request.job.text);
     char *draft = xasprintf("%s.new", path);
     struct buffer text = {0};
-    format_start(&text, *header, hosts);
+    int64_t now = clock_wall_ms();
+    format_start(&text, *header, hosts, now);
     /* It gets its name only once it is locked and whole, so no reader takes it for abandoned. */
     int fd = -1;
     bool ok = directory_make(state_dir, 0700, error) && directory_make(directory, 0700, error) &&
@@ -65,6 +67,7 @@ struct record *record_create(const char *state_dir, const struct header *header,
     if (ok) {
         record = xcalloc(1, sizeof *record);
         *record = (struct record){.fd = fd, .own = true};
+        history_add(state_dir, &header->request.job, now);
     } else {
         error_errno(error, "cannot record the job in %s (state_dir in rouse.conf)", state_dir);
         unlink(draft);
@@ -151,6 +154,11 @@ void record_answer(struct record *record, size_t host, const struct answer *answ
         record->output_kept += reader.length;
     }
     append(record, line);
+}
+
+int record_lock_descriptor(const struct record *record)
+{
+    return record->fd;
 }
 
 void record_close(struct record *record)

@@ -22,6 +22,9 @@ struct record *record_create(const char *state_dir, const struct header *header,
 /* For adding what the nodes say later. NULL if that cannot be done, which loses nothing. */
 struct record *record_reopen(const char *state_dir, const struct jobid *job);
 
+/* If the job's process dies, the job counts as alive while a fork of it keeps this open. */
+int record_lock_descriptor(const struct record *record);
+
 /* These take a NULL record, and then do nothing. Hosts are numbered as in the header. */
 bool record_sent(struct record *record, size_t host, struct error *error);
 void record_unsent(struct record *record, size_t host);

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "trigger/history/history.h"
 #include "trigger/hold/hold.h"
 #include "trigger/process/console.h"
-#include "trigger/process/signals.h"
 #include "trigger/process/status.h"
 #include "trigger/rollout/fanout.h"
 
@@ -76,11 +76,13 @@ static void adjust(void *context, size_t host, struct exchange_plan *plan)
     plan->job = &extension->renewals[host].job;
 }
 
-static void on_renewed(void *context, UNUSED size_t host, struct answer *answer)
+static void on_renewed(void *context, size_t host, struct answer *answer)
 {
     const struct extension *extension = context;
     const struct request *asked = &extension->plan->request;
     struct result *result = &answer->result;
+    if (!asked->dry_run)
+        history_touch(extension->plan->recording.state_dir, extension->renewals[host].job.text);
     if (result->outcome == OUTCOME_OK || result->outcome == OUTCOME_STARTED)
         result_set(result, result->outcome, "%sheld for %s from now",
                    asked->dry_run ? "would be " : "", units_span(asked->for_ms).text);
@@ -105,13 +107,7 @@ int hold_extend(const struct hold_plan *plan)
     fanout.context = &extension;
     fanout_run(&fanout);
 
-    for (size_t host = 0; signals_first() && host < total; host++) {
-        struct answer skipped = {.result = result_saying(OUTCOME_SKIPPED, "rouse was interrupted")};
-        if (!extension.settled[host])
-            report_answer(extension.report, host, &skipped);
-        extension.settled[host] = true;
-        answer_free(&skipped);
-    }
+    fanout.follows_up = true;
     fanout.left_out = extension.settled;
     fanout.report = extension.report;
     fanout.adjust = adjust;

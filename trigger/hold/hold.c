@@ -40,7 +40,9 @@ struct attempt {
     int64_t began_at_ms;
     int64_t give_up_at_ms;
     int64_t clash_from_ms;
-    bool told_waiting;
+    int64_t tell_at_ms;
+    bool told_rival;
+    bool told_run;
     bool *passed_over; /* for each host, by the fanout under way */
     size_t refusals;   /* counted by that fanout */
 };
@@ -70,11 +72,12 @@ static enum verdict judge(struct attempt *attempt, int64_t now_ms)
     bool heard = !counts[LEASE_ASKING] && !counts[LEASE_RIVAL];
     if (heard && counts[LEASE_TAKEN] + counts[LEASE_QUIET] < needed)
         return VERDICT_TOO_FEW;
-    if (heard && !counts[LEASE_TAKEN])
+    bool out_of_time = now_ms >= attempt->give_up_at_ms;
+    /* If the tool was stalled, hosts that count as quiet may have let the hold lapse. */
+    if ((out_of_time || (heard && !counts[LEASE_TAKEN])) &&
+        lease_good_until_ms(lease, needed) > now_ms)
         return VERDICT_WON;
-    if (now_ms < attempt->give_up_at_ms)
-        return VERDICT_OPEN;
-    return counts[LEASE_QUIET] >= needed ? VERDICT_WON : VERDICT_NOT_QUIET;
+    return out_of_time ? VERDICT_NOT_QUIET : VERDICT_OPEN;
 }
 
 static void wake(UNUSED evutil_socket_t fd, UNUSED short what, UNUSED void *context)
@@ -91,17 +94,36 @@ static void run_loop_once(const struct fleet *fleet)
     event_free(tick);
 }
 
+/* Says once for each cause what is being waited for. Every host is briefly `taken` on its way. */
+static void explain_wait(struct attempt *attempt, int64_t now_ms)
+{
+    const struct lease *lease = &attempt->lease;
+    if (now_ms < attempt->tell_at_ms)
+        return;
+    attempt->tell_at_ms = now_ms + TICK_MS;
+    size_t rivals = lease->counts[LEASE_RIVAL];
+    if (rivals && !attempt->told_rival && now_ms - attempt->clash_from_ms >= TELL_AFTER_MS) {
+        attempt->told_rival = true;
+        console_note("another hold is in the way on %zu host%s; waiting for it to let go", rivals,
+                     wording_plural(rivals));
+    }
+    size_t busy = 0;
+    for (size_t i = 0; !rivals && !attempt->told_run && i < attempt->fleet->hosts.count; i++)
+        busy += lease->hosts[i].state == LEASE_TAKEN &&
+                now_ms - lease->hosts[i].confirmed_at_ms >= TELL_AFTER_MS;
+    if (busy) {
+        attempt->told_run = true;
+        console_note("waiting for the run under way on %zu host%s", lease->counts[LEASE_TAKEN],
+                     wording_plural(lease->counts[LEASE_TAKEN]));
+    }
+}
+
 static enum verdict contend(struct attempt *attempt)
 {
     const size_t *counts = attempt->lease.counts;
     enum verdict verdict;
     while (!(verdict = judge(attempt, clock_steady_ms()))) {
-        if (counts[LEASE_TAKEN] && !attempt->told_waiting &&
-            clock_steady_ms() - attempt->began_at_ms >= TELL_AFTER_MS) {
-            attempt->told_waiting = true;
-            console_note("waiting for the run under way on %zu host%s", counts[LEASE_TAKEN],
-                         wording_plural(counts[LEASE_TAKEN]));
-        }
+        explain_wait(attempt, clock_steady_ms());
         run_loop_once(attempt->fleet);
     }
     int64_t until_ms = clock_steady_ms() + STRAGGLER_MS;

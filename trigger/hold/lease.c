@@ -49,7 +49,10 @@ static void ask_in(struct lease_host *host, int64_t span_ms)
 
 static void confirm(struct lease_host *host)
 {
+    if (!host->confirmed)
+        host->confirmed_at_ms = clock_steady_ms();
     host->may_hold = host->confirmed = true;
+    host->unanswered = false;
     host->good_until_ms = host->asked_at_ms + host->lease->for_ms;
     set_state(host, host->state == LEASE_QUIET ? LEASE_QUIET : LEASE_TAKEN);
 }
@@ -97,6 +100,7 @@ static void take_refusal(struct lease_host *host, struct answer *answer)
     bool ended =
         answer->about_job || answer->result.outcome == OUTCOME_FAILED || answer->result.hold;
     if (host->confirmed && !ended && is_worth_asking(host)) {
+        host->unanswered = true;
         ask_in(host, interval_ms(host->lease) / 2);
         return;
     }
@@ -111,13 +115,15 @@ static void take_refusal(struct lease_host *host, struct answer *answer)
         set_state(host, LEASE_NONE);
 }
 
-static void pump(struct lease *lease);
+static void start_queued(struct lease *lease);
 
 static void on_answer(void *context, struct answer *answer)
 {
     struct lease_host *host = context;
     struct lease *lease = host->lease;
     host->exchange = NULL;
+    host->queue->open--;
+    host->queue = NULL;
     lease->open--;
     if (answer->result.outcome == OUTCOME_OK || answer->result.outcome == OUTCOME_STARTED) {
         confirm(host);
@@ -132,40 +138,47 @@ static void on_answer(void *context, struct answer *answer)
     } else {
         take_refusal(host, answer);
     }
-    pump(lease);
+    start_queued(lease);
 }
 
-static void pump(struct lease *lease)
+static void ask(struct lease_host *host)
 {
     static const struct exchange_handler handler = {may_send, on_state, .on_answer = on_answer};
-    const struct fleet *fleet = lease->fleet;
-    while (!lease->stopped && lease->queue_head && lease->open < lease->window) {
-        struct lease_host *host = lease->queue_head;
-        lease->queue_head = host->next_queued;
-        host->queued = host->sent_now = false;
-        struct exchange_plan plan = {
-            EXCHANGE_ASK,
-            host->state == LEASE_QUIET ? &lease->renewal : lease->request,
-            &lease->job,
-            .timeout_ms = host->confirmed ? interval_ms(lease) + ANSWER_AT_LEAST_MS : 0,
-        };
-        lease->open++;
-        host->exchange = exchange_open(fleet, number_of(host), &plan, &handler, host);
+    struct lease *lease = host->lease;
+    struct exchange_plan plan = {
+        EXCHANGE_ASK,
+        host->state == LEASE_QUIET ? &lease->renewal : lease->request,
+        &lease->job,
+        .timeout_ms = host->confirmed ? interval_ms(lease) + ANSWER_AT_LEAST_MS : 0,
+        .urgent = host->queue == &lease->queues[QUEUE_RENEWAL],
+    };
+    host->sent_now = false;
+    host->queue->open++;
+    lease->open++;
+    host->exchange = exchange_open(lease->fleet, number_of(host), &plan, &handler, host);
+}
+
+static void start_queued(struct lease *lease)
+{
+    for (int kind = 0; kind < QUEUE_COUNT && !lease->stopped; kind++) {
+        struct lease_queue *queue = &lease->queues[kind];
+        while (!STAILQ_EMPTY(&queue->waiting) && queue->open < queue->open_max) {
+            struct lease_host *host = STAILQ_FIRST(&queue->waiting);
+            STAILQ_REMOVE_HEAD(&queue->waiting, siblings);
+            ask(host);
+        }
     }
 }
 
 static void enqueue(struct lease_host *host)
 {
-    struct lease *lease = host->lease;
-    if (host->queued || host->exchange)
+    if (host->queue)
         return;
-    host->queued = true;
-    host->next_queued = NULL;
-    if (lease->queue_head)
-        lease->queue_tail->next_queued = host;
-    else
-        lease->queue_head = host;
-    lease->queue_tail = host;
+    enum lease_queue_kind kind = !host->confirmed   ? QUEUE_NOT_HELD
+                                 : host->unanswered ? QUEUE_RETRY
+                                                    : QUEUE_RENEWAL;
+    host->queue = &host->lease->queues[kind];
+    STAILQ_INSERT_TAIL(&host->queue->waiting, host, siblings);
 }
 
 static void on_due(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
@@ -175,7 +188,7 @@ static void on_due(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
         exchange_abandon(host->exchange);
     else if (host->state != LEASE_NONE)
         enqueue(host);
-    pump(host->lease);
+    start_queued(host->lease);
 }
 
 void lease_start(struct lease *lease, const struct fleet *fleet, const struct request *request,
@@ -190,8 +203,13 @@ void lease_start(struct lease *lease, const struct fleet *fleet, const struct re
         .record = record,
         .request = request,
         .renewal = *request,
-        .window = window < net_capacity(fleet->net) ? window : net_capacity(fleet->net),
     };
+    size_t quarter = (net_capacity(fleet->net) + 3) / 4;
+    lease->queues[QUEUE_RENEWAL].open_max = 2 * quarter;
+    lease->queues[QUEUE_RETRY].open_max = quarter;
+    lease->queues[QUEUE_NOT_HELD].open_max = window < quarter ? window : quarter;
+    for (int kind = 0; kind < QUEUE_COUNT; kind++)
+        STAILQ_INIT(&lease->queues[kind].waiting);
     lease->renewal.renew = true;
     lease->renewal.where = (struct strlist){0}; /* a fact may change while the hold stands */
     for (size_t i = 0; i < fleet->hosts.count; i++) {
@@ -200,7 +218,7 @@ void lease_start(struct lease *lease, const struct fleet *fleet, const struct re
         host->due = evtimer_new(fleet->base, on_due, host);
         enqueue(host);
     }
-    pump(lease);
+    start_queued(lease);
 }
 
 void lease_renew_all(struct lease *lease)
@@ -208,7 +226,7 @@ void lease_renew_all(struct lease *lease)
     for (size_t i = 0; i < lease->fleet->hosts.count; i++)
         if (lease->hosts[i].state == LEASE_QUIET)
             enqueue(&lease->hosts[i]);
-    pump(lease);
+    start_queued(lease);
 }
 
 static int latest_first(const void *a, const void *b)

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/queue.h>
 
 #include "common/protocol/jobid.h"
 #include "trigger/history/record.h"
@@ -21,11 +22,26 @@ enum lease_state {
 };
 #define LEASE_STATE_COUNT (LEASE_NONE + 1)
 
+/* Each has its own share of the connections, so that hosts which do not answer delay no renewal. */
+enum lease_queue_kind {
+    QUEUE_RENEWAL,
+    QUEUE_RETRY, /* the last renewal got no answer */
+    QUEUE_NOT_HELD,
+};
+#define QUEUE_COUNT (QUEUE_NOT_HELD + 1)
+
+struct lease_queue {
+    STAILQ_HEAD(, lease_host) waiting;
+    size_t open;
+    size_t open_max;
+};
+
 struct lease_host {
     struct lease *lease;
     enum lease_state state;
-    bool may_hold;  /* a request may have taken effect, so the host is to be released */
-    bool confirmed; /* and the node has said so */
+    bool may_hold;           /* a request may have taken effect, so the host is to be released */
+    bool confirmed;          /* the node has said that it did */
+    int64_t confirmed_at_ms; /* for the first time */
     int64_t good_until_ms;
     struct answer answer; /* the last answer that changed the state */
 
@@ -33,8 +49,9 @@ struct lease_host {
     struct event *due;
     int64_t asked_at_ms;
     bool sent_now;
-    bool queued;
-    struct lease_host *next_queued;
+    bool unanswered;           /* the last renewal got no answer */
+    struct lease_queue *queue; /* while it waits there or has an exchange */
+    STAILQ_ENTRY(lease_host) siblings;
 };
 
 /* Others may read the first part. */
@@ -51,13 +68,14 @@ struct lease {
     struct record *record;
     const struct request *request;
     struct request renewal; /* borrows from it */
-    size_t window;
     bool stopped;
-    struct lease_host *queue_head;
-    struct lease_host *queue_tail;
+    struct lease_queue queues[QUEUE_COUNT];
 };
 
-/* Starts asking the hosts. `request` is a whole `hold`; it and `record` are borrowed. */
+/*
+ * Starts asking the hosts, `window` at a time; renewals are not held to that. `request` is a whole
+ * `hold`; it and `record` are borrowed.
+ */
 void lease_start(struct lease *lease, const struct fleet *fleet, const struct request *request,
                  size_t window, struct record *record);
 /* Renews every quiet host now. `open` is 0 once all have answered. */

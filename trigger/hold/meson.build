@@ -1,9 +1,10 @@
 needs = [trigger_rollout]
 trigger_hold = declare_dependency(dependencies: needs, link_with: static_library('trigger_hold',
   'extend.c',
-  'held_command.c',
   'hold.c',
   'lease.c',
+  'release.c',
   'supervise.c',
+  'watchdog.c',
   dependencies: needs, implicit_include_directories: false,
 ))

@@ -32,6 +32,7 @@ enum connection_state {
 
 struct connection {
     TAILQ_ENTRY(connection) siblings;
+    struct connections *list; /* the one of the pool's that it is on */
     struct net *net;
     const struct connection_handler *handler;
     void *context;
@@ -50,6 +51,7 @@ struct connection {
     enum lane lane;
     bool counted; /* by the throttle */
     size_t retries;
+    bool cut_off;
     struct event *deadline;
     struct event *timer; /* for the throttle's patience, or the pause before a retry */
 
@@ -64,9 +66,23 @@ static void set_timer(struct event *timer, int64_t span_ms)
     evtimer_add(timer, &span);
 }
 
+static void move_to(struct connection *connection, struct connections *list)
+{
+    if (connection->list)
+        TAILQ_REMOVE(connection->list, connection, siblings);
+    connection->list = list;
+    if (list)
+        TAILQ_INSERT_TAIL(list, connection, siblings);
+}
+
+static struct connection *next_waiting(const struct net *net)
+{
+    return TAILQ_FIRST(TAILQ_EMPTY(&net->urgent) ? &net->waiting : &net->urgent);
+}
+
 static void admit_soon(struct net *net)
 {
-    if (!TAILQ_EMPTY(&net->waiting) && !evtimer_pending(net->admit, NULL))
+    if (next_waiting(net) && !evtimer_pending(net->admit, NULL))
         set_timer(net->admit, 0);
 }
 
@@ -110,9 +126,7 @@ static void hang_up(struct connection *connection)
 static void connection_free(struct connection *connection)
 {
     hang_up(connection);
-    TAILQ_REMOVE(connection->state == CONNECTION_WAITING ? &connection->net->waiting
-                                                         : &connection->net->begun,
-                 connection, siblings);
+    move_to(connection, NULL);
     admit_soon(connection->net);
     event_free(connection->deadline);
     event_free(connection->timer);
@@ -141,11 +155,12 @@ static void finish(struct connection *connection, enum connection_end kind,
     struct buffer message = {0};
     text_escape(&message, cause, strlen(cause), "");
     bool left = kind != CONNECTION_UNREACHABLE && kind != CONNECTION_UNTRUSTED;
+    bool cut_off = connection->cut_off;
     const struct connection_handler *handler = connection->handler;
     void *context = connection->context;
     connection_free(connection);
-    handler->on_closed(context,
-                       &(struct connection_closed){kind, step, left, buffer_text(&message)});
+    handler->on_closed(
+        context, &(struct connection_closed){kind, step, left, cut_off, buffer_text(&message)});
     buffer_free(&message);
 }
 
@@ -201,6 +216,7 @@ static void on_broken_handshake(struct connection *connection, const char *cause
         error_set(&text, "no TLS handshake%s in %zu tries: %s",
                   connection->proxy.host ? " through the proxy" : "", connection->retries + 1,
                   cause);
+        connection->cut_off = true;
         finish(connection, CONNECTION_UNREACHABLE, STEP_HANDSHAKE, text.text);
         return;
     }
@@ -221,6 +237,7 @@ static void on_end(struct connection *connection, enum link_end end, const char 
     } else if (connection->state != CONNECTION_OPEN) {
         on_broken_handshake(connection, cause);
     } else if (end == LINK_UNUSED) {
+        connection->cut_off = true;
         finish(connection, CONNECTION_UNREACHABLE, STEP_REPLY, cause);
     } else if (end == LINK_OVERLONG) {
         finish(connection, CONNECTION_MISBEHAVED, STEP_REPLY, cause);
@@ -334,8 +351,7 @@ static enum lane choose_lane(struct connection *connection)
 
 static void begin(struct connection *connection)
 {
-    TAILQ_REMOVE(&connection->net->waiting, connection, siblings);
-    TAILQ_INSERT_TAIL(&connection->net->begun, connection, siblings);
+    move_to(connection, &connection->net->begun);
     connection->state = CONNECTION_DIALLING;
     set_timer(connection->deadline, connection->net->connect_timeout_ms);
     if (connection->bad_proxy)
@@ -348,7 +364,7 @@ void connections_admit(evutil_socket_t fd UNUSED, short what UNUSED, void *conte
 {
     struct net *net = context;
     for (size_t turn = 0; turn < ADMIT_AT_ONCE; turn++) {
-        struct connection *connection = TAILQ_FIRST(&net->waiting);
+        struct connection *connection = next_waiting(net);
         if (!connection)
             return;
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE */
@@ -383,7 +399,12 @@ struct connection *connection_open(struct net *net, const struct host *host, con
     buffer_add(&connection->request, request, length);
     connection->deadline = evtimer_new(net->base, on_deadline, connection);
     connection->timer = evtimer_new(net->base, on_timer, connection);
-    TAILQ_INSERT_TAIL(&net->waiting, connection, siblings);
+    move_to(connection, &net->waiting);
     admit_soon(net);
     return connection;
+}
+
+void connection_make_urgent(struct connection *connection)
+{
+    move_to(connection, &connection->net->urgent);
 }

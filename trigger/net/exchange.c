@@ -6,7 +6,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/units.h"
-#include "trigger/process/console.h"
+#include "trigger/process/stall.h"
 
 /* How long to wait in all, when there is no --timeout. */
 #define JOB_TIMEOUT_MS (3 * HOUR_MS)
@@ -23,6 +23,8 @@
 #define PAUSE_FIRST_MS INT64_C(50)
 #define PAUSE_LONGEST_MS SECOND_MS
 #define ASK_ATTEMPTS 4
+/* How long a node that is sent a CRL may keep hanging up. */
+#define RELOADS_MS (10 * SECOND_MS)
 
 #define OUTPUT_KEPT_MAX ((size_t)16 << 20)
 #define RECEIVED_MAX ((size_t)64 << 20)
@@ -53,7 +55,7 @@ struct exchange {
     int64_t phase_ends_at_ms;
     int64_t connected_at_ms;
     int64_t outage_from_ms;
-    int64_t stalled_ms; /* console_stalled_ms() when this connection was opened */
+    int64_t stalled_ms; /* stall_total_ms() when this connection was opened */
     char *last_failure;
 
     int sent; /* copies of the request that may have arrived */
@@ -69,10 +71,11 @@ struct exchange {
     struct answer answer;
 };
 
-/* Stands still while a slow reader of our own output keeps us from listening. */
+/* Stands still while the tool itself is stalled. */
 static int64_t now_ms(void)
 {
-    return clock_steady_ms() - console_stalled_ms();
+    int64_t stalled_ms = stall_total_ms();
+    return clock_steady_ms() - stalled_ms;
 }
 
 static void arm(struct exchange *exchange)
@@ -144,13 +147,29 @@ static void give_up(struct exchange *exchange)
     finish(exchange);
 }
 
+/*
+ * A new CRL makes a node reload, which cuts every connection. That can happen several times in a
+ * row, as the same list often reaches its file and comes from other admins at about that time.
+ */
+static bool may_be_reloading(const struct exchange *exchange)
+{
+    return exchange->plan.upload &&
+           (!exchange->failures || now_ms() - exchange->outage_from_ms < RELOADS_MS);
+}
+
 static bool is_patient(const struct exchange *exchange)
 {
     if (exchange->plan.kind != EXCHANGE_START && !exchange->accepted)
-        return exchange->failures < ASK_ATTEMPTS;
+        return exchange->failures < ASK_ATTEMPTS || may_be_reloading(exchange);
     /* With a limit of its own, the wait ends there. */
     return exchange->rebooting || exchange->plan.timeout_ms ||
            now_ms() - exchange->outage_from_ms < OUTAGE_MS;
+}
+
+static void count_failure(struct exchange *exchange)
+{
+    if (!exchange->failures++)
+        exchange->outage_from_ms = now_ms();
 }
 
 /* The request may have arrived, and this connection has ended without a result. */
@@ -162,8 +181,7 @@ static void lose_contact(struct exchange *exchange, const char *cause)
     hang_up(exchange);
     if (exchange->phase == PHASE_LISTENING && now_ms() - exchange->connected_at_ms >= STEADY_MS)
         exchange->failures = 0;
-    if (!exchange->failures++)
-        exchange->outage_from_ms = now_ms();
+    count_failure(exchange);
 
     if (exchange->plan.kind == EXCHANGE_START && exchange->accepted &&
         !request_waits(exchange->plan.request)) {
@@ -223,6 +241,14 @@ static void on_connected(void *context)
     enter(exchange, PHASE_ASKED, ANSWER_MS);
 }
 
+/* For a request that has not left. A broken handshake has been tried again already. */
+static bool is_worth_redialling(const struct exchange *exchange,
+                                const struct connection_closed *closed)
+{
+    return closed->cut_off && (may_be_reloading(exchange) ||
+                               (closed->step == STEP_REPLY && exchange->failures < ASK_ATTEMPTS));
+}
+
 static void on_closed(void *context, const struct connection_closed *closed)
 {
     struct exchange *exchange = context;
@@ -230,9 +256,12 @@ static void on_closed(void *context, const struct connection_closed *closed)
     if (exchange->phase == PHASE_ASKED && !closed->request_left)
         exchange->sent--;
     bool refused = closed->kind == CONNECTION_UNTRUSTED;
-    bool our_fault = !refused && console_stalled_ms() != exchange->stalled_ms;
+    bool our_fault = !refused && stall_total_ms() != exchange->stalled_ms;
     if (!exchange->sent && our_fault) {
         enter(exchange, PHASE_PAUSED, 0);
+    } else if (!exchange->sent && is_worth_redialling(exchange, closed)) {
+        count_failure(exchange);
+        pause_before_redial(exchange);
     } else if (!exchange->sent) {
         finish_as(exchange, refused ? OUTCOME_UNTRUSTED : OUTCOME_UNREACHABLE, closed->message);
     } else if (!exchange->rebooting && (refused || closed->kind == CONNECTION_MISBEHAVED)) {
@@ -467,9 +496,11 @@ static void dial(struct exchange *exchange)
 {
     static const struct connection_handler handler = {on_connected, on_line, on_closed,
                                                       .on_drained = upload_line};
-    exchange->stalled_ms = console_stalled_ms();
+    exchange->stalled_ms = stall_total_ms();
     exchange->connection =
         connection_open(exchange->net, exchange->host, "", 0, &handler, exchange);
+    if (exchange->plan.urgent)
+        connection_make_urgent(exchange->connection);
     enter(exchange, PHASE_CONNECTING, 0);
 }
 

@@ -36,6 +36,7 @@ struct exchange_plan {
     const struct jobid *job;     /* NULL if the request names none */
     int64_t timeout_ms;          /* 0 for the default */
     const struct buffer *upload; /* lines to send after `continue` */
+    bool urgent;                 /* its connections go ahead of others that wait */
     bool ask_pace;
     bool wait_back;
     bool nested;       /* called from within a run, so a job that has to wait is not waited for */

@@ -11,6 +11,7 @@
 #include "trigger/net/pool.h"
 #include "trigger/net/session_cache.h"
 #include "trigger/net/workers.h"
+#include "trigger/process/stall.h"
 
 #define DESCRIPTORS_MAX ((rlim_t)1 << 20)
 /* For the event loop, the job's record, a session file and the like. */
@@ -87,6 +88,7 @@ struct net *net_new(struct event_base *base, const struct net_settings *settings
     if (settings->proxy && !net_check_proxy(settings->proxy, error))
         return NULL;
     struct net *net = xcalloc(1, sizeof *net);
+    TAILQ_INIT(&net->urgent);
     TAILQ_INIT(&net->waiting);
     TAILQ_INIT(&net->begun);
     if (!load_credentials(net, settings, at_fault, error)) {
@@ -101,6 +103,7 @@ struct net *net_new(struct event_base *base, const struct net_settings *settings
     if (base) {
         net->resolver = resolver_new(base);
         net->workers = workers_new(base, net->endpoint, net->throttle.workers);
+        net->stall_watch = stall_watch(base);
         net->admit = evtimer_new(base, connections_admit, net);
     }
     return net;
@@ -110,8 +113,11 @@ const struct net_identity *net_identity(struct net *net)
 {
     const struct tls_identity *own = tls_credentials_identity(net->credentials);
     net->identity = (struct net_identity){
-        own->name,   own->role,       own->serial,
-        own->issuer, own->expires_at, tls_credentials_crl_expires_at(net->credentials)};
+        own->name,       own->role,
+        own->serial,     own->issuer,
+        own->expires_at, .crl_expires_at = tls_credentials_crl_expires_at(net->credentials)};
+    net->identity.crl_count =
+        tls_credentials_list_crls(net->credentials, net->identity.crls, INFO_CRLS_MAX);
     return &net->identity;
 }
 
@@ -129,12 +135,15 @@ void net_free(struct net *net)
 {
     if (!net)
         return;
+    while (!TAILQ_EMPTY(&net->urgent))
+        connection_close(TAILQ_FIRST(&net->urgent));
     while (!TAILQ_EMPTY(&net->waiting))
         connection_close(TAILQ_FIRST(&net->waiting));
     while (!TAILQ_EMPTY(&net->begun))
         connection_close(TAILQ_FIRST(&net->begun));
     if (net->base) {
         event_free(net->admit);
+        event_free(net->stall_watch);
         workers_free(net->workers);
         resolver_free(net->resolver);
     }

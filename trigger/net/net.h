@@ -1,6 +1,6 @@
 /*
- * How the tool reaches nodes: a pool of connections on the caller's event loop. A connection is one
- * connection: a request line out, reply lines back. The pool knows nothing of jobs, and distrusts
+ * How the tool reaches nodes: a pool of connections on the caller's event loop. Each carries one
+ * request line out, and reply lines back. The pool knows nothing of jobs, and distrusts
  * the network, the proxy and the node alike.
  *
  * No callback is made from within a function of this header, and a callback may call any of them
@@ -17,6 +17,7 @@
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/config/tls_paths.h"
+#include "common/protocol/info.h"
 #include "common/tls/files.h"
 
 #define NET_CONNECT_TIMEOUT_MS (10 * SECOND_MS)
@@ -46,6 +47,8 @@ struct net_identity {
     const char *issuer;
     int64_t cert_expires_at;
     int64_t crl_expires_at; /* 0 when there is no CRL, or it has no end */
+    struct crl_info crls[INFO_CRLS_MAX];
+    size_t crl_count;
 };
 
 enum connection_end {
@@ -76,6 +79,7 @@ struct connection_closed {
      * node refuses a certificate after the request was written, and without reading it.
      */
     bool request_left;
+    bool cut_off; /* the node was reached and hung up too early, as it does when it reloads */
     const char *message; /* the cause, on one line, safe to print, without the host's name */
 };
 
@@ -125,6 +129,8 @@ bool net_check_proxy(const char *url, struct error *error);
 struct connection *connection_open(struct net *net, const struct host *host, const char *request,
                                    size_t length, const struct connection_handler *handler,
                                    void *context);
+/* Straight after connection_open(): it begins before all that wait and are not urgent too. */
+void connection_make_urgent(struct connection *connection);
 /* Queues a copy of further lines, each with its newline. Only in or after on_connected. */
 void connection_send(struct connection *connection, const char *lines, size_t length);
 /* Ends and frees the connection, with no further callback. Before on_connected, nothing has left.

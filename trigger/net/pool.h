@@ -24,7 +24,9 @@ struct net {
 
     struct throttle throttle;
     struct event *admit;
-    struct connections waiting; /* for the throttle */
+    struct event *stall_watch;
+    struct connections urgent;  /* these wait for the throttle, and go first */
+    struct connections waiting; /* these wait for it too */
     struct connections begun;
 };
 

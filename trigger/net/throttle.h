@@ -33,6 +33,5 @@ struct throttle {
 
 enum lane throttle_lane(const struct throttle *throttle, bool has_session);
 bool throttle_has_room(const struct throttle *throttle, enum lane lane);
-/* For a connection that is counted inside. A worker pays only if another full handshake is under
- * way. */
+/* For one that is counted inside. A worker pays only if another full handshake is under way. */
 bool throttle_wants_worker(const struct throttle *throttle, enum lane lane);

@@ -7,7 +7,7 @@
 #include "trigger/net/link.h"
 
 struct workers;
-/* The tool's handle on a link in a worker. It gets the same news, and LINK_END if that dies. */
+/* The tool's handle on a link in a worker. It gets the same events, and LINK_END if that dies. */
 struct remote;
 
 /* Starts none yet. */

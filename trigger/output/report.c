@@ -37,6 +37,7 @@ struct report {
     const struct fleet *fleet;
     struct report_style style;
     struct report_plan plan;
+    struct view_context view_context;
     enum form form;
     enum output_stream stream;
     bool failed_to_save;
@@ -77,6 +78,7 @@ struct report *report_new(const struct fleet *fleet, const struct report_style *
         .fleet = fleet,
         .style = *style,
         .plan = *plan,
+        .view_context = {&report->style.facts, fleet->net},
         .form = form_for(fleet, style, plan),
         .stream = plan->off_stdout ? OUTPUT_STDERR : OUTPUT_STDOUT,
         .began_at_ms = plan->began_at_ms ? plan->began_at_ms : clock_steady_ms(),
@@ -180,13 +182,13 @@ static void apply_view(struct report *report, size_t host, struct answer *answer
     if (row && answer->result.outcome != OUTCOME_UNMATCHED) {
         strlist_add(row, report->fleet->hosts.items[host].name);
         if (answer->result.info)
-            view->cells(&report->style.facts, answer->result.info, row);
+            view->cells(&report->view_context, answer->result.info, row);
         else
             strlist_add(row, outcome_name(answer->result.outcome));
     }
     struct buffer text = {0};
     if (view->describe && answer->result.info)
-        view->describe(answer->result.info, &text);
+        view->describe(&report->view_context, answer->result.info, &text);
     /* A row has no room for it, and the summary repeats only those of hosts that failed. */
     if (row && answer->result.info && answer->result.message) {
         buffer_add_text(&text, text.length ? "\n" INDENT : "");
@@ -239,7 +241,7 @@ static void print_table(struct report *report)
 {
     struct strlist heading = {0};
     strlist_add(&heading, "HOST");
-    report->plan.view->heading(&report->style.facts, &heading);
+    report->plan.view->heading(&report->view_context, &heading);
     table_print(&heading, report->rows, report->fleet->hosts.count);
     strlist_free(&heading);
 }

@@ -10,6 +10,7 @@
 #include "common/protocol/jobid.h"
 #include "trigger/output/lines.h"
 #include "trigger/output/table.h"
+#include "trigger/output/wording.h"
 
 #define NAME_WIDTH_MAX 32
 /* Of a list in a node's status. */
@@ -105,7 +106,8 @@ static void add_trouble(const struct info *info, struct buffer *text)
 }
 
 /* What does not fit the table goes below it. */
-static void status_remark(const struct info *info, struct buffer *text)
+static void status_remark(const struct view_context *context, const struct info *info,
+                          struct buffer *text)
 {
     const struct hold_info *hold = info->hold;
     const struct job_info *running = info->running;
@@ -125,16 +127,20 @@ static void status_remark(const struct info *info, struct buffer *text)
     }
     add_queue(info, text);
     add_trouble(info, text);
+    char *stale = wording_stale_crl(info, net_identity(context->net));
+    if (stale)
+        buffer_printf(text, "%swarning: %s", text->length ? NEXT_LINE : "", stale);
+    free(stale);
 }
 
-static void status_heading(UNUSED const struct strlist *facts, struct strlist *row)
+static void status_heading(UNUSED const struct view_context *context, struct strlist *row)
 {
     static const char *const names[] = {"STATE", "LAST RUN", "CERT", "CRL", "VERSION", "GROUPS"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         strlist_add(row, names[i]);
 }
 
-static void status_cells(UNUSED const struct strlist *facts, const struct info *info,
+static void status_cells(UNUSED const struct view_context *context, const struct info *info,
                          struct strlist *row)
 {
     struct buffer text = {0};
@@ -154,7 +160,8 @@ static void status_cells(UNUSED const struct strlist *facts, const struct info *
 
 const struct view view_status = {status_remark, status_heading, status_cells};
 
-static void list_facts(const struct info *info, struct buffer *text)
+static void list_facts(UNUSED const struct view_context *context, const struct info *info,
+                       struct buffer *text)
 {
     struct strlist names = {0};
     size_t width = 0;
@@ -177,16 +184,17 @@ static void list_facts(const struct info *info, struct buffer *text)
 
 const struct view view_all_facts = {.describe = list_facts};
 
-static void facts_heading(const struct strlist *facts, struct strlist *row)
+static void facts_heading(const struct view_context *context, struct strlist *row)
 {
-    for (size_t i = 0; i < facts->count; i++)
-        table_cell(row, facts->items[i]);
+    for (size_t i = 0; i < context->facts->count; i++)
+        table_cell(row, context->facts->items[i]);
 }
 
-static void facts_cells(const struct strlist *facts, const struct info *info, struct strlist *row)
+static void facts_cells(const struct view_context *context, const struct info *info,
+                        struct strlist *row)
 {
-    for (size_t i = 0; i < facts->count; i++) {
-        char *name = text_lower(xstrdup(facts->items[i])); /* as the node spells it */
+    for (size_t i = 0; i < context->facts->count; i++) {
+        char *name = text_lower(xstrdup(context->facts->items[i])); /* as the node spells it */
         table_cell(row, strmap_get(&info->facts, name));
         free(name);
     }
@@ -235,7 +243,8 @@ static void describe_action(const struct action_info *action, struct buffer *tex
     buffer_add_char(text, '\n');
 }
 
-static void list_actions(const struct info *info, struct buffer *text)
+static void list_actions(UNUSED const struct view_context *context, const struct info *info,
+                         struct buffer *text)
 {
     for (size_t i = 0; i < info->action_count; i++)
         describe_action(&info->actions[i], text);
@@ -249,7 +258,8 @@ static void list_actions(const struct info *info, struct buffer *text)
 
 const struct view view_actions = {.describe = list_actions};
 
-static void name_caller(const struct info *info, struct buffer *text)
+static void name_caller(UNUSED const struct view_context *context, const struct info *info,
+                        struct buffer *text)
 {
     add_text(text, info->caller);
 }

@@ -4,15 +4,20 @@
 #include "common/base/buffer.h"
 #include "common/base/strlist.h"
 #include "common/protocol/info.h"
+#include "trigger/net/net.h"
 
-/*
- * Text, which is shown and folded like the output of a command; a row of a table; or both.
- * `facts` are the names that were asked for.
- */
+/* What a view knows besides the node's words. */
+struct view_context {
+    const struct strlist *facts; /* the names that were asked for */
+    struct net *net;             /* for the admin's own CRLs */
+};
+
+/* Text, which is shown and folded like the output of a command; a row of a table; or both. */
 struct view {
-    void (*describe)(const struct info *info, struct buffer *text);
-    void (*heading)(const struct strlist *facts, struct strlist *row);
-    void (*cells)(const struct strlist *facts, const struct info *info, struct strlist *row);
+    void (*describe)(const struct view_context *context, const struct info *info,
+                     struct buffer *text);
+    void (*heading)(const struct view_context *context, struct strlist *row);
+    void (*cells)(const struct view_context *context, const struct info *info, struct strlist *row);
 };
 
 extern const struct view view_status;

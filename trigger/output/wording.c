@@ -173,6 +173,18 @@ char *wording_hosts(const struct hosts *hosts, size_t width)
     return buffer_take(&clipped);
 }
 
+char *wording_stale_crl(const struct info *info, const struct net_identity *own)
+{
+    for (size_t i = 0; i < info->crl_count; i++) {
+        const struct crl_info *its = &info->crls[i];
+        for (const struct crl_info *ours = own->crls; ours < own->crls + own->crl_count; ours++)
+            if (strcmp(its->ca_key, ours->ca_key) == 0 && its->issued_at < ours->issued_at)
+                return xasprintf("its CRL of %s is older than yours of %s; see \"rouse push-crl\"",
+                                 clock_date(its->issued_at).text, clock_date(ours->issued_at).text);
+    }
+    return NULL;
+}
+
 const char *wording_plural(size_t count)
 {
     return count == 1 ? "" : "s";

@@ -6,6 +6,7 @@
 
 #include "common/base/buffer.h"
 #include "trigger/net/answer.h"
+#include "trigger/net/net.h"
 #include "trigger/process/console.h"
 #include "trigger/targets/host.h"
 
@@ -25,4 +26,6 @@ enum outcome wording_order(size_t place);
 void wording_add_request(struct buffer *out, const struct request *request);
 /* The hosts as ranges, cut to `width`. */
 char *wording_hosts(const struct hosts *hosts, size_t width);
+/* A warning if the node has an older CRL than `own` from one of the same CAs, or else NULL. */
+char *wording_stale_crl(const struct info *info, const struct net_identity *own);
 const char *wording_plural(size_t count);

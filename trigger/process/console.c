@@ -14,6 +14,7 @@
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "trigger/process/signals.h"
+#include "trigger/process/stall.h"
 
 #define DEFAULT_WIDTH 80
 /* A write that takes longer than this has stalled. */
@@ -23,7 +24,7 @@
 
 static bool closed[OUTPUT_STREAM_COUNT];
 static bool lost_output;
-static int64_t stalled_ms;
+
 static size_t footer_lines;
 
 static int descriptor(enum output_stream stream)
@@ -56,11 +57,11 @@ static void put(enum output_stream stream, const char *bytes, size_t length)
 {
     if (closed[stream])
         return;
+    stall_total_ms(); /* counts any stall that came before this write */
     int64_t began_ms = clock_steady_ms();
     int failure = write_all(descriptor(stream), bytes, length);
-    int64_t took_ms = clock_steady_ms() - began_ms;
-    if (took_ms > STALL_MS)
-        stalled_ms += took_ms;
+    if (clock_steady_ms() - began_ms > STALL_MS)
+        stall_note_since(began_ms);
     closed[stream] = failure != 0;
     if (stream == OUTPUT_STDOUT && failure && failure != EPIPE) {
         lost_output = true;
@@ -178,11 +179,6 @@ bool console_confirm(const char *question)
     close(keyboard);
     const char *answer = text_lower(text_trim(typed));
     return length > 0 && (strcmp(answer, "y") == 0 || strcmp(answer, "yes") == 0);
-}
-
-int64_t console_stalled_ms(void)
-{
-    return stalled_ms;
 }
 
 bool console_lost_output(void)

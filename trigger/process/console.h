@@ -40,7 +40,5 @@ void console_paint(struct buffer *out, enum output_stream stream, enum colour co
 bool console_can_ask(void);
 bool console_confirm(const char *question);
 
-/* How long slow readers have kept the event loop from running, which is no node's fault. */
-int64_t console_stalled_ms(void);
 /* Whether stdout failed for another cause than a closed pipe. */
 bool console_lost_output(void);

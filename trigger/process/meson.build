@@ -3,5 +3,6 @@ trigger_process = declare_dependency(dependencies: needs, link_with: static_libr
   'console.c',
   'signals.c',
   'spool.c',
+  'stall.c',
   dependencies: needs, implicit_include_directories: false,
 ))

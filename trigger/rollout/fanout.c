@@ -7,7 +7,7 @@
 #include "trigger/process/signals.h"
 
 struct slot {
-    struct fanout_state *run;
+    struct fanout_state *state;
     struct exchange *exchange;
     bool marked;    /* the record says that it was sent */
     bool accepted;  /* the record says that it was accepted */
@@ -31,24 +31,24 @@ struct fanout_state {
 
 static size_t host_of(const struct slot *slot)
 {
-    return (size_t)(slot - slot->run->slots);
+    return (size_t)(slot - slot->state->slots);
 }
 
-static void halt(struct fanout_state *run, const char *cause)
+static void halt(struct fanout_state *state, const char *cause)
 {
-    if (!run->halted_by)
-        run->halted_by = cause;
-    schedule_halt(&run->schedule);
+    if (!state->halted_by)
+        state->halted_by = cause;
+    schedule_halt(&state->schedule);
 }
 
-static const char *why_stopped(const struct fanout_state *run)
+static const char *why_stopped(const struct fanout_state *state)
 {
-    if (run->schedule.stop == SCHEDULE_CANARY_FAILED)
+    if (state->schedule.stop == SCHEDULE_CANARY_FAILED)
         return "a canary did not succeed";
-    if (run->schedule.stop == SCHEDULE_CANARY_UNSEEN)
+    if (state->schedule.stop == SCHEDULE_CANARY_UNSEEN)
         return "a canary was started but not waited for; a reboot needs --wait-back";
-    return run->schedule.stop == SCHEDULE_TOO_MANY_FAILED ? "too many hosts failed"
-                                                          : run->halted_by;
+    return state->schedule.stop == SCHEDULE_TOO_MANY_FAILED ? "too many hosts failed"
+                                                          : state->halted_by;
 }
 
 void fanout_deliver(const struct fanout *fanout, size_t host, struct answer *answer)
@@ -65,24 +65,24 @@ static void deliver(struct slot *slot, struct answer *answer)
     if (slot->in_doubt && !answer->about_job)
         result_set(&answer->result, OUTCOME_UNKNOWN, "contact was lost after the request left");
     else if (answer->result.outcome == OUTCOME_SKIPPED && !answer->about_job &&
-             why_stopped(slot->run))
-        result_set(&answer->result, OUTCOME_SKIPPED, "%s", why_stopped(slot->run));
-    slot->run->may_have_begun |= answer->result.outcome != OUTCOME_UNMATCHED &&
+             why_stopped(slot->state))
+        result_set(&answer->result, OUTCOME_SKIPPED, "%s", why_stopped(slot->state));
+    slot->state->may_have_begun |= answer->result.outcome != OUTCOME_UNMATCHED &&
                                  outcome_kind(answer->result.outcome) != OUTCOME_KIND_NOT_RUN;
-    fanout_deliver(slot->run->fanout, host_of(slot), answer);
+    fanout_deliver(slot->state->fanout, host_of(slot), answer);
 }
 
-static void launch(struct fanout_state *run);
+static void launch(struct fanout_state *state);
 
 static bool may_send(void *context)
 {
     struct slot *slot = context;
     struct error error;
-    if (slot->run->schedule.stop != SCHEDULE_GOING)
+    if (slot->state->schedule.stop != SCHEDULE_GOING)
         return false;
-    if (!slot->marked && !record_sent(slot->run->fanout->record, host_of(slot), &error)) {
+    if (!slot->marked && !record_sent(slot->state->fanout->record, host_of(slot), &error)) {
         console_note("%s", error.text);
-        halt(slot->run, "the job's record could not be written");
+        halt(slot->state, "the job's record could not be written");
         return false;
     }
     slot->marked = true;
@@ -92,7 +92,7 @@ static bool may_send(void *context)
 static void on_state(void *context, const struct reply *reply)
 {
     struct slot *slot = context;
-    const struct fanout *fanout = slot->run->fanout;
+    const struct fanout *fanout = slot->state->fanout;
     if (!slot->accepted)
         record_accepted(fanout->record, host_of(slot), reply->is_volatile);
     slot->accepted = true;
@@ -105,8 +105,8 @@ static void on_state(void *context, const struct reply *reply)
 static void on_output(void *context, enum output_stream stream, const char *bytes, size_t length)
 {
     struct slot *slot = context;
-    if (slot->run->fanout->report)
-        report_output(slot->run->fanout->report, host_of(slot), stream, bytes, length);
+    if (slot->state->fanout->report)
+        report_output(slot->state->fanout->report, host_of(slot), stream, bytes, length);
 }
 
 /* reply_parse() has checked the text. */
@@ -118,12 +118,12 @@ static struct share share_in(const char *text)
     return share;
 }
 
-static void tell_pace(struct fanout_state *run)
+static void tell_pace(struct fanout_state *state)
 {
-    const struct schedule_rules *rules = &run->schedule.rules;
-    if (run->told_pace)
+    const struct schedule_rules *rules = &state->schedule.rules;
+    if (state->told_pace)
         return;
-    run->told_pace = true;
+    state->told_pace = true;
     if (rules->max_fail == SCHEDULE_NO_LIMIT)
         console_note("the action sets its own pace: --parallel %zu", rules->window);
     else
@@ -132,29 +132,29 @@ static void tell_pace(struct fanout_state *run)
 }
 
 /* A slot is free again at `started`, so without a wait the window would hold nobody back. */
-static bool would_exceed_pace(const struct fanout_state *run, const struct reply *reply)
+static bool would_exceed_pace(const struct fanout_state *state, const struct reply *reply)
 {
-    const struct fanout *fanout = run->fanout;
+    const struct fanout *fanout = state->fanout;
     bool waits = request_waits(fanout->plan.request) && (!reply->reboots || fanout->plan.wait_back);
     return !waits && reply->parallel &&
-           run->taking_part > share_width(share_in(reply->parallel), fanout->fleet->hosts.count);
+           state->taking_part > share_width(share_in(reply->parallel), fanout->fleet->hosts.count);
 }
 
-static void refuse_unpaced(struct fanout_state *run, const struct reply *reply)
+static void refuse_unpaced(struct fanout_state *state, const struct reply *reply)
 {
-    const struct fanout *fanout = run->fanout;
+    const struct fanout *fanout = state->fanout;
     size_t total = fanout->fleet->hosts.count;
     size_t window = share_width(share_in(reply->parallel), total);
     const char *remedy = request_waits(fanout->plan.request) ? "add --wait-back"
                          : reply->reboots ? "use --wait-back instead of not waiting"
                                           : "wait for the results";
     console_note("\"%s\" goes %zu host%s at a time, but without a wait all %zu would go at once",
-                 fanout->plan.request->action, window, wording_plural(window), run->taking_part);
+                 fanout->plan.request->action, window, wording_plural(window), state->taking_part);
     console_note("%s, spread the hosts with --splay, or insist with --parallel or --yes", remedy);
-    run->refused = true;
-    halt(run, "the action's own pace cannot be kept without a wait");
+    state->refused = true;
+    halt(state, "the action's own pace cannot be kept without a wait");
     for (size_t host = 0; host < total; host++) {
-        struct exchange *exchange = run->slots[host].exchange;
+        struct exchange *exchange = state->slots[host].exchange;
         if (exchange && !exchange_has_sent(exchange))
             exchange_abandon(exchange);
     }
@@ -163,8 +163,8 @@ static void refuse_unpaced(struct fanout_state *run, const struct reply *reply)
 static void on_pace(void *context, const struct reply *reply, bool resent)
 {
     struct slot *slot = context;
-    struct fanout_state *run = slot->run;
-    const struct fanout *fanout = run->fanout;
+    struct fanout_state *state = slot->state;
+    const struct fanout *fanout = state->fanout;
     size_t total = fanout->fleet->hosts.count;
     slot->exchange = NULL;
     slot->gave_pace = true;
@@ -174,48 +174,48 @@ static void on_pace(void *context, const struct reply *reply, bool resent)
     bool window = fanout->adopt_window && reply->parallel;
     bool max_fail = fanout->adopt_max_fail && reply->max_fail;
     schedule_tighten(
-        &run->schedule, window ? share_width(share_in(reply->parallel), total) : SCHEDULE_NO_LIMIT,
+        &state->schedule, window ? share_width(share_in(reply->parallel), total) : SCHEDULE_NO_LIMIT,
         max_fail ? share_at_most(share_in(reply->max_fail), total) : SCHEDULE_NO_LIMIT);
-    if (fanout->keep_pace && !run->refused && would_exceed_pace(run, reply))
-        refuse_unpaced(run, reply);
-    if ((window || max_fail) && !run->refused)
-        tell_pace(run);
-    schedule_requeue(&run->schedule, host_of(slot));
+    if (fanout->keep_pace && !state->refused && would_exceed_pace(state, reply))
+        refuse_unpaced(state, reply);
+    if ((window || max_fail) && !state->refused)
+        tell_pace(state);
+    schedule_requeue(&state->schedule, host_of(slot));
     if (fanout->report)
         report_active(fanout->report, host_of(slot), false);
-    launch(run);
+    launch(state);
 }
 
 static void on_answer(void *context, struct answer *answer)
 {
     struct slot *slot = context;
-    struct fanout_state *run = slot->run;
+    struct fanout_state *state = slot->state;
     slot->exchange = NULL;
     deliver(slot, answer);
-    if (answer->result.outcome == OUTCOME_STARTED && run->told_pace && !run->told_unpaced) {
-        run->told_unpaced = true;
+    if (answer->result.outcome == OUTCOME_STARTED && state->told_pace && !state->told_unpaced) {
+        state->told_unpaced = true;
         console_note("warning: hosts are started in turn, but not waited for%s",
-                     request_waits(run->fanout->plan.request) ? "; see --wait-back" : "");
+                     request_waits(state->fanout->plan.request) ? "; see --wait-back" : "");
     }
-    schedule_finish(&run->schedule, host_of(slot), answer->result.outcome, clock_steady_ms());
-    if (run->schedule.stop && !run->halted_by && run->schedule.active && run->schedule.waiting &&
-        !run->told_stop) {
-        run->told_stop = true;
-        console_note("%s: starting no more, and waiting for the hosts under way", why_stopped(run));
+    schedule_finish(&state->schedule, host_of(slot), answer->result.outcome, clock_steady_ms());
+    if (state->schedule.stop && !state->halted_by && state->schedule.active && state->schedule.waiting &&
+        !state->told_stop) {
+        state->told_stop = true;
+        console_note("%s: starting no more, and waiting for the hosts under way", why_stopped(state));
     }
-    launch(run);
+    launch(state);
 }
 
-static void launch(struct fanout_state *run)
+static void launch(struct fanout_state *state)
 {
     static const struct exchange_handler handler = {may_send, on_state, on_output, on_pace,
                                                     on_answer};
-    const struct fanout *fanout = run->fanout;
+    const struct fanout *fanout = state->fanout;
     const struct fleet *fleet = fanout->fleet;
-    struct schedule *schedule = &run->schedule;
+    struct schedule *schedule = &state->schedule;
     int64_t now_ms = clock_steady_ms();
     for (size_t host; schedule_next(schedule, now_ms, &host);) {
-        struct slot *slot = &run->slots[host];
+        struct slot *slot = &state->slots[host];
         struct exchange_plan plan = fanout->plan;
         plan.ask_pace = plan.ask_pace && !slot->gave_pace;
         if (fanout->adjust)
@@ -226,7 +226,7 @@ static void launch(struct fanout_state *run)
     }
     if (!schedule_over(schedule) && schedule->resume_at_ms > now_ms) {
         struct timeval span = clock_timeval(schedule->resume_at_ms - now_ms);
-        evtimer_add(run->pause, &span);
+        evtimer_add(state->pause, &span);
         if (fanout->report)
             report_paused(fanout->report, schedule->resume_at_ms);
     }
@@ -241,17 +241,17 @@ static void on_signal(void *context, int signal_number)
 {
     if (!signals_is_stop(signal_number))
         return;
-    struct fanout_state *run = context;
-    const struct fanout *fanout = run->fanout;
+    struct fanout_state *state = context;
+    const struct fanout *fanout = state->fanout;
     bool keep_waiting = fanout->plan.kind == EXCHANGE_START && !signals_urgent();
-    halt(run, "rouse was interrupted");
+    halt(state, "rouse was interrupted");
     for (size_t host = 0; host < fanout->fleet->hosts.count; host++) {
-        struct exchange *exchange = run->slots[host].exchange;
+        struct exchange *exchange = state->slots[host].exchange;
         if (exchange && !(keep_waiting && exchange_has_sent(exchange)))
             exchange_abandon(exchange);
     }
-    if (run->schedule.active && fanout->report)
-        report_interrupted(fanout->report, run->schedule.active);
+    if (state->schedule.active && fanout->report)
+        report_interrupted(fanout->report, state->schedule.active);
 }
 
 struct fanout fanout_new(const struct fleet *fleet, const struct request *request, size_t window,
@@ -267,38 +267,38 @@ struct fanout fanout_new(const struct fleet *fleet, const struct request *reques
 bool fanout_run(const struct fanout *fanout)
 {
     const struct fleet *fleet = fanout->fleet;
-    struct fanout_state run = {
+    struct fanout_state state = {
         .fanout = fanout,
-        .slots = xcalloc(fleet->hosts.count, sizeof *run.slots),
-        .pause = evtimer_new(fleet->base, on_pause_over, &run),
+        .slots = xcalloc(fleet->hosts.count, sizeof *state.slots),
+        .pause = evtimer_new(fleet->base, on_pause_over, &state),
     };
-    schedule_init(&run.schedule, &fanout->rules, fleet->hosts.count);
-    schedule_tighten(&run.schedule, net_capacity(fleet->net), SCHEDULE_NO_LIMIT);
+    schedule_init(&state.schedule, &fanout->rules, fleet->hosts.count);
+    schedule_tighten(&state.schedule, net_capacity(fleet->net), SCHEDULE_NO_LIMIT);
     for (size_t host = 0; host < fleet->hosts.count; host++) {
-        run.slots[host].run = &run;
+        state.slots[host].state = &state;
         if (fanout->left_out && fanout->left_out[host])
-            schedule_leave_out(&run.schedule, host);
+            schedule_leave_out(&state.schedule, host);
     }
-    run.taking_part = run.schedule.waiting;
+    state.taking_part = state.schedule.waiting;
 
     signals_catch(fleet->base);
-    signals_listen(on_signal, &run);
-    if (fanout->plan.kind == EXCHANGE_START && signals_first())
-        halt(&run, "rouse was interrupted");
-    launch(&run);
-    while (!schedule_over(&run.schedule))
+    signals_listen(on_signal, &state);
+    if ((fanout->plan.kind == EXCHANGE_START || fanout->follows_up) && signals_first())
+        halt(&state, "rouse was interrupted");
+    launch(&state);
+    while (!schedule_over(&state.schedule))
         event_base_loop(fleet->base, EVLOOP_ONCE);
     signals_listen(NULL, NULL);
 
     for (size_t host = 0; host < fleet->hosts.count; host++) {
-        if (run.schedule.places[host] != SCHEDULE_WAITING)
+        if (state.schedule.places[host] != SCHEDULE_WAITING)
             continue;
         struct answer skipped = {.result.outcome = OUTCOME_SKIPPED};
-        deliver(&run.slots[host], &skipped);
+        deliver(&state.slots[host], &skipped);
         answer_free(&skipped);
     }
-    event_free(run.pause);
-    schedule_free(&run.schedule);
-    free(run.slots);
-    return !run.refused || run.may_have_begun;
+    event_free(state.pause);
+    schedule_free(&state.schedule);
+    free(state.slots);
+    return !state.refused || state.may_have_begun;
 }

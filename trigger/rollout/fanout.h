@@ -21,6 +21,7 @@ struct fanout {
     bool adopt_window;
     bool adopt_max_fail;
     bool keep_pace;       /* stop if the action's window cannot be kept without a wait */
+    bool follows_up;      /* an earlier fanout, so a signal that stopped that one stops this too */
     const bool *left_out; /* for each host */
     struct record *record;
     struct report *report;

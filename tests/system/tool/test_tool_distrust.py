@@ -221,7 +221,7 @@ def test_a_nodes_queue_and_trouble_are_bounded_and_escaped(lab):
         "trouble": [None, *[text] * 30]})]])
     status, doctor = (admin.run(command, "a").check().stdout for command in ("status", "doctor"))
     assert "and 83 more" in status and "and 14 more" in status and len(status) < 10_000
-    assert status.count("warning: ") == 16 and doctor.count("owned") == 15
+    assert status.count("warning: ") == 16 and doctor.count("owned") == 16
     assert (status + doctor).replace("\n", "").isprintable()
 
 
@@ -302,3 +302,12 @@ def test_an_interrupted_look_does_not_call_the_job_skipped(lab):
     wait_until(lambda: nodes["web1"].requests)
     look.signal(signal.SIGINT)
     assert look.check(130).summary["counts"] == {"unknown": 2}
+
+
+def test_members_of_a_newer_node_are_passed_on_but_cannot_pose_as_the_tools(lab):
+    admin, _ = fleet(lab, a=[lambda request: [accepted(request), reply(
+        "result", request, outcome="ok", novel={"x": [1]}, host="b", stdout="forged", n=7,
+        provisional=True)]])
+    for tool in (admin.json("run", "a"), admin.json("show", "last")):
+        assert tool.check().result["novel"] == {"x": [1]} and tool.result["host"] == "a"
+        assert "forged" not in tool.stdout and not {"n", "provisional"} & tool.result.keys()
