@@ -1,10 +1,3 @@
-# A library, because the unit tests make their certificates with it.
-encoder = declare_dependency(
-  link_with: static_library('encoder', 'encode.c',
-    implicit_include_directories: false, dependencies: common),
-  dependencies: common,
-)
-
 rouse_ca = executable('rouse-ca',
   'issue.c',
   'main.c',
@@ -12,6 +5,6 @@ rouse_ca = executable('rouse-ca',
   'output.c',
   'store.c',
   implicit_include_directories: false,
-  dependencies: encoder,
+  dependencies: common,
   install: true,
 )

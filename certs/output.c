@@ -8,9 +8,8 @@
 
 #include "common/base/files.h"
 #include "common/base/text.h"
+#include "common/tls/key.h"
 #include "common/tls/pem.h"
-
-#define KEY_PEM_SIZE_MAX ((size_t)16 << 10)
 
 struct buffer *outputs_add(struct outputs *outputs, const char *directory, const char *stem,
                            const char *ending, struct error *error)
@@ -33,12 +32,7 @@ bool outputs_add_key(struct outputs *outputs, const char *directory, const char 
     if (!pem)
         return false;
     outputs->items[outputs->count - 1].secret = true;
-    *pem = (struct buffer){.data = xcalloc(KEY_PEM_SIZE_MAX, 1), .capacity = KEY_PEM_SIZE_MAX};
-    int code = mbed_generate_key(key, (int)rsa_bits);
-    if (!code)
-        code = mbedtls_pk_write_key_pem(key, (unsigned char *)pem->data, pem->capacity);
-    pem->length = strnlen(pem->data, pem->capacity - 1);
-    return !code || error_set(error, "cannot make a key: %s", mbed_explain(code).text);
+    return key_generate(key, (int)rsa_bits, pem, error);
 }
 
 static bool write_one(const struct output *output, bool replace, struct error *error)

@@ -9,9 +9,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "certs/encode.h"
 #include "common/base/clock.h"
 #include "common/base/error.h"
+#include "common/tls/encode.h"
 
 #define STORE_VERSION 1
 /* New certificates are dated back, for machines whose clock is a little behind. */

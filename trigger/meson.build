@@ -2,6 +2,7 @@
 subdir('process')
 subdir('targets')
 subdir('net')
+subdir('enrol')
 subdir('output')
 subdir('history')
 subdir('rollout')

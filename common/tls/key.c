@@ -6,6 +6,7 @@
 #include "common/tls/pem.h"
 
 #define PUBLIC_KEY_SIZE_MAX 2200
+#define KEY_PEM_SIZE_MAX ((size_t)16 << 10)
 
 static bool is_encrypted(const struct buffer *bytes, bool is_der)
 {
@@ -59,6 +60,16 @@ bool key_parse(mbedtls_pk_context *key, const struct tls_file *file, tls_ask_pas
                          : parse_plain(key, file->name, bytes->data, length, error);
     secret_free(&tidy);
     return ok;
+}
+
+bool key_generate(mbedtls_pk_context *key, int rsa_bits, struct buffer *pem, struct error *error)
+{
+    *pem = (struct buffer){.data = xcalloc(KEY_PEM_SIZE_MAX, 1), .capacity = KEY_PEM_SIZE_MAX};
+    int code = mbed_generate_key(key, rsa_bits);
+    if (!code)
+        code = mbedtls_pk_write_key_pem(key, (unsigned char *)pem->data, pem->capacity);
+    pem->length = strnlen(pem->data, pem->capacity - 1);
+    return !code || error_set(error, "cannot make a key: %s", mbed_explain(code).text);
 }
 
 bool key_write_public(mbedtls_pk_context *key, struct buffer *out)

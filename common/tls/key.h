@@ -9,6 +9,8 @@
 /* `ask` may be NULL. Free the key either way. */
 bool key_parse(mbedtls_pk_context *key, const struct tls_file *file, tls_ask_passphrase *ask,
                bool *encrypted, struct error *error);
+/* RSA of that size, or P-256 for 0. `pem` gets the private key: use secret_free() either way. */
+bool key_generate(mbedtls_pk_context *key, int rsa_bits, struct buffer *pem, struct error *error);
 /* Adds the encoded SubjectPublicKeyInfo. */
 bool key_write_public(mbedtls_pk_context *key, struct buffer *out);
 /* Compares the public halves, which costs no arithmetic. */

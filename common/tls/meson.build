@@ -23,6 +23,7 @@ common_tls = declare_dependency(dependencies: needs, link_with: static_library('
   'crl.c',
   'crl_push.c',
   'der.c',
+  'encode.c',
   'files.c',
   'issuer.c',
   'key.c',

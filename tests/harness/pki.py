@@ -85,21 +85,22 @@ class CA:
         self.revoked: set[int] = set()
         self._crl_numbers = itertools.count(1)
         self._issued = itertools.count(1)
-        certificate = (parent or self)._sign(self.subject, self.key, (-30, 3650), True, [])
+        signer = parent or self
+        certificate = signer._sign(self.subject, self.key.public_key(), (-30, 3650), True, [])
         self.serial = certificate.serial_number
         write(self.cert,
               certificate.public_bytes(PEM) + (parent.cert.read_bytes() if parent else b""))
         self.write_crl()
 
-    def _sign(self, subject: x509.Name, key: Any, days: tuple[float, float], ca: bool,
+    def _sign(self, subject: x509.Name, public_key: Any, days: tuple[float, float], ca: bool,
               extensions: Iterable[x509.ExtensionType]) -> x509.Certificate:
         builder = (
-            x509.CertificateBuilder(self.subject, subject, key.public_key(),
+            x509.CertificateBuilder(self.subject, subject, public_key,
                                     x509.random_serial_number(), _in_days(days[0]),
                                     _in_days(days[1]))
             .add_extension(x509.BasicConstraints(ca, None), True)
             .add_extension(_key_usage(ca), True)
-            .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
+            .add_extension(x509.SubjectKeyIdentifier.from_public_key(public_key), False)
             .add_extension(self._key_id(), False))
         for extension in extensions:
             builder = builder.add_extension(extension, False)
@@ -128,7 +129,7 @@ class CA:
                     x509.UnrecognizedExtension(x509.ObjectIdentifier(oid), utf8_string))
         private = _make_key(key or self.key_kind, role)
         subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
-        certificate = self._sign(subject, private, days, False, extensions)
+        certificate = self._sign(subject, private.public_key(), days, False, extensions)
         # Each has a directory of its own, since listeners watch the ones that hold their files.
         home = self.dir / f"issued/{next(self._issued)}"
         key_text = private.private_bytes(PEM, serialization.PrivateFormat.TraditionalOpenSSL,
@@ -136,6 +137,12 @@ class CA:
         return Identity(name, write(home / "cert.pem", certificate.public_bytes(PEM)),
                         write(home / "key.pem", key_text, 0o600), self.cert, self.crl,
                         certificate.serial_number)
+
+    def sign_request(self, pem: bytes) -> bytes:
+        request = x509.load_pem_x509_csr(pem)
+        assert request.is_signature_valid
+        return self._sign(request.subject, request.public_key(), (-1, 365), False,
+                          [x509.ExtendedKeyUsage(USAGES["both"])]).public_bytes(PEM)
 
     def revoke(self, *holders: "Identity | CA", path: Path | None = None) -> Path:
         """Revokes these, and then does as write_crl()."""

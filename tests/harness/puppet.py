@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, Mapping
 
 from . import isolate
-from .basics import ini, wait_until, write
+from .basics import ini, wait_until, write, write_script
 from .lab import Lab
 from .node import Node
 from .pki import Identity
@@ -68,15 +68,18 @@ class Agent:
 
 
 class Site:
-    """The server answers at Puppet's default, puppet:8140, and signs every request."""
+    """The server answers at Puppet's default, puppet:8140, and signs every request but those whose
+    name starts with "manual-"."""
 
     def __init__(self, lab: Lab) -> None:
         assert not isolate.obstacle(), "Facter must have no network to probe"
         self.lab = lab
         self.dir = lab.directory("puppetserver")
+        policy = write_script(self.dir / "autosign",
+                              'cat >/dev/null; case $1 in manual-*) exit 1;; esac')
         self.conf = write(self.dir / "conf/puppet.conf", ini({"main": {
             "certname": "puppet", "server": "puppet", "user": "root", "group": "root",
-            "autosign": "true", "confdir": self.dir / "conf", "ssldir": self.dir / "ssl",
+            "autosign": policy, "confdir": self.dir / "conf", "ssldir": self.dir / "ssl",
             "cadir": self.dir / "ca"}}))
         self.crl = self.dir / "ca/ca_crl.pem"
         self._agents: dict[str, Agent] = {}

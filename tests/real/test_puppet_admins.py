@@ -1,6 +1,10 @@
-"""Taking an admin's certificate back as docs/certificates.md says, with a real Puppet CA."""
+"""Giving an admin a certificate and taking it back, with a real Puppet CA."""
+
+import re
 
 from cryptography import x509
+
+from harness import wait_until
 
 
 def test_a_revocation_makes_a_fresh_crl_that_can_be_pushed(lab, puppet):
@@ -17,3 +21,32 @@ def test_a_revocation_makes_a_fresh_crl_that_can_be_pushed(lab, puppet):
     assert (after.next_update - after.last_update).days >= 5 * 365
     assert admin.json("push-crl", puppet.crl, agent.name).outcomes == {agent.name: "changed"}
     assert "revoked" in gone.json("ping", agent.name).result["message"]
+
+
+def test_an_admin_without_puppet_enrols_and_is_let_in(lab, puppet):
+    agent = puppet.agent("web01.example.test")
+    agent.node(lab, acl="[allow x]\nwho = manual-carol, dave\ngroups = all\nactions = run\n")
+    ca_file = lab.run(["puppet", "config", "print", "cacert", "--config", puppet.conf]).check()
+    ca_sum = lab.run(["sha256sum", ca_file.stdout.strip()]).check().stdout.split()[0]
+    no_files = dict.fromkeys(agent.identity.tls())
+    carol, dave, impostor = (lab.admin(name, tls=no_files) for name in ("carol", "dave", "eve"))
+
+    def enrol(admin, name):
+        return admin.spawn("enrol", name, "--server", "puppet", "--fingerprint", ca_sum)
+
+    waiting = enrol(carol, "manual-carol")
+    wait_until(lambda: "waiting" in waiting.stderr or waiting.status is not None)
+    shown = re.search(r"manual-carol +\(SHA256\) +(\S{95})", waiting.stderr)
+    assert shown and shown[1] in puppet.ca("list").stdout
+    assert "a request for manual-carol already" in enrol(impostor, "manual-carol").check(1).stderr
+    puppet.ca("sign", "--certname", "manual-carol")
+    waiting.check()
+    enrol(dave, "dave").check()
+    assert "a certificate for dave already" in enrol(impostor, "dave").check(1).stderr
+    for admin, name in ((carol, "manual-carol"), (dave, "dave")):
+        assert admin.json("whoami", agent.name).check().result["info"]["caller"] == name
+
+    puppet.ca("revoke", "--certname", "dave")
+    assert "revoked" in enrol(dave, "dave").check(1).stderr
+    enrol(carol, "manual-carol").check()
+    assert (carol.home / ".config/rouse/crl.pem").read_bytes() == puppet.crl.read_bytes()

@@ -143,17 +143,37 @@ static void take_default(char **path, char *otherwise, bool wanted)
         free(otherwise);
 }
 
+static struct tls_paths own_tls_paths(void)
+{
+    return (struct tls_paths){.ca = in_home(".config/rouse/ca.pem"),
+                              .cert = in_home(".config/rouse/cert.pem"),
+                              .key = in_home(".config/rouse/key.pem"),
+                              .crl = in_home(".config/rouse/crl.pem")};
+}
+
+bool config_choose_own_tls(struct config *config, struct error *error)
+{
+    struct tls_paths *tls = &config->tls;
+    struct tls_paths own = own_tls_paths();
+    take_default(&tls->ca, own.ca, true);
+    take_default(&tls->cert, own.cert, true);
+    take_default(&tls->key, own.key, true);
+    take_default(&tls->crl, own.crl, true);
+    return (tls->ca && tls->cert && tls->key && tls->crl) ||
+           error_set(error, "you have no home directory; name the four files under [tls]");
+}
+
 bool config_complete_tls(struct config *config, struct error *error)
 {
     struct tls_paths *tls = &config->tls;
-    if (!tls->cert || !tls->key) {
-        /* As a pair: an admin who has lost one half must not become the node instead. */
-        char *cert = in_home(".config/rouse/cert.pem");
-        char *key = in_home(".config/rouse/key.pem");
-        bool own = is_there(cert) || is_there(key);
-        take_default(&tls->cert, cert, own);
-        take_default(&tls->key, key, own);
-    }
+    struct tls_paths own = own_tls_paths();
+    /* As a pair: an admin who has lost one half must not become the node instead. */
+    bool has_own = is_there(own.cert) || is_there(own.key);
+    take_default(&tls->cert, own.cert, has_own);
+    take_default(&tls->key, own.key, has_own);
+    /* An enrolment that has yet to be signed changes nothing for one who uses the agent's files. */
+    take_default(&tls->ca, own.ca, tls->cert && is_there(own.ca));
+    take_default(&tls->crl, own.crl, tls->cert && is_there(own.crl));
     if (tls->ca && tls->cert && tls->key && tls->crl)
         return true;
     struct puppet puppet = {0};

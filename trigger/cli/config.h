@@ -29,4 +29,6 @@ struct config {
 bool config_load(struct config *config, const char *file, struct error *error);
 /* Gives each TLS file that was left out the admin's own, or else the Puppet agent's. */
 bool config_complete_tls(struct config *config, struct error *error);
+/* Gives each the admin's own, whether or not that exists yet. */
+bool config_choose_own_tls(struct config *config, struct error *error);
 void config_free(struct config *config);

@@ -6,6 +6,7 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "common/protocol/wire.h"
+#include "trigger/enrol/fingerprint.h"
 #include "trigger/net/net.h"
 
 #define DELAY_MAX_MS (7 * DAY_MS)
@@ -94,6 +95,12 @@ static bool check_port(const char *value, struct error *error)
     return units_number(value, 1, UINT16_MAX, &number, error);
 }
 
+static bool check_fingerprint(const char *value, struct error *error)
+{
+    struct fingerprint fingerprint;
+    return fingerprint_parse(value, &fingerprint, error);
+}
+
 const struct flag_row flag_table[FLAG_COUNT] = {
     [FLAG_NOOP] = {"noop", .help = "report what Puppet would change, and change nothing",
                    .heading = "Options"},
@@ -113,7 +120,13 @@ const struct flag_row flag_table[FLAG_COUNT] = {
     [FLAG_FOR] = {"for", NULL, "TIME", "how long the hold lasts unless renewed (default 30m)",
                   .check = check_lease},
     [FLAG_EXTEND] = {"extend", .help = "make the hold that you have last --for from now"},
+    [FLAG_KEEP_ON_FAILURE] = {"keep-on-failure",
+                              .help = "leave the hold standing if the command fails"},
     [FLAG_FORCE] = {"force", .help = "end the hold whoever took it"},
+    [FLAG_SERVER] = {"server", NULL, "HOST[:PORT]", "Puppet's CA server (default port 8140)",
+                     .check = check_text},
+    [FLAG_FINGERPRINT] = {"fingerprint", NULL, "SHA256", "trust the CA file that has this sum",
+                          .check = check_fingerprint},
     [FLAG_FOREGROUND] = {"foreground", "f", .help = "wait for each run to end"},
     [FLAG_TEST] = {"test", .help = "print the hosts and contact none"},
     [FLAG_PING] = {"ping", "P", .help = "no effect: a dead host always fails by itself"},

@@ -19,7 +19,10 @@ enum flag {
     FLAG_FOLLOW,
     FLAG_FOR,
     FLAG_EXTEND,
+    FLAG_KEEP_ON_FAILURE,
     FLAG_FORCE,
+    FLAG_SERVER,
+    FLAG_FINGERPRINT,
     FLAG_FOREGROUND,
     FLAG_TEST,
     FLAG_PING,
@@ -62,6 +65,7 @@ enum flag {
 #define FLAG_COUNT (FLAG_VERSION + 1)
 
 /* A set of flags is the sum of these. */
+_Static_assert(FLAG_COUNT <= 64, "a set of flags needs a wider type");
 #define FLAG(name) (UINT64_C(1) << FLAG_##name)
 #define FLAGS_HAVE(set, flag) (((set) >> (flag)) & 1)
 

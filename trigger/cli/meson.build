@@ -1,4 +1,4 @@
-needs = [trigger_rollout]
+needs = [trigger_enrol, trigger_rollout]
 trigger_cli = declare_dependency(dependencies: needs, link_with: static_library('trigger_cli',
   'config.c',
   'flags.c',

@@ -29,6 +29,8 @@ int command_retry(struct tool *tool);
 /* hold.c */
 int command_hold(struct tool *tool);
 int command_release(struct tool *tool);
+/* enrol.c */
+int command_enrol(struct tool *tool);
 /* doctor.c */
 int command_doctor(struct tool *tool);
 

@@ -8,6 +8,8 @@
 static bool check_hold(const struct tool *tool, const struct pacing *pacing, struct error *error)
 {
     const struct options *options = &tool->options;
+    if (option_given(options, FLAG_KEEP_ON_FAILURE) && !options->program.count)
+        return error_set(error, "--keep-on-failure needs a command after --");
     if (option_given(options, FLAG_EXTEND))
         return !(options->program.count || option_given(options, FLAG_QUORUM)) ||
                error_set(error, "--extend takes no new hold, and so no command and no --quorum");
@@ -45,6 +47,7 @@ static struct hold_plan describe_plan(const struct tool *tool, enum op op)
         .timeout_ms = option_span_ms(options, FLAG_TIMEOUT, 0),
         .waits_for_rival = option_given(options, FLAG_TIMEOUT),
         .argv = options->program.items,
+        .keep_on_failure = option_given(options, FLAG_KEEP_ON_FAILURE),
         .recording = tool_recording(tool),
         .style = tool_style(tool),
     };

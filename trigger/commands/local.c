@@ -1,5 +1,6 @@
 /* The commands that contact no node: list, jobs and help. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/base/clock.h"
 #include "common/protocol/wire.h"
@@ -46,6 +47,10 @@ static void print_job_json(const struct past *past, const size_t counts[OUTCOME_
         wire_set_text(params, header->request.params.items[i].name,
                       header->request.params.items[i].value);
     json_object_set_new(line, "params", params);
+    json_t *where = header->request.where.count ? json_array() : NULL;
+    for (char **condition = header->request.where.items; where && *condition; condition++)
+        json_array_append_new(where, wire_string(*condition, strlen(*condition)));
+    json_object_set_new(line, "where", where);
     wire_set_text(line, "reason", header->request.reason);
     json_object_set_new(line, "active", json_boolean(past->alive));
     json_object_set_new(line, "counts", machine_counts(counts));
@@ -67,7 +72,10 @@ static void print_job(const struct past *past, const size_t counts[OUTCOME_COUNT
     char *reason = lines_escaped(request->reason);
     buffer_add_text(&what, "    ");
     wording_add_request(&what, request);
-    buffer_printf(&what, *reason ? " %s (%s)" : " %s%s", targets, reason);
+    buffer_printf(&what, " %s", targets);
+    wording_add_conditions(&what, &request->where);
+    if (*reason)
+        buffer_printf(&what, " (%s)", reason);
     lines_clip(&out, what.data, console_width(OUTPUT_STDOUT));
     buffer_add_char(&out, '\n');
     console_flush(OUTPUT_STDOUT, &out);
@@ -101,12 +109,16 @@ static void list_job(const struct tool *tool, const char *id)
 int command_jobs(struct tool *tool)
 {
     struct error error;
-    if (tool->options.words.count) {
-        error_set(&error, "\"jobs\" takes no arguments; \"rouse show JOB\" shows one");
+    const struct strlist *words = &tool->options.words;
+    int64_t count = JOBS_SHOWN;
+    if (words->count > 1 ||
+        (words->count && !units_number(words->items[0], 1, INT32_MAX, &count, &error))) {
+        error_set(&error,
+                  "\"jobs\" takes only a count, of 1 or more; \"rouse show JOB\" shows one");
         return tool_refuse(&error);
     }
     struct strlist ids = {0};
-    history_list(tool->config.state_dir, JOBS_SHOWN, &ids);
+    history_list(tool->config.state_dir, (size_t)count, &ids);
     for (size_t i = 0; i < ids.count; i++)
         list_job(tool, ids.items[i]);
     if (!ids.count && !option_given(&tool->options, FLAG_JSON))

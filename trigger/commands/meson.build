@@ -3,6 +3,7 @@ trigger_commands = declare_dependency(dependencies: needs, link_with: static_lib
   'ask.c',
   'complete.c',
   'doctor.c',
+  'enrol.c',
   'hold.c',
   'local.c',
   'retry.c',

@@ -91,10 +91,11 @@ const struct command command_table[] = {
     },
     {
         "jobs",
-        "",
+        "[COUNT]",
         "list your recent jobs",
-        "The newest comes last, with its outcomes as last recorded. No node is contacted.",
-        {"rouse jobs"},
+        "The last 20, or COUNT. The newest comes last, with its outcomes as last recorded. No node "
+        "is contacted.",
+        {"rouse jobs", "rouse jobs 100"},
         ALWAYS | FLAG(JSON),
         OPERAND_NONE,
         .perform = command_jobs,
@@ -139,10 +140,11 @@ const struct command command_table[] = {
         "keep convergence runs off hosts",
         "Stops new runs and waits for those under way. It takes every target, or --quorum of "
         "them, or none. A COMMAND runs here, with ROUSE_HOLD set, while the hold is renewed; the "
-        "hold ends with it. With --timeout it waits that long for another hold to end.",
+        "hold ends with it, unless it fails and --keep-on-failure is given. With --timeout it "
+        "waits that long for another hold to end.",
         {"rouse hold db1 --reason 'schema change' --for 2h", "rouse hold db1 --extend --for 1h",
          "rouse hold @all --quorum 95% --reason deploy -- r10k deploy environment"},
-        CHANGING | FLAG(FOR) | FLAG(EXTEND) | FLAG(QUORUM) | FLAG(NO_WAIT),
+        CHANGING | FLAG(FOR) | FLAG(EXTEND) | FLAG(KEEP_ON_FAILURE) | FLAG(QUORUM) | FLAG(NO_WAIT),
         .runs_program = true,
         .perform = command_hold,
     },
@@ -165,6 +167,19 @@ const struct command command_table[] = {
         CHANGING,
         OPERAND_FILE,
         .perform = command_push_crl,
+    },
+    {
+        "enrol",
+        "NAME --server HOST",
+        "get a certificate from Puppet's CA",
+        "Makes a key here, sends the CA a request for NAME, and waits until it is signed, for an "
+        "hour or for --timeout. It trusts the CA only by a fingerprint that you give or confirm. "
+        "Run again, it goes on where it stopped, or fetches the latest CRL.",
+        {"rouse enrol alice --server puppet.example.com"},
+        ALWAYS | FLAG(SERVER) | FLAG(FINGERPRINT) | FLAG(NO_WAIT) | FLAG(TIMEOUT) | FLAG(PROXY) |
+            FLAG(CONNECT_TIMEOUT),
+        OPERAND_NONE,
+        .perform = command_enrol,
     },
     {
         "whoami",

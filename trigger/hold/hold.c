@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "common/base/clock.h"
+#include "trigger/history/history.h"
 #include "trigger/hold/supervise.h"
 #include "trigger/output/wording.h"
 #include "trigger/process/signals.h"
@@ -207,6 +208,26 @@ static void settle_hosts(struct attempt *attempt, enum verdict verdict)
     }
 }
 
+static void leave_standing(struct attempt *attempt)
+{
+    struct lease *lease = &attempt->lease;
+    const char *rouse = attempt->plan->style.invocation;
+    lease_stop(lease);
+    history_touch(attempt->plan->recording.state_dir, lease->job.text);
+    size_t held = 0;
+    for (const struct lease_host *host = lease->hosts;
+         host < lease->hosts + attempt->fleet->hosts.count; host++)
+        held += host->state != LEASE_NONE && host->good_until_ms > clock_steady_ms();
+    if (!held) {
+        console_note("the command failed, and the hold is not sure to stand on any host");
+        return;
+    }
+    console_note("the command failed, so the hold stays on %zu host%s for up to %s more", held,
+                 wording_plural(held), units_span(lease->for_ms).text);
+    console_note("to try a fix: ROUSE_HOLD=%s %s run HOST", lease->job.text, rouse);
+    console_note("to end it:    %s cancel %s", rouse, lease->job.text);
+}
+
 static int conclude(struct attempt *attempt, enum verdict verdict)
 {
     const struct fleet *fleet = attempt->fleet;
@@ -233,9 +254,13 @@ static int conclude(struct attempt *attempt, enum verdict verdict)
         console_note("the command was not run");
         return signals_first() ? STATUS_SIGNALLED + signals_first() : STATUS_HOLD_FAILED;
     }
+    bool ran;
     status = supervise_command(&attempt->lease, hosts_needed(attempt), program,
-                               &attempt->plan->descriptors);
-    release_all(attempt);
+                               &attempt->plan->descriptors, &ran);
+    if (status != STATUS_GOOD && ran && attempt->plan->keep_on_failure)
+        leave_standing(attempt);
+    else
+        release_all(attempt);
     return status;
 }
 

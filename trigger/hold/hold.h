@@ -14,6 +14,7 @@ struct hold_plan {
     int64_t timeout_ms;        /* how long to wait for quiet; 0 for the default */
     bool waits_for_rival;      /* and for another hold to end */
     char *const *argv;         /* the command to run under it, or NULL */
+    bool keep_on_failure;      /* of that command */
     struct rlimit descriptors; /* that command's limit */
     struct recording recording;
     struct report_style style;

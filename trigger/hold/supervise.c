@@ -37,6 +37,7 @@ struct supervisor {
     size_t counted_quiet;
 
     bool over;
+    bool unrunnable;
     bool failed; /* the command did not run, or not to its own end */
     int status;
 };
@@ -129,7 +130,7 @@ static void take_message(struct supervisor *supervisor, const struct watchdog_me
         supervisor->command = value;
         break;
     case WATCHDOG_UNRUNNABLE:
-        supervisor->failed = true;
+        supervisor->failed = supervisor->unrunnable = true;
         console_note("cannot run %s: %s", supervisor->program, strerror(value));
         break;
     case WATCHDOG_SUSPENDED:
@@ -215,8 +216,9 @@ static int supervise(struct supervisor *supervisor)
 }
 
 int supervise_command(struct lease *lease, size_t needed, char *const *argv,
-                      const struct rlimit *descriptors)
+                      const struct rlimit *descriptors, bool *ran)
 {
+    *ran = false;
     struct supervisor supervisor = {lease, needed, argv[0],
                                     .margin_ms = lease->for_ms / MARGIN_PART};
     if (supervisor.margin_ms > MARGIN_MAX_MS)
@@ -247,6 +249,7 @@ int supervise_command(struct lease *lease, size_t needed, char *const *argv,
         console_note("%s", error.text);
     } else {
         status = supervise(&supervisor);
+        *ran = !supervisor.unrunnable;
         close(supervisor.socket);
         TEMP_FAILURE_RETRY(waitpid(watchdog, NULL, 0));
     }

@@ -8,7 +8,7 @@
 
 /*
  * `needed` hosts of the lease are quiet, and must stay so. Returns the command's status, or
- * STATUS_HOLD_FAILED, having said why.
+ * STATUS_HOLD_FAILED, having said why. `ran` tells whether it may have done anything.
  */
 int supervise_command(struct lease *lease, size_t needed, char *const *argv,
-                      const struct rlimit *descriptors);
+                      const struct rlimit *descriptors, bool *ran);

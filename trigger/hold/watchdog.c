@@ -72,7 +72,7 @@ static size_t signal_tree(const struct watchdog *dog, int signal_number)
     for (size_t i = 0; i < names.count; i++)
         if (text_made_of(names.items[i], TEXT_DIGITS))
             all[count++] = (struct proc_entry){(pid_t)strtol(names.items[i], NULL, 10),
-                                             parent_of(names.items[i])};
+                                               parent_of(names.items[i])};
     /* The tree gathers at the front of the array, parents first. */
     size_t found = 1;
     for (size_t parent = 0; parent < found; parent++) {

@@ -160,6 +160,17 @@ void wording_add_request(struct buffer *out, const struct request *request)
     buffer_free(&words);
 }
 
+void wording_add_conditions(struct buffer *out, const struct strlist *where)
+{
+    struct buffer words = {0};
+    for (size_t i = 0; i < where->count; i++) {
+        buffer_add_text(&words, " --where ");
+        words_quote(&words, where->items[i]);
+    }
+    text_escape(out, buffer_text(&words), words.length, "");
+    buffer_free(&words);
+}
+
 char *wording_hosts(const struct hosts *hosts, size_t width)
 {
     const char **names = xcalloc(hosts->count, sizeof *names);

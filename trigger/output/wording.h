@@ -24,6 +24,8 @@ void wording_add_counts(struct buffer *out, enum output_stream stream,
 enum outcome wording_order(size_t place);
 /* Adds words such as "do service name=nscd op=restart". */
 void wording_add_request(struct buffer *out, const struct request *request);
+/* Adds " --where os=debian" for each. */
+void wording_add_conditions(struct buffer *out, const struct strlist *where);
 /* The hosts as ranges, cut to `width`. */
 char *wording_hosts(const struct hosts *hosts, size_t width);
 /* A warning if the node has an older CRL than `own` from one of the same CAs, or else NULL. */

@@ -48,7 +48,7 @@ static const char *why_stopped(const struct fanout_state *state)
     if (state->schedule.stop == SCHEDULE_CANARY_UNSEEN)
         return "a canary was started but not waited for; a reboot needs --wait-back";
     return state->schedule.stop == SCHEDULE_TOO_MANY_FAILED ? "too many hosts failed"
-                                                          : state->halted_by;
+                                                            : state->halted_by;
 }
 
 void fanout_deliver(const struct fanout *fanout, size_t host, struct answer *answer)
@@ -68,7 +68,7 @@ static void deliver(struct slot *slot, struct answer *answer)
              why_stopped(slot->state))
         result_set(&answer->result, OUTCOME_SKIPPED, "%s", why_stopped(slot->state));
     slot->state->may_have_begun |= answer->result.outcome != OUTCOME_UNMATCHED &&
-                                 outcome_kind(answer->result.outcome) != OUTCOME_KIND_NOT_RUN;
+                                   outcome_kind(answer->result.outcome) != OUTCOME_KIND_NOT_RUN;
     fanout_deliver(slot->state->fanout, host_of(slot), answer);
 }
 
@@ -173,9 +173,10 @@ static void on_pace(void *context, const struct reply *reply, bool resent)
         record_unsent(fanout->record, host_of(slot));
     bool window = fanout->adopt_window && reply->parallel;
     bool max_fail = fanout->adopt_max_fail && reply->max_fail;
-    schedule_tighten(
-        &state->schedule, window ? share_width(share_in(reply->parallel), total) : SCHEDULE_NO_LIMIT,
-        max_fail ? share_at_most(share_in(reply->max_fail), total) : SCHEDULE_NO_LIMIT);
+    schedule_tighten(&state->schedule,
+                     window ? share_width(share_in(reply->parallel), total) : SCHEDULE_NO_LIMIT,
+                     max_fail ? share_at_most(share_in(reply->max_fail), total)
+                              : SCHEDULE_NO_LIMIT);
     if (fanout->keep_pace && !state->refused && would_exceed_pace(state, reply))
         refuse_unpaced(state, reply);
     if ((window || max_fail) && !state->refused)
@@ -198,10 +199,11 @@ static void on_answer(void *context, struct answer *answer)
                      request_waits(state->fanout->plan.request) ? "; see --wait-back" : "");
     }
     schedule_finish(&state->schedule, host_of(slot), answer->result.outcome, clock_steady_ms());
-    if (state->schedule.stop && !state->halted_by && state->schedule.active && state->schedule.waiting &&
-        !state->told_stop) {
+    if (state->schedule.stop && !state->halted_by && state->schedule.active &&
+        state->schedule.waiting && !state->told_stop) {
         state->told_stop = true;
-        console_note("%s: starting no more, and waiting for the hosts under way", why_stopped(state));
+        console_note("%s: starting no more, and waiting for the hosts under way",
+                     why_stopped(state));
     }
     launch(state);
 }

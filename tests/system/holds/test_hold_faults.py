@@ -182,3 +182,30 @@ def test_a_rival_is_not_called_a_run(lab):
     node.scripts = [accept]
     assert "another hold is in the way on 1 host" in held.check().stderr
     assert "run under way" not in held.stderr
+
+
+def test_keep_on_failure_keeps_the_hold_only_after_a_command_that_ran_and_failed(lab):
+    node, admin, gate = lab.node(acl=ACL), lab.admin(), lab.gate()
+
+    def deploy(*command):
+        return hold(admin, "web01", "--keep-on-failure", "--", *command)
+
+    assert "needs a command" in hold(admin, "web01", "--keep-on-failure").check(2).stderr
+    for command, status in (("true", 0), ("/no/such/program", 125)):
+        deploy(command).check(status)
+        assert not hold_on(node)
+
+    failed = deploy("sh", "-c", "exit 7").check(7)
+    job = hold_on(node)["job"]
+    assert f"ROUSE_HOLD={job} rouse run" in failed.stderr and f"rouse cancel {job}" in failed.stderr
+    assert admin.json("run", "web01").result["outcome"] == "held"
+    admin.run("run", "web01", env={"ROUSE_HOLD": job}).check()
+    admin.run("cancel", job).check()
+    assert not hold_on(node)
+
+    interrupted = deploy("sh", "-c", gate.command)
+    gate.wait()
+    interrupted.signal(signal.SIGINT)
+    assert interrupted.wait().status and hold_on(node)
+    admin.run("release", "web01").check()
+    assert not hold_on(node)

@@ -285,3 +285,18 @@ def test_push_crl_revokes_on_nodes_that_allow_it(lab):
     padded = lab.write("padded", b"a comment\n" * 20_000 + lab.ca.crl.read_bytes())
     assert alice.json("push-crl", padded, "web1").outcomes == {"web1": "ok"}
     assert alice.json("push-crl", lab.other_ca().crl, "web1").outcomes == {"web1": "invalid"}
+
+
+def test_jobs_takes_a_count_and_shows_conditions(lab):
+    admin = lab.admin()
+    jobs = [admin.json("run", "127.0.0.1:1").summary["job"] for _ in range(21)]
+    admin.run("run", "127.0.0.1:1", "--where", "groups=standby", "--where", "os!=deb*",
+              "--reason", "failover")
+    assert len(admin.json("jobs").lines) == 20
+    everything = admin.json("jobs", "99").lines
+    assert [line["job"] for line in everything[:-1]] == jobs and "where" not in everything[0]
+    assert everything[-1]["where"] == ["groups=standby", "os!=deb*"]
+    assert admin.run("jobs", "1").stdout.splitlines()[1:] == [
+        "    run 127.0.0.1:1 --where groups=standby --where 'os!=deb*' (failover)"]
+    for wrong in (["0"], ["last"], ["1", "2"]):
+        assert "only a count" in admin.run("jobs", *wrong).check(2).stderr

@@ -1,4 +1,4 @@
-unit_subject = [common, encoder]
+unit_subject = common
 unit_tests = [
   'ini',
   'text',

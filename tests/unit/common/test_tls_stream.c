@@ -7,9 +7,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "certs/encode.h"
 #include "common/base/clock.h"
 #include "common/tls/certificate.h"
+#include "common/tls/encode.h"
 #include "common/tls/stream.h"
 
 #define TURNS_MAX 100000

@@ -2,7 +2,7 @@
  * See encode.h, and RFC 5280 and RFC 2986 for the structures. A constructed value is written by
  * noting where it starts, adding its parts, and then calling wrap().
  */
-#include "certs/encode.h"
+#include "common/tls/encode.h"
 
 #include <stdio.h>
 #include <stdlib.h>
