@@ -1,9 +1,11 @@
 #include "common/base/address.h"
 
 #include <arpa/inet.h>
+#include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/text.h"
 #include "common/base/units.h"
 
 #define IPV4_AT 12
@@ -22,6 +24,17 @@ bool address_parse(const char *text, struct in6_addr *address)
         return inet_pton(AF_INET6, text, address) == 1;
     *address = mapped(ipv4);
     return true;
+}
+
+bool address_parse_zoned(const char *text, struct in6_addr *address, const char **zone)
+{
+    const char *percent = strchrnul(text, '%');
+    *zone = percent + (*percent == '%');
+    char *plain = xstrndup(text, (size_t)(percent - text));
+    bool ok = address_parse(plain, address);
+    free(plain);
+    return ok && (!*percent || (!IN6_IS_ADDR_V4MAPPED(address) && strlen(*zone) < IF_NAMESIZE &&
+                                text_made_of(*zone, TEXT_ALNUM "._-")));
 }
 
 struct in6_addr address_of(const struct sockaddr *peer)

@@ -18,6 +18,8 @@ struct address_text {
 };
 
 bool address_parse(const char *text, struct in6_addr *address);
+/* Also "fe80::1%eth0". `zone` then points at "eth0" in `text`, and otherwise at "". */
+bool address_parse_zoned(const char *text, struct in6_addr *address, const char **zone);
 struct in6_addr address_of(const struct sockaddr *peer);
 struct address_text address_format(const struct in6_addr *address);
 /*

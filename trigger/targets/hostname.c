@@ -56,12 +56,19 @@ bool hostname_parse(const char *text, const char *domain, struct hostname *name,
     if (!address_split(text, &host, &name->port, error))
         return false;
     bool ok = true;
-    if (address_parse(host, &address))
-        snprintf(name->host, sizeof name->host, "%s", address_format(&address).text);
+    const char *zone;
+    if (address_parse_zoned(host, &address, &zone))
+        snprintf(name->host, sizeof name->host, "%s%s%s", address_format(&address).text,
+                 *zone ? "%" : "", zone);
     else
         ok = check_spelling(text_lower(host), error) && complete(host, domain, name, error);
     free(host);
     return ok || error_set(error, "\"%.100s\" is not a host name: %s", text, error->text);
+}
+
+bool hostname_is_likely(const char *word)
+{
+    return strpbrk(word, TEXT_DIGITS ".:[@") || strcasecmp(word, "localhost") == 0;
 }
 
 struct hostname_text hostname_format(const struct hostname *name)

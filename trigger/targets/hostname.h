@@ -19,10 +19,13 @@ struct hostname_text {
 };
 
 /*
- * Reads "web01", "web01:8139", "::1" or "[::1]:8139". `domain`, which may be NULL, completes a name
- * that has no dot, except "localhost". A final dot is kept only when it prevents that completion.
+ * Reads "web01", "web01:8139", "::1", "fe80::1%eth0" or "[::1]:8139". `domain`, which may be NULL,
+ * completes a name that has no dot, except "localhost". A final dot is kept only when it prevents
+ * that completion.
  */
 bool hostname_parse(const char *text, const char *domain, struct hostname *name,
                     struct error *error);
+/* Whether a word has a host's look, as "web1" and "a.example.com" have and "web" has not. */
+bool hostname_is_likely(const char *word);
 /* What hostname_parse() reads back as the same name. */
 struct hostname_text hostname_format(const struct hostname *name);

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -40,12 +41,13 @@ size_t range_address_length(const char *pattern)
     if (*pattern != '[')
         return 0;
     size_t length = strcspn(pattern + 1, "]");
-    char text[INET6_ADDRSTRLEN] = "";
+    char text[INET6_ADDRSTRLEN + IF_NAMESIZE] = "";
+    const char *zone;
     struct in6_addr address;
     if (!pattern[1 + length] || length >= sizeof text)
         return 0;
     memcpy(text, pattern + 1, length);
-    return address_parse(text, &address) ? length + 2 : 0;
+    return address_parse_zoned(text, &address, &zone) ? length + 2 : 0;
 }
 
 size_t range_span(const char *text, const char *separators)
