@@ -4,7 +4,6 @@
 #include "common/base/strlist.h"
 #include "trigger/targets/expression.h"
 #include "trigger/targets/fold.h"
-#include "trigger/targets/groups.h"
 #include "trigger/targets/source.h"
 #include "trigger/targets/variables.h"
 
@@ -17,13 +16,13 @@ static bool select_names(const char *target, size_t limit, struct strlist *names
     struct ids hosts = {0};
     REQUIRE(inventory_init(&inventory, NULL, 0, &error));
     inventory.limit = limit;
-    REQUIRE(source_parse(&inventory, "hosts", NULL, site, strlen(site), &error) &&
-            groups_resolve(&inventory, &error));
+    REQUIRE(source_parse(&inventory, "hosts", site, strlen(site), &error) &&
+            source_finish(&inventory, &error));
     struct expression_scope scope = {.inventory = &inventory, .has_sources = true};
     bool ok = expression_evaluate(&scope, target, &hosts, &error);
     for (size_t at = 0; ok && at < hosts.count; at++) {
         struct host host = {0};
-        REQUIRE(variables_describe(&inventory, hosts.items[at], &host, &error));
+        variables_describe(&inventory, hosts.items[at], &host);
         if (!strlist_has(names, host.name))
             strlist_add(names, host.name);
         host_free(&host);

@@ -13,6 +13,7 @@
 #include "common/config/ini.h"
 #include "common/config/settings.h"
 #include "trigger/net/net.h"
+#include "trigger/targets/select.h"
 
 #define KEEP_FOR_MS (30 * DAY_MS)
 #define AT(member) offsetof(struct config, member)
@@ -26,6 +27,8 @@ static bool check_domain(const char *value, struct error *error)
 static const struct setting own_settings[] = {
     {"inventory", AT(inventory), .type = SETTING_LIST},
     {"inventory_timeout", AT(inventory_timeout_ms), SETTING_DURATION, .least = 1},
+    {"inventory_cache", AT(inventory_cache_ms), .type = SETTING_DURATION},
+    {"query_program", AT(query_program), .type = SETTING_PATH},
     {"port", AT(port), SETTING_NUMBER, .least = 1, .most = UINT16_MAX},
     {"domain", AT(domain), SETTING_TEXT, .check = check_domain},
     {"state_dir", AT(state_dir), .type = SETTING_PATH},
@@ -113,7 +116,7 @@ static bool read_file(struct config *config, struct error *error)
     ini_free(&ini);
     for (size_t i = 0; i < config->inventory.count; i++) {
         char *written = config->inventory.items[i];
-        config->inventory.items[i] = path_beside(config->file, written);
+        config->inventory.items[i] = select_source_beside(config->file, written);
         free(written);
     }
     return ok;

@@ -16,6 +16,8 @@ struct config {
     struct puppet_settings puppet;
     struct strlist inventory;
     int64_t inventory_timeout_ms;
+    int64_t inventory_cache_ms;
+    char *query_program;
     int64_t port;
     char *domain;
     char *state_dir; /* NULL only for a user without a home */

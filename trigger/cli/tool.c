@@ -41,41 +41,60 @@ struct selection tool_selection(const struct tool *tool)
 {
     const struct options *options = &tool->options;
     return (struct selection){
+        .queries = options->given[FLAG_QUERY],
         .excluded = options->given[FLAG_EXCLUDE],
         .sources = option_given(options, FLAG_INVENTORY) ? options->given[FLAG_INVENTORY]
                                                          : tool->config.inventory,
         .domain = option_given(options, FLAG_NO_FQDN) ? NULL : tool->config.domain,
         .port = (int)option_number(options, FLAG_PUPPETPORT, tool->config.port),
         .timeout_ms = tool->config.inventory_timeout_ms,
+        .cache_ms = tool->config.inventory_cache_ms,
+        .state_dir = tool->config.state_dir,
+        .query_program = tool->config.query_program,
     };
 }
 
-/* Frees the remarks, and passes on `selected`. */
-static bool warn_of(struct strlist *remarks, bool selected)
+/* Frees the warnings, and passes on `selected`. */
+static bool warn_of(struct strlist *warnings, bool selected)
 {
-    for (size_t i = 0; selected && i < remarks->count; i++)
-        console_note("warning: %s", remarks->items[i]);
-    strlist_free(remarks);
+    for (size_t i = 0; i < warnings->count; i++)
+        console_note("warning: %s", warnings->items[i]);
+    strlist_free(warnings);
     return selected;
+}
+
+bool tool_has_targets(const struct tool *tool, size_t first)
+{
+    return tool->options.words.count > first ||
+           (tool->options.words.count == first && option_given(&tool->options, FLAG_QUERY));
 }
 
 bool tool_select(struct tool *tool, size_t first, struct error *error)
 {
     const struct strlist *words = &tool->options.words;
     const struct command *command = tool->options.command;
-    if (words->count <= first)
+    if (!tool_has_targets(tool, first))
         return error_set(error, "no targets; usage: rouse %s %s", command->name, command->usage);
     struct selection selection = tool_selection(tool);
-    selection.targets = (struct strlist){words->items + first, words->count - first};
-    selection.remarks = &(struct strlist){0};
-    return warn_of(selection.remarks, select_hosts(&selection, &tool->fleet.hosts, error));
+    selection.targets =
+        (struct strlist){first ? words->items + first : words->items, words->count - first};
+    selection.warnings = &(struct strlist){0};
+    return warn_of(selection.warnings, select_hosts(&selection, &tool->fleet.hosts, error));
 }
 
 bool tool_select_among(struct tool *tool, const struct hosts *known, struct error *error)
 {
     struct selection selection = tool_selection(tool);
-    selection.remarks = &(struct strlist){0};
-    return warn_of(selection.remarks, select_among(&selection, known, &tool->fleet.hosts, error));
+    selection.warnings = &(struct strlist){0};
+    return warn_of(selection.warnings, select_among(&selection, known, &tool->fleet.hosts, error));
+}
+
+bool tool_select_groups(const struct tool *tool, struct group_sizes *sizes, struct error *error)
+{
+    struct selection selection = tool_selection(tool);
+    selection.targets = tool->options.words;
+    selection.warnings = &(struct strlist){0};
+    return warn_of(selection.warnings, select_group_sizes(&selection, sizes, error));
 }
 
 bool tool_net_settings(struct tool *tool, struct net_settings *settings, struct error *error)
@@ -96,11 +115,6 @@ bool tool_net_settings(struct tool *tool, struct net_settings *settings, struct 
 
 bool tool_connect(struct tool *tool, struct error *error)
 {
-    for (size_t i = 0; i < tool->fleet.hosts.count; i++) {
-        const struct host *host = &tool->fleet.hosts.items[i];
-        if (host->proxy && !net_check_proxy(host->proxy, error))
-            return error_set(error, "the proxy of %s: %s", host->name, error->text);
-    }
     if (tool->fleet.net)
         return true;
     struct net_settings settings;

@@ -24,10 +24,14 @@ struct tool {
 bool tool_configure(struct tool *tool, struct error *error);
 /* Where hosts come from, without any targets. It borrows from the tool. */
 struct selection tool_selection(const struct tool *tool);
+/* Whether there is a --query, or a word from number `first` on. */
+bool tool_has_targets(const struct tool *tool, size_t first);
 /* Fills the fleet's hosts from the words of the command line, starting with word number `first`. */
 bool tool_select(struct tool *tool, size_t first, struct error *error);
 /* Fills the fleet's hosts with those of `known` that -x leaves in. */
 bool tool_select_among(struct tool *tool, const struct hosts *known, struct error *error);
+/* The groups, or with targets those that they are in. Free the result either way. */
+bool tool_select_groups(const struct tool *tool, struct group_sizes *sizes, struct error *error);
 /* The result borrows from the tool. */
 bool tool_net_settings(struct tool *tool, struct net_settings *settings, struct error *error);
 /* Makes the fleet's `base` and `net`, once. It contacts nobody. */

@@ -59,7 +59,7 @@ static void print_identity(const struct net_identity *identity, const char *file
 int command_whoami(struct tool *tool)
 {
     struct error error;
-    if (tool->options.words.count)
+    if (tool_has_targets(tool, 0))
         return read_from_hosts(tool, OP_PING, &view_caller);
     if (!tool_connect(tool, &error))
         return tool_refuse(&error);

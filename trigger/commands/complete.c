@@ -30,7 +30,7 @@ static void offer(struct offers *offers, const char *prefix, const char *name)
 static struct selection quick_selection(const struct tool *tool)
 {
     struct selection selection = tool_selection(tool);
-    selection.excluded = (struct strlist){0};
+    selection.excluded = selection.queries = (struct strlist){0};
     selection.timeout_ms = SOURCE_TIMEOUT_MS;
     return selection;
 }

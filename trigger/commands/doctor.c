@@ -358,6 +358,8 @@ static bool examine_host(const char *config_file, const struct net_settings *set
 {
     const char *proxy = host->proxy ? host->proxy : settings->proxy;
     struct error error;
+    if (host->problem)
+        return fail(&configuration, host->problem);
     if (proxy && !net_check_proxy(proxy, &error))
         return fail(&configuration, error.text);
     note("ok", &configuration, "%s", config_file ? config_file : "no rouse.conf, so the defaults");
@@ -381,9 +383,9 @@ int command_doctor(struct tool *tool)
 {
     struct error error;
     struct net_settings settings = {0};
-    bool usable = tool->options.words.count && tool_configure(tool, &error) &&
+    bool usable = tool_has_targets(tool, 0) && tool_configure(tool, &error) &&
                   tool_select(tool, 0, &error) && tool_net_settings(tool, &settings, &error);
-    if (!tool->options.words.count || tool->fleet.hosts.count > 1) {
+    if (!tool_has_targets(tool, 0) || tool->fleet.hosts.count > 1) {
         error_set(&error, "\"doctor\" examines exactly one host");
         return tool_refuse(&error);
     }

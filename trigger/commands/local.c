@@ -10,26 +10,89 @@
 #include "trigger/history/past.h"
 #include "trigger/output/lines.h"
 #include "trigger/output/machine.h"
+#include "trigger/output/table.h"
 #include "trigger/output/wording.h"
 
 #define JOBS_SHOWN 20
 
+static void print_groups(const struct group_sizes *sizes)
+{
+    struct strlist heading = {0};
+    struct strlist *rows = xcalloc(sizes->count, sizeof *rows);
+    strlist_add(&heading, "GROUP");
+    strlist_add(&heading, "HOSTS");
+    for (size_t i = 0; i < sizes->count; i++) {
+        char *target = xasprintf("@%s", sizes->items[i].name);
+        table_cell(&rows[i], target);
+        strlist_take(&rows[i], xasprintf("%zu", sizes->items[i].hosts));
+        free(target);
+    }
+    table_print(&heading, rows, sizes->count);
+    for (size_t i = 0; i < sizes->count; i++)
+        strlist_free(&rows[i]);
+    free(rows);
+    strlist_free(&heading);
+}
+
+static int list_groups(const struct tool *tool)
+{
+    struct error error;
+    struct group_sizes sizes;
+    bool ok = tool_select_groups(tool, &sizes, &error);
+    bool as_json = option_given(&tool->options, FLAG_JSON);
+    for (size_t i = 0; ok && as_json && i < sizes.count; i++) {
+        json_t *line = json_pack("{s:s}", "type", "group");
+        wire_set_text(line, "group", sizes.items[i].name);
+        wire_set_number(line, "hosts", (int64_t)sizes.items[i].hosts);
+        machine_print(line);
+    }
+    if (ok && !as_json)
+        print_groups(&sizes);
+    select_free_group_sizes(&sizes);
+    return ok ? STATUS_GOOD : tool_refuse(&error);
+}
+
+static void print_host_json(const struct host *host)
+{
+    json_t *line =
+        json_pack("{s:s,s:s,s:s,s:i,s:s}", "type", "host", "host", host->name, "address",
+                  host_address(host), "port", host->port, "certname", host_certname(host));
+    wire_set_text(line, "problem", host->problem);
+    machine_print(line);
+}
+
+/* One line however many there are: a group's variable gives all of its hosts the same problem. */
+static void warn_of_problems(const struct hosts *hosts)
+{
+    const struct host *first = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < hosts->count; i++)
+        if (hosts->items[i].problem && !count++)
+            first = &hosts->items[i];
+    if (count == 1)
+        console_note("warning: %s cannot be reached: %s", first->name, first->problem);
+    else if (count)
+        console_note("warning: %zu hosts cannot be reached, such as %s: %s", count, first->name,
+                     first->problem);
+}
+
 int command_list(struct tool *tool)
 {
     struct error error;
-    if (!tool->fleet.hosts.count && !tool_select(tool, 0, &error))
+    if (option_given(&tool->options, FLAG_GROUPS))
+        return list_groups(tool);
+    const struct hosts *hosts = &tool->fleet.hosts;
+    if (!hosts->count && !tool_select(tool, 0, &error))
         return tool_refuse(&error);
     struct buffer names = {0};
-    for (size_t i = 0; i < tool->fleet.hosts.count; i++) {
-        const struct host *host = &tool->fleet.hosts.items[i];
+    for (size_t i = 0; i < hosts->count; i++) {
         if (option_given(&tool->options, FLAG_JSON))
-            machine_print(json_pack("{s:s,s:s,s:s,s:i,s:s}", "type", "host", "host", host->name,
-                                    "address", host_address(host), "port", host->port, "certname",
-                                    host_certname(host)));
+            print_host_json(&hosts->items[i]);
         else
-            buffer_printf(&names, "%s\n", host->name);
+            buffer_printf(&names, "%s\n", hosts->items[i].name);
     }
     console_flush(OUTPUT_STDOUT, &names);
+    warn_of_problems(hosts);
     return STATUS_GOOD;
 }
 

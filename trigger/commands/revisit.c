@@ -40,7 +40,7 @@ static bool load(struct revisit *revisit, struct error *error)
         return true;
     bool absent = errno == ENOENT;
     past_free(&revisit->past);
-    if (tool->options.words.count > 1)
+    if (tool_has_targets(tool, 1))
         return true;
     if (absent)
         error_set(error, "job %s is not recorded here", revisit->job.text);
@@ -76,7 +76,7 @@ static void keep_host(UNUSED void *host)
 static bool choose_hosts(struct revisit *revisit, struct error *error)
 {
     struct tool *tool = revisit->tool;
-    bool named = tool->options.words.count > 1;
+    bool named = tool_has_targets(tool, 1);
     if (!(named ? tool_select(tool, 1, error)
                 : tool_select_among(tool, &revisit->past.hosts, error)))
         return false;

@@ -115,7 +115,7 @@ static bool select_kicked(struct tool *tool, struct error *error)
         strlist_take(&options->words, xasprintf("@%s", classes->items[i]));
     if (option_given(options, FLAG_ALL))
         strlist_add(&options->words, "@all");
-    if (!options->words.count)
+    if (!tool_has_targets(tool, 0))
         return error_set(error, "no hosts; name some, or use --host, --class or --all");
     return tool_select(tool, 0, error);
 }

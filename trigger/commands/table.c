@@ -3,7 +3,7 @@
 #include "trigger/commands/commands.h"
 
 #define ALWAYS (FLAG(CONFIG) | FLAG(HELP) | FLAG(VERSION))
-#define SELECTING (ALWAYS | FLAG(INVENTORY) | FLAG(EXCLUDE))
+#define SELECTING (ALWAYS | FLAG(QUERY) | FLAG(INVENTORY) | FLAG(EXCLUDE))
 #define CONNECTING (SELECTING | FLAG(PROXY) | FLAG(CONNECT_TIMEOUT))
 #define REPORTING (CONNECTING | FLAG(TIMEOUT) | FLAG(JSON))
 #define ASKING (REPORTING | FLAG(PARALLEL) | FLAG(WHERE) | FLAG(REASON))
@@ -85,8 +85,8 @@ const struct command command_table[] = {
         "TARGET...",
         "print the names that targets stand for",
         "One name a line. No node is contacted.",
-        {"rouse list '@web&@prod' -x web07"},
-        SELECTING | FLAG(JSON),
+        {"rouse list '@web&@prod' -x web07", "rouse list --groups"},
+        SELECTING | FLAG(JSON) | FLAG(GROUPS),
         .perform = command_list,
     },
     {

@@ -20,6 +20,7 @@ static bool take_host(struct past *past, const json_t *line)
         .address = (char *)wire_text(line, "address"),
         .certname = (char *)wire_text(line, "certname"),
         .proxy = (char *)wire_text(line, "proxy"),
+        .problem = (char *)wire_text(line, "problem"),
     };
     int64_t port = wire_number(line, "port", 0);
     /* The name is printed as it is, and names files under --outdir. */

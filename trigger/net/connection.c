@@ -42,8 +42,8 @@ struct connection {
     char *certname;
     int port;
     struct proxy proxy;
-    char *bad_proxy; /* what is wrong with its URL */
-    char *node;      /* what a session is bound to */
+    char *problem; /* with the inventory's values or the proxy's URL: it cannot be tried */
+    char *node;    /* what a session is bound to */
     struct buffer request;
     struct buffer session;
     bool searched; /* for a session */
@@ -133,7 +133,7 @@ static void connection_free(struct connection *connection)
     drop_session(connection);
     buffer_free(&connection->request);
     proxy_free(&connection->proxy);
-    free(connection->bad_proxy);
+    free(connection->problem);
     free(connection->address);
     free(connection->certname);
     free(connection->node);
@@ -354,8 +354,8 @@ static void begin(struct connection *connection)
     move_to(connection, &connection->net->begun);
     connection->state = CONNECTION_DIALLING;
     set_timer(connection->deadline, connection->net->connect_timeout_ms);
-    if (connection->bad_proxy)
-        finish(connection, CONNECTION_UNREACHABLE, STEP_PROXY, connection->bad_proxy);
+    if (connection->problem)
+        finish(connection, CONNECTION_UNREACHABLE, STEP_LOOKUP, connection->problem);
     else
         dial_out(connection);
 }
@@ -379,7 +379,7 @@ static void choose_proxy(struct connection *connection, const char *url)
 {
     struct error error;
     if (url && strcmp(url, SETTING_NONE) != 0 && !proxy_parse(url, &connection->proxy, &error))
-        connection->bad_proxy = xstrdup(error.text);
+        connection->problem = xstrdup(error.text);
 }
 
 struct connection *connection_open(struct net *net, const struct host *host, const char *request,
@@ -393,7 +393,10 @@ struct connection *connection_open(struct net *net, const struct host *host, con
     connection->address = xstrdup(host_address(host));
     connection->certname = xstrdup(host_certname(host));
     connection->port = host->port;
-    choose_proxy(connection, host->proxy ? host->proxy : net->proxy);
+    if (host->problem)
+        connection->problem = xstrdup(host->problem);
+    else
+        choose_proxy(connection, host->proxy ? host->proxy : net->proxy);
     connection->node =
         xasprintf("%s at %s port %d", connection->certname, connection->address, connection->port);
     buffer_add(&connection->request, request, length);

@@ -22,21 +22,12 @@ struct parser {
 };
 
 /* A host's line may open with a bracket too: "[1:3].example.com" or "[::1]:22". */
-static bool is_section(const char *line)
+bool ansible_is_section(const char *line)
 {
     if (*line != '[' || range_address_length(line))
         return false;
     const char *closing = line + strcspn(line, "]\n");
     return *closing != ']' || !closing[1] || strchr(BLANKS "#;\n", closing[1]);
-}
-
-bool ansible_is_ini(const struct textfile *file)
-{
-    for (const char *line = file->text; *(line += strspn(line, BLANKS "\n"));
-         line += strcspn(line, "\n"))
-        if (is_section(line) || line[strcspn(line, "=#;\n")] == '=')
-            return true;
-    return false;
 }
 
 /* Unlike in our own files, a # starts a comment even inside a word, and any ' opens a quotation. */
@@ -156,7 +147,8 @@ bool ansible_read_ini(struct inventory *inventory, struct textfile *file, struct
         if (!*line || *line == '#' || *line == ';')
             continue;
         parser.place = xasprintf("%s:%d", file->name, file->line);
-        bool ok = (is_section(line) ? read_section : parser.read_line)(&parser, line, error);
+        bool ok =
+            (ansible_is_section(line) ? read_section : parser.read_line)(&parser, line, error);
         free(parser.place);
         if (!ok)
             return error_at(error, file->name, file->line, "%s", error->text);

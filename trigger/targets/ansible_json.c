@@ -58,16 +58,10 @@ static bool add_host(const struct parser *parser, uint32_t group, const char *na
     return ok;
 }
 
-static bool check_group_name(const char *name, struct error *error)
-{
-    return (*name && text_is_plain(name)) ||
-           error_set(error, "a group's name is empty or has control characters");
-}
-
 static bool add_child(const struct parser *parser, uint32_t group, const char *name,
                       struct error *error)
 {
-    if (!check_group_name(name, error))
+    if (!inventory_check_group_name(name, error))
         return false;
     /* ansible-inventory leaves out empty groups but still lists them as children. */
     uint32_t child = inventory_declare_group(parser->inventory, name);
@@ -94,7 +88,7 @@ static bool add_each(const struct parser *parser, uint32_t group, const json_t *
 static bool read_group(const struct parser *parser, const char *name, json_t *body,
                        struct error *error)
 {
-    if (!check_group_name(name, error))
+    if (!inventory_check_group_name(name, error))
         return false;
     uint32_t group = inventory_declare_group(parser->inventory, name);
     if (!json_is_object(body))
@@ -111,6 +105,29 @@ static bool read_group(const struct parser *parser, const char *name, json_t *bo
            set_variables(parser, variables, NULL, group, error);
 }
 
+/* Ansible also takes its YAML inventory in the form of JSON. There hosts are keys, not a list. */
+static bool has_yaml_shape(json_t *top)
+{
+    const char *name;
+    json_t *body;
+    json_object_foreach (top, name, body)
+        if (json_is_object(json_object_get(body, "hosts")) ||
+            json_is_object(json_object_get(body, "children")))
+            return true;
+    return false;
+}
+
+static bool read_as_yaml(struct inventory *inventory, const struct textfile *file,
+                         struct error *error)
+{
+    struct yamlfile yaml;
+    if (!yamlfile_open(&yaml, inventory, file, error))
+        return false;
+    bool ok = ansible_read_yaml(&yaml, error);
+    yamlfile_close(&yaml);
+    return ok;
+}
+
 bool ansible_read_json(struct inventory *inventory, const struct textfile *file,
                        struct error *error)
 {
@@ -118,6 +135,10 @@ bool ansible_read_json(struct inventory *inventory, const struct textfile *file,
     json_t *top = json_loads(file->text, 0, &problem);
     if (!top)
         return error_at(error, file->name, problem.line, "bad JSON: %s", problem.text);
+    if (has_yaml_shape(top)) {
+        json_decref(top);
+        return read_as_yaml(inventory, file, error);
+    }
     struct parser parser = {inventory, file->name,
                             json_object_get(json_object_get(top, "_meta"), "hostvars")};
     const char *name;

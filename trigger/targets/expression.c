@@ -6,6 +6,7 @@
 
 #include "common/base/files.h"
 #include "common/base/text.h"
+#include "trigger/targets/detect.h"
 #include "trigger/targets/fold.h"
 #include "trigger/targets/groups.h"
 #include "trigger/targets/hostlist.h"
@@ -15,6 +16,7 @@
 /* Blanks too, so that "$(cat list)" works in its quotes. */
 #define UNION ", \t\r\n"
 #define OPERATORS "&!"
+#define DEFINITION_OPERATORS OPERATORS "^"
 #define STDIN_NAME "standard input"
 
 struct reader {
@@ -22,17 +24,48 @@ struct reader {
     struct ids *hosts;
 };
 
+static bool add_group(const char *name, void *context, struct error *error)
+{
+    const struct reader *reader = context;
+    const struct expression_scope *scope = reader->scope;
+    uint32_t group = GROUP_ALL;
+    if (!inventory_count_mentions(scope->inventory, 1, error))
+        return false;
+    if (scope->add_defined_group)
+        return scope->add_defined_group(name, scope->context, reader->hosts, error);
+    if (!scope->has_sources)
+        return error_set(
+            error, "@%.100s needs an inventory: give -i FILE, or set inventory under [trigger]",
+            name);
+    /* The missing source may have had hosts in any group. */
+    if (scope->inventory->missing.count)
+        return error_set(error, "%s", scope->inventory->missing.items[0]);
+    return groups_find(scope->inventory, name, &group, error) &&
+           groups_members(scope->inventory, group, reader->hosts, error);
+}
+
 static bool add_hosts_or_group(const char *word, void *context, struct error *error)
 {
     const struct reader *reader = context;
     struct inventory *inventory = reader->scope->inventory;
+    uint32_t group;
     if (*word != '@')
         return inventory_add_pattern(inventory, word, PORT_IS_OURS, reader->hosts, error);
-    if (!reader->scope->has_sources)
-        return error_set(
-            error, "%.100s needs an inventory: give -i FILE, or set inventory under [trigger]",
-            word);
-    return groups_members(inventory, word + 1, reader->hosts, error);
+    /* Brackets are a range of groups, unless a group has them in its name. */
+    if (index_find(&inventory->group_names, word + 1, &group))
+        return add_group(word + 1, context, error);
+    return range_expand(word + 1, inventory->limit, add_group, context, error);
+}
+
+/* As a list, the headings or attributes of another format would become hosts. */
+static bool check_is_list(const struct textfile *file, enum format format, struct error *error)
+{
+    if (!format && !detect_format(file, &format, error))
+        return false;
+    /* A file named *.ini may well be a list, and real INI is refused word by word. */
+    return format == FORMAT_LIST || format == FORMAT_INI ||
+           error_set(error, "%s is an inventory and not a list of hosts; give it to -i",
+                     file->name);
 }
 
 static bool read_stdin(struct expression_scope *scope, struct buffer *bytes, struct error *error)
@@ -45,6 +78,8 @@ static bool read_stdin(struct expression_scope *scope, struct buffer *bytes, str
 
 static bool add_file(struct reader *reader, const char *path, struct error *error)
 {
+    struct format_prefix prefix = detect_prefix(path);
+    path += prefix.length;
     if (!*path)
         return error_set(error, "a file's name must follow \"^\"");
     bool is_stdin = strcmp(path, "-") == 0;
@@ -59,7 +94,10 @@ static bool add_file(struct reader *reader, const char *path, struct error *erro
     free(name);
     if (!ok)
         return false;
-    ok = hostlist_read(&file, add_hosts_or_group, reader, error);
+    ok = check_is_list(&file, prefix.format, error);
+    if (!ok && is_stdin)
+        error_set(error, "%s (for standard input, ^list:-)", error->text);
+    ok = ok && hostlist_read(&file, add_hosts_or_group, reader, error);
     textfile_close(&file);
     return ok;
 }
@@ -111,6 +149,17 @@ static void move_into_set(const struct inventory *inventory, struct result *resu
     result->added.count = 0;
 }
 
+static void keep_either_but_not_both(struct set *set, const struct ids *other)
+{
+    struct ids both = {0};
+    for (size_t i = 0; i < other->count; i++)
+        if (set_has(set, other->items[i]))
+            ids_add(&both, other->items[i]);
+    set_add(set, other);
+    set_remove(set, &both);
+    free(both.items);
+}
+
 static bool apply(struct expression_scope *scope, char operation, const char *operand,
                   struct result *result, struct error *error)
 {
@@ -123,6 +172,10 @@ static bool apply(struct expression_scope *scope, char operation, const char *op
     bool ok = add_operand(scope, operand, &other, error);
     if (ok && operation == '&') {
         set_intersect(result->set, &other);
+    } else if (ok && operation == '^') {
+        keep_either_but_not_both(result->set, &other);
+    } else if (ok && scope->add_defined_group) {
+        set_remove(result->set, &other);
     } else if (ok) {
         expression_check_exclusion(scope, operand, result->set, &other);
         ok = set_exclude(result->set, &other, error);
@@ -135,22 +188,24 @@ static bool apply(struct expression_scope *scope, char operation, const char *op
 static bool evaluate(struct expression_scope *scope, const char *at, struct result *result,
                      struct error *error)
 {
+    const char *operators = scope->add_defined_group ? DEFINITION_OPERATORS : OPERATORS;
+    const char *ends = scope->add_defined_group ? UNION DEFINITION_OPERATORS : UNION OPERATORS;
     at += strspn(at, UNION);
     if (!*at)
         return error_set(error, "a target is empty");
-    if (strchr(OPERATORS, *at))
+    if (strchr(operators, *at))
         return error_set(error,
                          "\"%.100s\" has no hosts before its \"%c\"; write 'a%cb' as one word", at,
                          *at, *at);
     bool ok = true;
     while (ok && *(at += strspn(at, UNION))) {
         char operation = ',';
-        if (strchr(OPERATORS, *at)) {
+        if (strchr(operators, *at)) {
             operation = *at++;
             at += strspn(at, " \t");
         }
         /* A file's name may have blanks. */
-        size_t length = *at == '^' ? strcspn(at, "," OPERATORS) : range_span(at, UNION OPERATORS);
+        size_t length = *at == '^' ? strcspn(at, "," OPERATORS) : range_span(at, ends);
         char *operand = xstrndup(at, length);
         ok = apply(scope, operation, text_trim(operand), result, error);
         free(operand);

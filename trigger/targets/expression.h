@@ -5,11 +5,18 @@
 #include "trigger/targets/set.h"
 
 struct expression_scope {
-    struct inventory *inventory; /* resolved */
+    struct inventory *inventory;
     bool has_sources;
     bool may_read_files; /* without it, no I/O is done */
     bool has_read_stdin;
     struct strlist *warnings; /* may be NULL */
+    /*
+     * Set for the definition of a ClusterShell group, to add the hosts of a group that it names.
+     * There "^" is the symmetric difference, and exclusions are not checked for mistakes.
+     */
+    bool (*add_defined_group)(const char *name, void *context, struct ids *hosts,
+                              struct error *error);
+    void *context;
 };
 
 /* Adds the target's hosts to `hosts`, perhaps more than once each. */

@@ -7,7 +7,7 @@
 #include "common/base/text.h"
 #include "trigger/targets/variables.h"
 
-static bool check_declared(const struct inventory *inventory, struct error *error)
+bool groups_check_declared(const struct inventory *inventory, struct error *error)
 {
     for (uint32_t id = 0; id < inventory_group_count(inventory); id++) {
         if (!inventory->groups[id].undeclared_at)
@@ -100,7 +100,7 @@ bool groups_resolve(struct inventory *inventory, struct error *error)
 {
     struct ids order = {0};
     fill_implicit_groups(inventory);
-    bool ok = check_declared(inventory, error) && order_groups(inventory, &order, error);
+    bool ok = order_groups(inventory, &order, error);
     for (size_t at = 0; ok && at < order.count; at++)
         pass_on_variables(inventory, &inventory->groups[order.items[at]]);
     free(order.items);
@@ -108,8 +108,8 @@ bool groups_resolve(struct inventory *inventory, struct error *error)
 }
 
 /* To Ansible [Web] and [web] are two groups, so case is ignored only if just one group matches. */
-static bool find_group(const struct inventory *inventory, const char *name, uint32_t *id,
-                       struct error *error)
+bool groups_find(const struct inventory *inventory, const char *name, uint32_t *id,
+                 struct error *error)
 {
     if (index_find(&inventory->group_names, name, id))
         return true;
@@ -125,12 +125,9 @@ static bool find_group(const struct inventory *inventory, const char *name, uint
     return alike == 1 || error_set(error, "unknown group \"%.100s\"%s", name, nearest.text);
 }
 
-bool groups_members(struct inventory *inventory, const char *name, struct ids *members,
+bool groups_members(struct inventory *inventory, uint32_t top, struct ids *members,
                     struct error *error)
 {
-    uint32_t top = GROUP_ALL;
-    if (!find_group(inventory, name, &top, error))
-        return false;
     struct ids queue = {0};
     size_t walk = ++inventory->walks;
     bool ok = true;
@@ -141,8 +138,12 @@ bool groups_members(struct inventory *inventory, const char *name, struct ids *m
             continue;
         group->last_walk = walk;
         ok = inventory_count_mentions(inventory, group->hosts.count + group->children.count, error);
-        for (size_t i = 0; i < group->hosts.count; i++)
-            ids_add(members, group->hosts.items[i]);
+        for (size_t i = 0; i < group->hosts.count; i++) {
+            struct entry *entry = &inventory->entries[group->hosts.items[i]];
+            if (entry->last_walk != walk)
+                ids_add(members, group->hosts.items[i]);
+            entry->last_walk = walk;
+        }
         /* "all" has every host itself. */
         for (size_t i = 0; top != GROUP_ALL && i < group->children.count; i++)
             ids_add(&queue, group->children.items[i]);

@@ -3,8 +3,13 @@
 
 #include "trigger/targets/inventory.h"
 
-/* Call once, after the last source. Refuses undeclared groups and cycles; passes variables on. */
+/* Refuses a group that was referred to but never declared. */
+bool groups_check_declared(const struct inventory *inventory, struct error *error);
+/* Call once, after the last source. Refuses cycles, and passes variables on to members. */
 bool groups_resolve(struct inventory *inventory, struct error *error);
-/* Adds a group's own hosts and then those of its children. A host may be added more than once. */
-bool groups_members(struct inventory *inventory, const char *name, struct ids *members,
+
+bool groups_find(const struct inventory *inventory, const char *name, uint32_t *id,
+                 struct error *error);
+/* Adds a group's own hosts and then those of its children, each once. */
+bool groups_members(struct inventory *inventory, uint32_t top, struct ids *members,
                     struct error *error);

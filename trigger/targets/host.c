@@ -20,6 +20,7 @@ void host_free(struct host *host)
     free(host->address);
     free(host->certname);
     free(host->proxy);
+    free(host->problem);
     *host = (struct host){0};
 }
 
@@ -30,6 +31,7 @@ void hosts_add(struct hosts *hosts, const struct host *host)
         .address = xstrdup_or_null(host->address),
         .certname = xstrdup_or_null(host->certname),
         .proxy = xstrdup_or_null(host->proxy),
+        .problem = xstrdup_or_null(host->problem),
         .port = host->port,
     };
     *ARRAY_PUSH(hosts->items, hosts->count) = added;

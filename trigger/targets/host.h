@@ -16,7 +16,9 @@ struct host {
     char *address;  /* a DNS name or a numeric address; NULL means `name` */
     char *certname; /* NULL means `name`, never `address` */
     char *proxy;    /* from the inventory, as written there and not yet checked; or NULL */
-    int port;       /* always set */
+    char *problem; /* why the inventory cannot say how to reach it, so it must not be tried; or NULL
+                    */
+    int port;      /* always set */
 };
 
 /* Owns its hosts and their strings. Start from {0}. */

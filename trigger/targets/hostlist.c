@@ -26,22 +26,28 @@ static bool is_include(const char *line)
     return gap && !strpbrk(line + gap, BLANKS);
 }
 
+void hostlist_split(const char *line, struct strlist *words)
+{
+    while (*(line += strspn(line, SEPARATORS))) {
+        char *quoted = xstrndup(line, range_span(line, SEPARATORS));
+        strlist_take(words, words_unquote(quoted));
+        line += strlen(quoted);
+        free(quoted);
+    }
+}
+
 static bool read_line(char *line, hostlist_visitor *visit, void *context, struct error *error)
 {
     if (is_include(line))
         return error_set(error, "pdsh's #include is not followed; name that file as well");
     line = textfile_uncomment(line);
     line[strcspn(line, "#")] = '\0';
+    struct strlist words = {0};
+    hostlist_split(line, &words);
     bool ok = true;
-    while (ok && *(line += strspn(line, SEPARATORS))) {
-        size_t length = range_span(line, SEPARATORS);
-        char *quoted = xstrndup(line, length);
-        char *word = words_unquote(quoted);
-        ok = visit(hostlist_without_login(word), context, error);
-        free(word);
-        free(quoted);
-        line += length;
-    }
+    for (size_t i = 0; ok && i < words.count; i++)
+        ok = visit(hostlist_without_login(words.items[i]), context, error);
+    strlist_free(&words);
     return ok;
 }
 

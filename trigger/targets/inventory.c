@@ -1,8 +1,11 @@
 #include "trigger/targets/inventory.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/text.h"
 #include "common/protocol/wire.h"
 #include "trigger/targets/range.h"
 #include "trigger/targets/variables.h"
@@ -10,6 +13,8 @@
 /* Both are multiples of the limit of hosts. A name with a port counts as two names. */
 #define NAMES_PER_HOST 3
 #define MENTIONS_PER_HOST 16
+
+#define WARNINGS_MAX 10
 
 struct expansion {
     struct inventory *inventory;
@@ -37,7 +42,12 @@ void inventory_free(struct inventory *inventory)
         free(inventory->groups[i].hosts.items);
         free(inventory->groups[i].children.items);
         free(inventory->groups[i].undeclared_at);
+        free(inventory->groups[i].defined_at);
+        buffer_free(&inventory->groups[i].definition);
     }
+    strlist_free(&inventory->missing);
+    strlist_free(&inventory->stale);
+    index_free(&inventory->warnings);
     variables_free(inventory);
     index_free(&inventory->names);
     index_free(&inventory->group_names);
@@ -137,20 +147,55 @@ uint32_t inventory_declare_group(struct inventory *inventory, const char *name)
     return id;
 }
 
-bool inventory_add_members(struct inventory *inventory, uint32_t group, const struct ids *hosts,
-                           struct error *error)
+bool inventory_check_group_name(const char *name, struct error *error)
+{
+    return (*name && text_is_plain(name)) ||
+           error_set(error, "a group's name is empty or has control characters");
+}
+
+uint32_t inventory_label(struct inventory *inventory, const char *key, const char *value)
+{
+    char *name = value ? xasprintf("%s:%s", key, value) : xstrdup(key);
+    bool is_plain = text_is_plain(name);
+    for (char *at = name; *at; at++)
+        if (strchr(" ,&![]", *at) || (!is_plain && (*at < ' ' || *at > '~')))
+            *at = '_';
+    uint32_t id = inventory_declare_group(inventory, name);
+    free(name);
+    return id;
+}
+
+bool inventory_add_to_group(struct inventory *inventory, uint32_t group, const struct ids *hosts,
+                            struct error *error)
 {
     for (size_t i = 0; i < hosts->count; i++) {
         struct entry *entry = &inventory->entries[hosts->items[i]];
-        if (!entry->listed)
-            ids_add(&inventory->groups[GROUP_ALL].hosts, hosts->items[i]);
-        entry->listed = true;
         /* groups_resolve() fills @ungrouped, since a later source may give the host a group. */
-        if (group != GROUP_ALL && group != GROUP_UNGROUPED) {
-            entry->grouped = true;
+        if (group == GROUP_ALL ? !entry->in_all : group != GROUP_UNGROUPED)
             ids_add(&inventory->groups[group].hosts, hosts->items[i]);
-        }
+        entry->listed = true;
+        entry->in_all |= group == GROUP_ALL;
+        entry->grouped |= group != GROUP_ALL && group != GROUP_UNGROUPED;
     }
     return inventory->groups[GROUP_ALL].hosts.count <= inventory->limit ||
            too_many(inventory, error);
+}
+
+bool inventory_add_members(struct inventory *inventory, uint32_t group, const struct ids *hosts,
+                           struct error *error)
+{
+    return inventory_add_to_group(inventory, GROUP_ALL, hosts, error) &&
+           inventory_add_to_group(inventory, group, hosts, error);
+}
+
+void inventory_warn(struct inventory *inventory, const char *format, ...)
+{
+    struct error warning;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(warning.text, sizeof warning.text, format, arguments);
+    va_end(arguments);
+    index_add(&inventory->warnings, inventory->warnings.names.count < WARNINGS_MAX
+                                        ? warning.text
+                                        : "the inventory has more faults than these");
 }

@@ -1,6 +1,6 @@
 /*
  * Every name met so far, and the groups and variables that the sources gave them. The parsers fill
- * it, groups_resolve() checks it, and from then on it answers questions. It does no I/O.
+ * it, source_finish() checks it, and from then on it answers questions. It does no I/O.
  */
 #pragma once
 
@@ -8,6 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "common/base/buffer.h"
 #include "common/base/error.h"
 #include "trigger/targets/hostname.h"
 #include "trigger/targets/index.h"
@@ -37,15 +38,19 @@ struct entry {
     struct properties properties;
     uint32_t without_port; /* the entry for this name without its port, which may be this one */
     uint16_t port;         /* the one in its name, or 0 */
-    bool listed;           /* a source has it, so it is in @all */
+    bool listed;           /* a source has it */
+    bool in_all;           /* nearly the same, but some formats can leave a host out of @all */
     bool grouped;
+    size_t last_walk; /* the last search for members that found it */
 };
 
 struct group {
     struct ids hosts;
     struct ids children;
     struct properties properties;
-    char *undeclared_at; /* "file:line" of the first mention, until a source declares it */
+    char *undeclared_at;      /* "file:line" of the first mention, until a source declares it */
+    struct buffer definition; /* ClusterShell's expression for its hosts, until it is evaluated */
+    char *defined_at;
     int64_t priority;
     uint32_t depth;
     size_t last_walk; /* the last search for members that visited it */
@@ -63,6 +68,9 @@ struct inventory {
     struct group *groups; /* numbered as `group_names` */
     struct variable *variables;
     size_t variable_count;
+    struct strlist missing; /* for each source that gave no answer, why */
+    struct strlist stale;   /* for each whose saved answer is used, why, and how old that is */
+    struct index warnings;  /* about the sources, unescaped */
 };
 
 /* `domain` may be NULL and `port` 0. Free the inventory even after a failure. */
@@ -90,5 +98,19 @@ bool inventory_count_mentions(struct inventory *inventory, size_t count, struct 
 uint32_t inventory_declare_group(struct inventory *inventory, const char *name);
 /* The number of a group that some source must declare. `place` is for the error if none does. */
 uint32_t inventory_refer_to_group(struct inventory *inventory, const char *name, const char *place);
+/* Refuses a name that could not be shown. */
+bool inventory_check_group_name(const char *name, struct error *error);
+/*
+ * Declares the group "key:value", or "key" if `value` is NULL. Blanks, and whatever else would not
+ * be read back as part of a target, become "_".
+ */
+uint32_t inventory_label(struct inventory *inventory, const char *key, const char *value);
+
+bool inventory_add_to_group(struct inventory *inventory, uint32_t group, const struct ids *hosts,
+                            struct error *error);
+/* To the group and to @all. */
 bool inventory_add_members(struct inventory *inventory, uint32_t group, const struct ids *hosts,
                            struct error *error);
+
+/* Notes a part of a file that was skipped. Repeats, and all but the first few, are dropped. */
+void inventory_warn(struct inventory *inventory, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -38,7 +38,7 @@ static sigset_t signals_to_watch(void)
 }
 
 /* Returns 0 or an errno. */
-static int spawn(const char *path, int output_fd, pid_t *pid)
+static int spawn(const char *const *arguments, int output_fd, pid_t *pid)
 {
     sigset_t none, pipe_signal;
     sigemptyset(&none);
@@ -56,21 +56,21 @@ static int spawn(const char *path, int output_fd, pid_t *pid)
     /* Our own standard input may hold the targets. */
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
 
-    char *arguments[] = {(char *)path, (char *)"--list", NULL};
-    int result = posix_spawn(pid, path, &actions, &attributes, arguments, environ);
+    int result =
+        posix_spawn(pid, arguments[0], &actions, &attributes, (char *const *)arguments, environ);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     return result;
 }
 
-static bool start(struct program *program, const char *path, struct error *error)
+static bool start(struct program *program, const char *const *arguments, struct error *error)
 {
     int ends[2];
     if (program->signal_fd < 0 || pipe2(ends, O_CLOEXEC) != 0)
         return error_errno(error, "cannot be run");
     program->output_fd = ends[0];
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    int cause = spawn(path, ends[1], &program->pid);
+    int cause = spawn(arguments, ends[1], &program->pid);
     close(ends[1]);
     return !cause || error_set(error, "cannot be run: %s",
                                cause == ENOENT ? "its #! line names no program" : strerror(cause));
@@ -125,7 +125,8 @@ static bool follow(struct program *program, int64_t timeout_ms, struct buffer *o
     }
 }
 
-bool program_list(const char *path, int64_t timeout_ms, struct buffer *output, struct error *error)
+bool program_run(const char *const *arguments, int64_t timeout_ms, struct buffer *output,
+                 struct error *error)
 {
     sigset_t watched = signals_to_watch(), old_mask;
     struct sigaction old_action;
@@ -137,7 +138,7 @@ bool program_list(const char *path, int64_t timeout_ms, struct buffer *output, s
         .signal_fd = signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK),
     };
 
-    bool ok = start(&program, path, error);
+    bool ok = start(&program, arguments, error);
     if (ok) {
         ok = follow(&program, timeout_ms, output, error);
         if (!ok)
@@ -153,5 +154,5 @@ bool program_list(const char *path, int64_t timeout_ms, struct buffer *output, s
     sigprocmask(SIG_SETMASK, &old_mask, NULL);
     if (program.interruption)
         raise(program.interruption);
-    return ok || error_set(error, "the inventory source %s %s", path, error->text);
+    return ok || error_set(error, "%s %s", arguments[0], error->text);
 }

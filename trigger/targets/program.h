@@ -8,7 +8,8 @@
 #include "common/base/error.h"
 
 /*
- * Runs `path --list` and adds what it prints to `output`. Its standard error is ours. Anything but
- * exit 0 in time is a failure, and then its whole process group is ended.
+ * Runs the path `arguments[0]` and adds what it prints to `output`. Its standard error is ours.
+ * Anything but exit 0 in time is a failure, and then its whole process group is ended.
  */
-bool program_list(const char *path, int64_t timeout_ms, struct buffer *output, struct error *error);
+bool program_run(const char *const *arguments, int64_t timeout_ms, struct buffer *output,
+                 struct error *error);

@@ -8,15 +8,19 @@
 #include "common/base/strlist.h"
 #include "trigger/targets/host.h"
 
-/* Only borrowed: nothing here is freed, and only `remarks` is changed. */
+/* Only borrowed: nothing here is freed, and only `warnings` is changed. */
 struct selection {
     struct strlist targets;  /* one for each word of the command line */
+    struct strlist queries;  /* PQL, one for each --query; their hosts are targets too */
     struct strlist excluded; /* one for each -x */
-    struct strlist sources;  /* paths of inventory files, directories and executables */
+    struct strlist sources;  /* inventory files, directories and executables */
     const char *domain;      /* completes names that have no dot; may be NULL */
     int port;                /* for hosts that name none; 0 means WIRE_PORT */
     int64_t timeout_ms;      /* for each executable source; 0 means 30 seconds */
-    struct strlist *remarks; /* gets warnings, unescaped; may be NULL */
+    int64_t cache_ms;      /* how long the answer of an executable source is used without asking */
+    const char *state_dir; /* where those answers are kept; may be NULL */
+    const char *query_program; /* NULL means the stock one for PuppetDB */
+    struct strlist *warnings;  /* gets them unescaped, after a failure too; may be NULL */
 };
 
 /*
@@ -31,3 +35,24 @@ bool select_among(const struct selection *selection, const struct hosts *known, 
 /* Adds the groups of the sources, sorted, with "all" and without the "@". For completion. */
 bool select_group_names(const struct selection *selection, struct strlist *names,
                         struct error *error);
+
+struct group_size {
+    char *name; /* without the "@", unescaped */
+    size_t hosts;
+};
+
+struct group_sizes {
+    struct group_size *items;
+    size_t count;
+};
+
+/*
+ * Lists the groups, sorted by name. If there are targets, queries or exclusions, it counts only the
+ * selected hosts and leaves out the groups that have none. Free the result either way.
+ */
+bool select_group_sizes(const struct selection *selection, struct group_sizes *sizes,
+                        struct error *error);
+void select_free_group_sizes(struct group_sizes *sizes);
+
+/* A source as written in a configuration file, with its path made relative to that file. */
+char *select_source_beside(const char *file, const char *source);

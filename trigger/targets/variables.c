@@ -13,8 +13,7 @@ struct key {
     enum property property;
 };
 
-/* An earlier key overrides a later one wherever each is set, so rouse_* always has the last word.
- */
+/* An earlier key overrides a later one wherever each is set, so rouse_* always wins. */
 static const struct key keys[] = {
     {"rouse_address", PROPERTY_ADDRESS},   {"address", PROPERTY_ADDRESS},
     {"ansible_host", PROPERTY_ADDRESS},    {"ansible_ssh_host", PROPERTY_ADDRESS},
@@ -101,6 +100,27 @@ void variables_set_on_hosts(struct inventory *inventory, const struct ids *hosts
         variables_merge(inventory, &inventory->entries[hosts->items[i]].properties, &properties);
 }
 
+void variables_set_own(struct inventory *inventory, const struct ids *hosts, const char *key,
+                       const char *value, const char *file, int line)
+{
+    if (!text_starts(key, "rouse_"))
+        return;
+    char *place = xasprintf("%s:%d", file, line);
+    variables_set_on_hosts(inventory, hosts, &(struct assignment){key, value, place});
+    free(place);
+}
+
+bool variables_add_certname(struct inventory *inventory, const char *certname, const char *place,
+                            struct ids *ids, struct error *error)
+{
+    if (!inventory_add_name(inventory, certname, PORT_IS_OURS, ids, error))
+        return false;
+    if (!strchr(certname, '.'))
+        variables_set_on_hosts(inventory, &(struct ids){&ids->items[ids->count - 1], 1},
+                               &(struct assignment){"certname", certname, place});
+    return true;
+}
+
 void variables_set_on_group(struct inventory *inventory, uint32_t group,
                             const struct assignment *assignment)
 {
@@ -142,17 +162,9 @@ uint32_t variables_identity(const struct inventory *inventory, uint32_t id)
                : id;
 }
 
-static bool blame(const struct variable *variable, const struct host *host, struct error *error)
-{
-    return error_set(error, "%s: %s of %s: %s", variable->place, variable->key->name, host->name,
-                     error->text);
-}
-
 static bool read_name(const char *value, char **out, struct error *error)
 {
     struct hostname name;
-    if (strstr(value, "{{"))
-        return error_set(error, "\"%.100s\" is a template, which only Ansible can fill", value);
     if (!hostname_parse(value, NULL, &name, error))
         return false;
     if (name.port)
@@ -161,36 +173,62 @@ static bool read_name(const char *value, char **out, struct error *error)
     return true;
 }
 
-bool variables_describe(const struct inventory *inventory, uint32_t id, struct host *host,
-                        struct error *error)
+static bool apply(const struct variable *variable, struct host *host, struct error *error)
 {
-    const struct variable *address = effective(inventory, id, PROPERTY_ADDRESS);
-    const struct variable *certname = effective(inventory, id, PROPERTY_CERTNAME);
-    const struct variable *port = effective(inventory, id, PROPERTY_PORT);
-    const struct variable *proxy = effective(inventory, id, PROPERTY_PROXY);
-    *host = (struct host){
-        .name = xstrdup(inventory_host_name(inventory, id)),
-        .proxy = proxy ? xstrdup(proxy->value) : NULL,
-        .port = port_of(inventory, id),
-    };
-    if (port && !host->port) {
-        error_set(error, "\"%.100s\" is not a number from 1 to 65535", port->value);
-        return blame(port, host, error);
-    }
-    if (address && !read_name(address->value, &host->address, error))
-        return blame(address, host, error);
-    if (certname && !read_name(certname->value, &host->certname, error))
-        return blame(certname, host, error);
-
-    const char *bare = inventory_host_name(inventory, inventory->entries[id].without_port);
-    bool rooted = text_ends(bare, ".");
-    if (inventory->entries[id].port || rooted) {
-        if (!host->address)
-            host->address = xstrndup(bare, strlen(bare) - rooted);
-        if (!host->certname)
-            host->certname = xstrndup(bare, strlen(bare) - rooted);
+    const char *value = variable->value;
+    if (strstr(value, "{{") || strstr(value, "{%"))
+        return error_set(error, "\"%.100s\" is a template, which only Ansible can fill", value);
+    if (strcmp(value, VARIABLES_ENCRYPTED) == 0)
+        return error_set(error, "it is encrypted, and only Ansible can read it");
+    switch (variable->key->property) {
+    case PROPERTY_ADDRESS:
+        return read_name(value, &host->address, error);
+    case PROPERTY_CERTNAME:
+        return read_name(value, &host->certname, error);
+    case PROPERTY_PORT:
+        return host->port || error_set(error, "\"%.100s\" is not a number from 1 to 65535", value);
+    case PROPERTY_PROXY:
+        host->proxy = xstrdup(value);
     }
     return true;
+}
+
+/* The problem does not name the host, so that a report can fold the hosts that share it. */
+static char *describe_problem(const struct variable *variable, const struct error *error)
+{
+    char *text = xasprintf("%s: %s: %s", variable->place, variable->key->name, error->text);
+    struct buffer escaped = {0};
+    text_escape(&escaped, text, strlen(text), "");
+    free(text);
+    return buffer_take(&escaped);
+}
+
+void variables_describe(const struct inventory *inventory, uint32_t id, struct host *host)
+{
+    const struct entry *entry = &inventory->entries[id];
+    *host = (struct host){
+        .name = xstrdup(inventory_host_name(inventory, id)),
+        .port = port_of(inventory, id),
+    };
+    for (enum property property = 0; property < PROPERTY_COUNT; property++) {
+        const struct variable *variable = effective(inventory, id, property);
+        struct error error;
+        if (variable && !(property == PROPERTY_PORT && entry->port) &&
+            !apply(variable, host, &error) && !host->problem)
+            host->problem = describe_problem(variable, &error);
+    }
+    if (!host->port)
+        host->port = inventory->port;
+
+    /* An address has no port and no final dot, and a certificate's name has no zone either. */
+    const char *name = inventory_host_name(inventory, entry->without_port);
+    size_t length = strlen(name) - text_ends(name, ".");
+    if (!host->address && length != strlen(host->name))
+        host->address = xstrndup(name, length);
+    if (strchr(name, '%'))
+        length = strcspn(name, "%");
+    if (!host->certname && length != strlen(host->name))
+        host->certname = xstrndup(name, length);
 }
 
 void variables_free(struct inventory *inventory)

@@ -7,6 +7,9 @@
 #include "trigger/targets/host.h"
 #include "trigger/targets/inventory.h"
 
+/* Stands for a value that only Ansible can decrypt. */
+#define VARIABLES_ENCRYPTED "!vault"
+
 struct assignment {
     const char *key; /* those that mean nothing to rouse are ignored */
     const char *value;
@@ -17,6 +20,12 @@ void variables_set_on_hosts(struct inventory *inventory, const struct ids *hosts
                             const struct assignment *assignment);
 void variables_set_on_group(struct inventory *inventory, uint32_t group,
                             const struct assignment *assignment);
+/* For formats whose keys are the site's own labels: only those that start with "rouse_" count. */
+void variables_set_own(struct inventory *inventory, const struct ids *hosts, const char *key,
+                       const char *value, const char *file, int line);
+/* Adds the entry for a certificate's name to `ids`. The domain does not change what is expected. */
+bool variables_add_certname(struct inventory *inventory, const char *certname, const char *place,
+                            struct ids *ids, struct error *error);
 /* Keeps the variable that takes precedence, for each property. The depths of the groups must be
  * known. */
 void variables_merge(const struct inventory *inventory, struct properties *into,
@@ -24,7 +33,6 @@ void variables_merge(const struct inventory *inventory, struct properties *into,
 
 /* The one entry that stands for all spellings of a host, such as "web01" for "web01:8139". */
 uint32_t variables_identity(const struct inventory *inventory, uint32_t id);
-/* Fills `host` for an entry. Free it even after a failure. */
-bool variables_describe(const struct inventory *inventory, uint32_t id, struct host *host,
-                        struct error *error);
+/* Fills `host` for an entry. A value that cannot be used becomes its `problem`. */
+void variables_describe(const struct inventory *inventory, uint32_t id, struct host *host);
 void variables_free(struct inventory *inventory);

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from harness import TOP, alive, wait_until
+from harness import TOP, alive, wait_until, write
 
 
 @pytest.fixture
@@ -44,6 +44,43 @@ def test_a_directory_of_dsh_groups_and_ansible_files(lab, admin):
     assert listed(admin, "-i", lab.dir / "groups", "@prod!@cache") == ["db1", "db2"]
     (lab.dir / "groups/zloop").symlink_to(".")
     assert "directories deep" in refused(admin, "-i", lab.dir / "groups", "@all")
+
+
+def test_a_prefix_says_which_format_a_file_has(lab, admin):
+    path = write(admin.home / "nodes", "app[1-2] app,live\n")
+    assert f"list:{path} or as genders:{path}" in refused(admin, "-i", path, "@all")
+    assert listed(admin, "-i", "list:~/nodes", "@all") == ["app1", "app2", "app", "live"]
+    admin.configure(trigger={"inventory": "genders:nodes"})
+    assert listed(admin, "@live", cwd=lab.dir) == ["app1", "app2"]
+
+
+def test_another_format_is_not_taken_for_a_list_of_targets(lab, admin):
+    export = lab.write("export", "Name,Role\na1,web\n")
+    assert "give it to -i" in refused(admin, f"^{export}")
+    assert "^list:-" in refused(admin, "-", input="a1 web\na2 web\n")
+    assert listed(admin, "^list:-", input="a1 web\na2 web\n") == ["a1", "web", "a2"]
+
+
+def test_the_groups_directory_of_clustershell(lab, admin):
+    for name, text in {"local.cfg": "live: @racks:r1\n", "cluster.yaml": "racks:\n  r1: n[1-2]\n",
+                       "cluster.yaml.example": "racks:\n  r1: example[1-2]\n"}.items():
+        lab.write(f"groups.d/{name}", text)
+    assert listed(admin, "-i", lab.dir / "groups.d", "@live") == ["n1", "n2"]
+
+
+def test_groups_and_their_sizes(lab):
+    admin = lab.admin(inventory="[r10]\nw[1:3]\n[r9]\nw1\nd1\n[none]\n[prod:children]\nr9\nr10\n")
+    assert admin.run("list", "--groups").check().stdout == (
+        "GROUP  HOSTS\n@all   4\n@none  0\n@prod  4\n@r9    2\n@r10   3\n")
+    assert listed(admin, "--groups", "d1")[2:] == ["@all", "1", "@prod", "1", "@r9", "1"]
+    lines = admin.run("list", "--groups", "--json", "-x", "@r9").check().stdout.splitlines()
+    assert [json.loads(line) for line in lines] == [
+        {"type": "group", "group": name, "hosts": 2} for name in ("all", "prod", "r10")]
+
+
+def test_hundreds_of_exclusions_on_a_large_fleet(lab):
+    admin = lab.admin(inventory="".join(f"[g{n}]\ng{n}n[1:200].x\n" for n in range(501)))
+    assert len(listed(admin, "@all" + "".join(f"!@g{n}" for n in range(500)))) == 200
 
 
 def test_the_signed_directory_of_a_puppet_ca(lab, admin):
@@ -125,4 +162,5 @@ def test_yaml_node_files(lab, admin):
     assert listed(admin, *source, "@role::web", env=env) == ["a.example.com"]
     assert listed(admin, *source, "@all!@base", env=env) == ["c.example.com", "e.example.com"]
     lab.write("nodes/d.yaml", "classes: base\n")
-    assert "d.yaml: \"classes\" must be" in refused(admin, *source, "@all", env=env)
+    broken = admin.run("list", *source, "@all", env=env).check().stderr
+    assert "d.yaml: \"classes\" must be" in broken and "last good answer" in broken

@@ -1,6 +1,7 @@
 unit_subject = trigger
 unit_tests = [
   'fold',
+  'formats',
   'inventory',
   'targets',
   'throttle',

@@ -22,8 +22,9 @@ static inline void describe_host(struct buffer *out, const struct host *host, bo
 {
     buffer_printf(out, "%s%s", out->length ? " " : "", host->name);
     if (detailed)
-        buffer_printf(out, "(%s %d %s%s%s)", host_address(host), host->port, host_certname(host),
-                      host->proxy ? " " : "", host->proxy ? host->proxy : "");
+        buffer_printf(out, "(%s %d %s%s%s%s%s)", host_address(host), host->port,
+                      host_certname(host), host->proxy ? " " : "", host->proxy ? host->proxy : "",
+                      host->problem ? "; " : "", host->problem ? host->problem : "");
 }
 
 /* The names between blanks, or "error: " and the cause. It lasts until the next call. */

@@ -46,9 +46,11 @@ TEST(a_bad_value_matters_only_to_its_host)
 {
     static const char text[] = "a\nb port=ssh\nc ansible_host='{{ x }}'\nd address=d:22";
     assert_selects("a", "a", .inventory = text);
-    assert_refused(":2: port of b: \"ssh\" is not a number", "b", .inventory = text);
-    assert_refused(":3: ansible_host of c: \"{{ x }}\" is a template", "c", .inventory = text);
-    assert_refused("give that as port=22", "d", .inventory = text);
+    const char *listed = selected((struct query){"@all", .inventory = text, .detailed = true});
+    assert_contains(listed, "a(a 8139 a) b(b 8139 b; ");
+    assert_contains(listed, ":2: port: \"ssh\" is not a number");
+    assert_contains(listed, ":3: ansible_host: \"{{ x }}\" is a template");
+    assert_contains(listed, "give that as port=22");
 }
 
 TEST(mistakes_are_named_with_their_line)
@@ -64,7 +66,6 @@ TEST(mistakes_are_named_with_their_line)
     assert_unreadable(":3: the group \"wbe\" is not defined (did you mean \"web\"?)",
                       "[web]\n[p:children]\nwbe");
     assert_unreadable(":1: the group \"g\" is not defined", "[g:vars]\nport=1");
-    assert_unreadable("YAML is not read", "# site\nall:\n  hosts:\n    a:\n");
 }
 
 TEST(a_cycle_is_spelled_out)

@@ -1,7 +1,6 @@
 /* Targets as typed: names, ranges, set operations and the limits. */
 #include "tests/unit/trigger/selecting.h"
 #include "trigger/targets/expression.h"
-#include "trigger/targets/groups.h"
 #include "trigger/targets/source.h"
 
 static const char site[] = "[web]\nweb[1:4]\n[db]\ndb1\ndb2 port=9000\n[prod]\nweb1\nweb2\ndb1\n"
@@ -21,6 +20,18 @@ TEST(a_port_is_part_of_the_name_but_not_of_the_address)
     assert_selects("a:8139", "a:8139,a");
     assert_selects("[::1]:8140(::1 8140 ::1)", "[::1]:8140", .detailed = true);
     assert_selects("db2 db2:8139", "db2,db2:9000,db2:8139", .inventory = site);
+}
+
+TEST(a_zone_is_part_of_the_address_but_not_of_the_certname)
+{
+    assert_selects("fe80::1%Eth0.7(fe80::1%Eth0.7 8139 fe80::1)",
+                   "FE80:0::1%Eth0.7,[fe80::1%Eth0.7]", .domain = "x", .detailed = true);
+    assert_selects("[fe80::1%2]:1(fe80::1%2 1 fe80::1)", "[fe80::1%2]:[1]", .detailed = true);
+    assert_selects("a(fe80::1%lo 8139 a)", "a", .inventory = "a ansible_host=fe80::1%lo",
+                   .detailed = true);
+    assert_refused("no IPv6 address", "fe80::1%");
+    assert_refused("is not a host name", "fe80::1%a/b");
+    assert_refused("it has a \"%\"", "192.0.2.1%lo");
 }
 
 TEST(the_domain_completes_only_short_names)
@@ -123,8 +134,8 @@ static struct error under_small_limit(const char *source, const char *target)
     struct expression_scope scope = {.inventory = &inventory, .has_sources = true};
     assert_true(inventory_init(&inventory, NULL, 0, &error));
     inventory.limit = 10;
-    if (source_parse(&inventory, "source", NULL, source, strlen(source), &error) &&
-        groups_resolve(&inventory, &error) && expression_evaluate(&scope, target, &hosts, &error))
+    if (source_parse(&inventory, "source", source, strlen(source), &error) &&
+        source_finish(&inventory, &error) && expression_evaluate(&scope, target, &hosts, &error))
         error.text[0] = '\0';
     free(hosts.items);
     inventory_free(&inventory);
@@ -241,6 +252,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_have_one_spelling),
         cmocka_unit_test(a_port_is_part_of_the_name_but_not_of_the_address),
+        cmocka_unit_test(a_zone_is_part_of_the_address_but_not_of_the_certname),
         cmocka_unit_test(the_domain_completes_only_short_names),
         cmocka_unit_test(odd_names_are_refused_with_the_cause),
         cmocka_unit_test(names_are_as_long_as_dns_allows),
