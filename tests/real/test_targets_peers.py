@@ -1,12 +1,15 @@
-"""Seeded ranges and inventories must mean to rouse what they mean to ClusterShell and Ansible."""
+"""Seeded ranges and inventories must mean to rouse what they mean to the tools they are for."""
 
 import json
 import random
+import shutil
 
 import pytest
+import yaml
 from ClusterShell.NodeSet import NodeSet
+from ClusterShell.NodeUtils import GroupResolverConfig
 
-from harness import ADDRESS, free_port
+from harness import ADDRESS, free_port, write
 
 
 def bracket(rng):
@@ -109,3 +112,88 @@ def test_inventories_agree_with_ansible(lab, seed):
     answer = lab.run(["ansible", "-i", admin.inventory, "--list-hosts", pattern.replace("@", "")])
     theirs = [line.strip() for line in answer.check().stdout.splitlines()[1:]]
     assert listed(admin, pattern, "last") == sorted([*theirs, "last"]), f"{pattern} of\n{text}"
+
+
+def yaml_inventory(rng):
+    """Objects that are used twice become anchors and aliases."""
+    shared = [{"ansible_host": f"192.0.2.{n}", "ports": [n]} for n in range(2)]
+    groups = {}
+    for name in (f"g{number}" for number in range(rng.randint(3, 7))):
+        hosts = {host_line(rng).split("#")[0].split()[0].strip("'"): rng.choice([None, *shared])
+                 for _ in range(rng.randint(1, 3))}
+        children = {child: rng.choice([None, groups[child]])
+                    for child in rng.sample(sorted(groups), min(len(groups), rng.randint(0, 2)))}
+        groups[name] = {"hosts": hosts, "children": children or None, "vars": {"a": {"b": 1}}}
+    top = rng.choice([groups, {"all": {"hosts": "loose", "children": groups}}])
+    return sorted(groups), yaml.safe_dump(top, default_flow_style=rng.choice([False, None]))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_yaml_agrees_with_ansible(lab, seed):
+    rng = random.Random(seed)
+    groups, text = yaml_inventory(rng)
+    admin = lab.admin(inventory=text)
+    dump = json.loads(lab.run(["ansible-inventory", "-i", admin.inventory, "--list"]).check().stdout)
+    for group in ["all", *groups]:
+        assert listed(admin, f"@{group}") == sorted(members(dump, group)), f"{group} of\n{text}"
+    for host in map(json.loads, admin.run("list", "--json", "@all").stdout.splitlines()):
+        theirs = dump["_meta"]["hostvars"].get(host["host"], {}).get("ansible_host", host["host"])
+        assert host["address"] == theirs, text
+
+    pattern = "@{},!@{}".format(*rng.sample(groups, 2))
+    answer = lab.run(["ansible", "-i", admin.inventory, "--list-hosts", pattern.replace("@", "")])
+    theirs = [line.strip() for line in answer.check().stdout.splitlines()[1:]]
+    assert listed(admin, pattern, "last") == sorted([*theirs, "last"]), f"{pattern} of\n{text}"
+
+
+def test_genders_agrees_with_nodeattr(lab):
+    admin = lab.admin(trigger={"inventory": "genders"})
+    for seed in range(25):
+        rng = random.Random(seed)
+        lines, attributes = ["# generated", "spare"], []
+        for number in range(rng.randint(1, 5)):
+            first = rng.randint(0, 12)
+            nodes = rng.choice([f"n{first}", f"n[{first}-{first + 3}]", f"n{first},db[1-2,7]",
+                                f"w[{first:02}-{first + 2:02}]"])
+            these = rng.sample([f"a{number}", f"b{number}", f"rack{number}={first}"], 2)
+            lines.append(nodes + rng.choice([" ", "\t", "   "]) + ",".join(these)
+                         + rng.choice(["", " # note", "#x"]))
+            attributes += [*these, these[0].split("=")[0]]
+        path = write(admin.home / "genders", "\n".join(lines) + "\n")
+        for attribute in ["-A", *attributes]:
+            theirs = lab.run(["nodeattr", "-f", path, "-n", attribute]).check().stdout.split()
+            group = "all" if attribute == "-A" else attribute.replace("=", ":")
+            assert listed(admin, f"@{group}") == sorted(theirs), f"{group} of {lines}"
+
+
+def definitions(rng, prefix, earlier, operators=",,&!^"):
+    """Groups that are made of ranges and of the groups before them."""
+    groups = {}
+    for number in range(rng.randint(2, 4)):
+        operands = [f"n{bracket(rng)}", f"n{bracket(rng)}", *earlier, *(f"@{g}" for g in groups)]
+        if number > 1:
+            operands.append(f"@{prefix}[0-1]")
+        groups[f"{prefix}{number}"] = rng.choice(operands) + "".join(
+            rng.choice(operators) + rng.choice(operands) for _ in range(rng.randint(0, 3))
+        ) + f",{prefix}x{number}"
+    return groups
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_groups_agree_with_nodeset(lab, seed):
+    rng = random.Random(seed)
+    # For @racks:*, nodeset joins the definitions as text, so that one's "&" cuts the others too.
+    racks = definitions(rng, "r", [], ",")
+    roles = definitions(rng, "o", ["@racks:r0", "@racks:*"])
+    flat = definitions(rng, "f", ["@roles:o1"])
+    lab.write("conf/groups.d/cluster.yaml", yaml.safe_dump({
+        "roles": roles, "racks": {name: [text, "listed1"] for name, text in racks.items()}}))
+    lab.write("conf/groups.d/local.cfg", "".join(f"{name}: {flat[name]}\n" for name in flat))
+    shutil.copy("/etc/clustershell/groups.conf", lab.dir / "conf")
+    admin = lab.admin(trigger={"inventory": lab.dir / "conf/groups.d"})
+    groups = [*flat, *(f"racks:{name}" for name in racks), *(f"roles:{name}" for name in roles)]
+    resolver = GroupResolverConfig([str(lab.dir / "conf/groups.conf")])
+    for group in groups:
+        assert listed(admin, f"@{group}") == sorted(NodeSet(f"@{group}", resolver=resolver)), group
+    theirs = lab.run(["nodeset", "--groupsconf", lab.dir / "conf/groups.conf", "-e", "@f1"])
+    assert listed(admin, "@f1") == sorted(theirs.check().stdout.split())
