@@ -53,8 +53,11 @@ bool hostname_parse(const char *text, const char *domain, struct hostname *name,
     char *host;
     struct in6_addr address;
     name->port = 0;
-    if (!address_split(text, &host, &name->port, error))
+    /* A no-break space after a colon is the cause, and the bad port only its effect. */
+    if (!address_split(text, &host, &name->port, error)) {
+        textfile_check_typing(text, error);
         return false;
+    }
     bool ok = true;
     const char *zone;
     if (address_parse_zoned(host, &address, &zone))

@@ -10,13 +10,32 @@ static void start_parser(yaml_parser_t *parser, const struct textfile *file)
     yaml_parser_set_input_string(parser, (const unsigned char *)file->text, strlen(file->text));
 }
 
+/* libyaml's words do not point to a tab or a no-break space, and it may stop a line after one. */
+static bool check_typing(const struct textfile *file, int stopped_at, struct error *error)
+{
+    const char *at = file->text;
+    bool ok = true;
+    for (int line = 1; ok && *at && line <= stopped_at; line++) {
+        char *text = xstrndup(at, strcspn(at, "#\n"));
+        if (line == stopped_at && text[strspn(text, " ")] == '\t')
+            ok = error_at(error, file->name, line, "bad YAML: indent with spaces, not with tabs");
+        else if (line >= stopped_at - 1 && !textfile_check_typing(text, error))
+            ok = error_at(error, file->name, line, "bad YAML: %s", error->text);
+        free(text);
+        at += strcspn(at, "\n");
+        at += *at == '\n';
+    }
+    return ok;
+}
+
 static bool report(const yaml_parser_t *parser, const struct textfile *file, struct error *error)
 {
     int line = (int)parser->problem_mark.line + 1;
     /* A fault in the encoding comes with an offset instead. */
     for (size_t at = 0; parser->error == YAML_READER_ERROR && at < parser->problem_offset; at++)
         line += file->text[at] == '\n';
-    return error_at(error, file->name, line, "bad YAML: %s%s%s",
+    return check_typing(file, line, error) &&
+           error_at(error, file->name, line, "bad YAML: %s%s%s",
                     parser->problem ? parser->problem : "out of memory", parser->context ? " " : "",
                     parser->context ? parser->context : "");
 }

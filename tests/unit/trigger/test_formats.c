@@ -110,6 +110,7 @@ TEST(clustershell_flat_groups)
     assert_error("x:2: unknown group \"wbe\" (did you mean \"web\"?)", "x", "web: w1\nb: @wbe");
     assert_error("x:2: the group \"a\" is defined by way of itself", "x", "a: @b\nb: @a");
     assert_error("x:2: expected \"group: hosts\"", "x", "a: w[1-2]\nw3");
+    assert_error("x:1: character U+00A0", "x", "web:\xc2\xa0w[1-2]");
     assert_error("x:1: \"w*\" is not a host name", "x", "a: w[1-2],w*");
 }
 
@@ -157,7 +158,8 @@ TEST(yaml_anchors_merges_and_vaults)
 
 TEST(bad_yaml_is_refused_with_its_line)
 {
-    assert_error("x:3: bad YAML", "x", "all:\n  hosts:\n\ta:");
+    assert_error("x:3: bad YAML: indent with spaces", "x", "all:\n  hosts:\n\ta:");
+    assert_error("x:2: bad YAML: character U+00A0", "x", "all:\n  hosts:\xc2\xa0w1\n  vars:");
     assert_error("x:2: bad YAML: invalid", "x", "all:\n  # caf\xe9 au lait\n  hosts: a");
     assert_error("x:3: expected lines of \"name:\" here, not a list", "x", "g:\n  hosts:\n  - a");
     assert_error("x:3: \"a b\" is not a host name", "x", "g:\n  hosts:\n    a\n    b");
