@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/address.h"
 #include "common/base/text.h"
 #include "trigger/targets/formats.h"
 #include "trigger/targets/hostlist.h"
@@ -130,6 +131,7 @@ struct evidence {
     bool mixes_flags;    /* as in "compute,rack=3", which is how genders has it and INI does not */
     bool has_attribute;  /* a label that follows the hosts, as in genders */
     bool is_bare_pair;   /* the last labelled line is just two words, with no range */
+    int header_line;     /* the first, if it has words such as "Role" and no likely host */
     struct index later;  /* the words seen after the first of a line */
     int line;            /* of the first label */
     char label[64];
@@ -155,6 +157,42 @@ static void examine_fields(struct evidence *evidence, const char *line, const ch
         evidence->mixes_flags = true;
 }
 
+/* A header whose host column has a heading that the reader of CSV does not know, like "Server". */
+static bool are_headings(const struct strlist *words)
+{
+    static const char *const usual[] = {"ip",       "address", "role",       "os",   "site",
+                                        "location", "owner",   "status",     "type", "environment",
+                                        "group",    "notes",   "description"};
+    bool found = false;
+    for (size_t i = 0; i < words->count; i++) {
+        if (hostname_is_likely(words->items[i]))
+            return false;
+        for (size_t j = 0; j < COUNT_OF(usual); j++)
+            found |= strcasecmp(words->items[i], usual[j]) == 0;
+    }
+    return found && words->count > 1;
+}
+
+static bool is_address(const char *word)
+{
+    struct in6_addr address;
+    return address_parse(word, &address);
+}
+
+/* The address on a line that has a name too, as in /etc/hosts; or NULL. */
+static const char *address_beside_name(const struct strlist *words)
+{
+    const char *found = NULL;
+    bool has_name = false;
+    for (size_t i = 0; i < words->count; i++) {
+        if (is_address(words->items[i]))
+            found = words->items[i];
+        else
+            has_name |= isalpha((unsigned char)*words->items[i]) && !strpbrk(words->items[i], "=:");
+    }
+    return has_name ? found : NULL;
+}
+
 static void examine_line(struct evidence *evidence, const char *line, int number)
 {
     struct strlist words = {0};
@@ -176,6 +214,13 @@ static void examine_line(struct evidence *evidence, const char *line, int number
         if ((is_plain || repeats) && (!label || label == words.items[0]))
             label = word;
     }
+    if (!evidence->lines && are_headings(&words))
+        evidence->header_line = number;
+    if (!label)
+        label = address_beside_name(&words);
+    /* A list has blanks or commas between its hosts, and seldom one blank and then commas. */
+    if (!label && words.count > 2 && strchr(attributes, ',') && !strchr(line, '='))
+        label = words.items[1];
     evidence->lines++;
     evidence->wide_lines += words.count > 1;
     if (label && has_host && words.count > 1) {
@@ -183,7 +228,8 @@ static void examine_line(struct evidence *evidence, const char *line, int number
             evidence->line = number;
             snprintf(evidence->label, sizeof evidence->label, "%s", label);
         }
-        evidence->has_attribute |= label != words.items[0] && strstr(attributes, label);
+        evidence->has_attribute |=
+            label != words.items[0] && !is_address(label) && strstr(attributes, label);
         evidence->is_bare_pair = words.count == 2 && !strchr(line, '[');
     }
     strlist_free(&words);
@@ -227,6 +273,11 @@ static bool detect_words(const struct textfile *file, enum format *format, struc
     const char *name = file->name;
     if (evidence.has_plain_word && (is_named(file, "*.csv") || is_named(file, "*.tsv")))
         *format = FORMAT_CSV; /* whose reader will say that the header is missing */
+    else if (evidence.header_line && evidence.wide_lines >= 2)
+        return error_at(error, name, evidence.header_line,
+                        "these may be hosts or headings; say which by naming the file as list:%s "
+                        "or, with its host column, as 'csv=HEADING:%s'",
+                        name, name);
     else if (evidence.mixes_flags && !evidence.unlike_genders)
         *format = FORMAT_GENDERS;
     else if (may_be_genders(&evidence))

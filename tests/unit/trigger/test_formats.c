@@ -68,8 +68,13 @@ TEST(what_may_be_genders_or_a_table_is_refused_with_the_way_out)
     assert_error("x:1: \"web\" may be", "x", "alpha web,live");
     assert_error("x:2: \"db\" may be", "x", "w1 rack=1\nd1 db");
     assert_error("a cell of a table", "x", "w1.example.com,web,north\nd1.example.com,db,south");
-    assert_error("a cell of a table", "x", "Server;Role\nw1;web\nd1;db");
+    assert_error("a cell of a table", "x", "Server;Job\nw1;web\nd1;db");
     assert_error("a cell of a table", "x", "w1,node\nd1,master");
+    assert_error("x:1: these may be hosts or headings", "x", "Server,Role\nalpha,web");
+    assert_error("'csv=HEADING:x'", "x", "VM,IP\nw1,192.0.2.1");
+    assert_error("x:1: \"192.0.2.1\" may be a host or a cell", "x", "192.0.2.1 w1\n192.0.2.2 w2");
+    assert_error("a cell of a table", "x.csv", "a.x,192.0.2.1\nb.x,192.0.2.2");
+    assert_error("x:1: \"rack1\" may be a host or an", "x", "w1 rack1,el9\nw2 rack2,el8");
     assert_error("x:1: this may be a host or a heading", "x", "Hostname\nw1\n");
     assert_all("w1 w2 web", "list:x", "w[1-2] web");
     assert_all("w1", "csv:x", "Hostname\nw1\n");
@@ -81,6 +86,10 @@ TEST(lists_of_hosts_stay_lists)
     assert_all("alpha beta gamma delta", "x", "alpha beta\ngamma delta");
     assert_all("w1 d1 w2 d2", "x", "w1 d1\nw2 d2");
     assert_all("w1 mail", "x", "w1 mail");
+    assert_all("w1 192.0.2.1", "x", "w1 192.0.2.1");
+    assert_all("192.0.2.1 192.0.2.2 w1 w2", "x", "192.0.2.1 192.0.2.2\nw1 w2");
+    assert_all("w1 w2 192.0.2.1 w3 w4 192.0.2.2", "x", "w1 w2 192.0.2.1\nw3 w4 192.0.2.2");
+    assert_all("site mail w1", "x", "site mail\nw1");
     assert_all("w1 d1 mail", "x", "w1, d1, mail");
     assert_all("w1 w2 w3", "x", "w1 w2,w3");
     assert_all("a.x b.x mail", "x", "a.x b.x\na.x mail");
