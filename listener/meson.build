@@ -1,4 +1,5 @@
 subdir('ipc')
+subdir('sandbox')
 subdir('front')
 
 needs = [common_base, dependency('threads')]

@@ -16,7 +16,8 @@ BOUNDARIES = {
     "trigger": ["trigger", "common"],
     "listener": ["listener", "common"],
     "listener/ipc": ["listener/ipc", "common"],
-    "listener/front": ["listener/front", "listener/ipc", "common"],
+    "listener/sandbox": ["listener/sandbox", "listener/ipc", "common/base"],
+    "listener/front": ["listener/front", "listener/sandbox", "listener/ipc", "common"],
     "listener/root": ["listener/root", "listener/ipc", "common/base", "common/config",
                       "common/protocol"],
 }

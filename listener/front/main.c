@@ -19,9 +19,10 @@
 #include "common/tls/mbed.h"
 #include "listener/front/accept.h"
 #include "listener/front/connection.h"
+#include "listener/front/limits.h"
 #include "listener/front/memory.h"
-#include "listener/front/sandbox.h"
 #include "listener/ipc/build_id.h"
+#include "listener/sandbox/sandbox.h"
 
 /* Long enough that a stream of requests does not pay for a trim and its page faults each time. */
 #define TRIM_DELAY_MS 100
@@ -256,7 +257,9 @@ static void enter_sandbox(void)
     struct strlist warnings = {0};
     tls_prepare();
     json_object_seed(0); /* it reads /dev/urandom */
-    if (!sandbox_enter(self.setup->uid, self.setup->gid, &warnings, &error))
+    struct confinement confinement = {"the front", self.setup->uid, self.setup->gid,
+                                      FRONT_DESCRIPTORS_MAX, FRONT_MEMORY_MAX};
+    if (!sandbox_enter(&confinement, &warnings, &error))
         fail(&error, false);
     for (size_t at = 0; at < warnings.count; at++)
         say((struct message){.type = MESSAGE_WARNING}, warnings.items[at]);

@@ -1,4 +1,4 @@
-#include "listener/front/sandbox.h"
+#include "listener/sandbox/sandbox.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,9 +12,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "listener/front/limits.h"
-#include "listener/front/seccomp.h"
 #include "listener/ipc/setup.h"
+#include "listener/sandbox/seccomp.h"
 
 /* Nothing can be made in a directory that has been removed, and nothing is left to clean up. */
 static int open_removed_directory(void)
@@ -40,7 +39,7 @@ static bool enter_empty_root(struct error *error)
     int fd = open_removed_directory();
     bool ok = fd >= 0 && fchdir(fd) == 0 && chroot(".") == 0;
     if (!ok)
-        error_errno(error, "the front runs without an empty root directory");
+        error_errno(error, "runs without an empty root directory");
     if (fd >= 0)
         close(fd);
     return ok;
@@ -51,22 +50,30 @@ static bool empty_bounding_set(struct error *error)
     for (unsigned long capability = 0; prctl(PR_CAPBSET_READ, capability, 0, 0, 0) >= 0;
          capability++)
         if (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) != 0)
-            return error_errno(error, "the front keeps its capability bounding set");
+            return error_errno(error, "keeps its capability bounding set");
     return true;
 }
 
-static bool leave_root(uid_t uid, gid_t gid, struct strlist *warnings, struct error *error)
+static void warn(const struct confinement *confinement, struct strlist *warnings, const char *lack)
 {
+    strlist_take(warnings, xasprintf("%s %s", confinement->name, lack));
+}
+
+static bool leave_root(const struct confinement *confinement, struct strlist *warnings,
+                       struct error *error)
+{
+    uid_t uid = confinement->uid;
+    gid_t gid = confinement->gid;
     if (!enter_empty_root(error))
-        strlist_add(warnings, error->text);
+        warn(confinement, warnings, error->text);
     if (!empty_bounding_set(error))
-        strlist_add(warnings, error->text);
+        warn(confinement, warnings, error->text);
     if (uid == 0) {
-        strlist_add(warnings, "the front runs as root, because \"user\" says so");
+        warn(confinement, warnings, "runs as root, because \"user\" says so");
         return true;
     }
     if (setgroups(0, NULL) != 0 || setresgid(gid, gid, gid) != 0 || setresuid(uid, uid, uid) != 0)
-        return error_errno(error, "the front cannot become user %u", (unsigned)uid);
+        return error_errno(error, "%s cannot become user %u", confinement->name, (unsigned)uid);
     return true;
 }
 
@@ -88,26 +95,27 @@ static void set_limit(int resource, rlim_t wanted)
     setrlimit(resource, &limit);
 }
 
-bool sandbox_enter(uid_t uid, gid_t gid, struct strlist *warnings, struct error *error)
+bool sandbox_enter(const struct confinement *confinement, struct strlist *warnings,
+                   struct error *error)
 {
     if (chdir("/") != 0)
-        return error_errno(error, "the front cannot enter /");
-    if (geteuid() == 0 && !leave_root(uid, gid, warnings, error))
+        return error_errno(error, "%s cannot enter /", confinement->name);
+    if (geteuid() == 0 && !leave_root(confinement, warnings, error))
         return false;
 
-    set_limit(RLIMIT_NOFILE, FRONT_DESCRIPTORS_MAX);
+    set_limit(RLIMIT_NOFILE, confinement->descriptors_max);
     set_limit(RLIMIT_CORE, 0);
     set_limit(RLIMIT_NPROC, 0);
-    /* Like the warden it is exempt from the OOM killer, so it must not grow without end. */
+    /* Like the warden it may be exempt from the OOM killer, so it must not grow without end. */
     if (!BUILT_WITH_ASAN)
-        set_limit(RLIMIT_DATA, FRONT_MEMORY_MAX);
+        set_limit(RLIMIT_DATA, confinement->memory_max);
 
     if (!drop_capabilities() || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
         prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) != 0)
-        return error_errno(error, "the front cannot give up its privileges");
+        return error_errno(error, "%s cannot give up its privileges", confinement->name);
     /* After the change of user, which clears it. An earlier death shows as end of file. */
     prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
     if (!seccomp_install(error))
-        strlist_add(warnings, error->text);
+        warn(confinement, warnings, error->text);
     return true;
 }

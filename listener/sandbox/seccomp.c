@@ -3,7 +3,7 @@
  * it is refused all the same, and a libc upgrade that tries something new does not take the
  * listener down on every node at once.
  */
-#include "listener/front/seccomp.h"
+#include "listener/sandbox/seccomp.h"
 
 #include <errno.h>
 #include <linux/audit.h>
@@ -41,8 +41,7 @@
 
 bool seccomp_install(struct error *error)
 {
-    return error_set(error, "the front runs WITHOUT a system-call filter: there is none for this "
-                            "architecture");
+    return error_set(error, "runs WITHOUT a system-call filter: this architecture has none");
 }
 
 #else
@@ -124,7 +123,7 @@ static const struct sock_filter program[] = {
     ALLOW(munmap),
     ALLOW_IF(madvise, 2, MADV_DONTNEED),
 
-    /* The credentials in their memfds, randomness, and ending. */
+    /* Files that are open already, randomness, and ending. */
     ALLOW(pread64),
     ALLOW(getrandom),
     ALLOW(getpid),
@@ -149,7 +148,7 @@ bool seccomp_install(struct error *error)
 {
     struct sock_fprog filter = {COUNT_OF(program), (struct sock_filter *)program};
     return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter, 0, 0) == 0 ||
-           error_errno(error, "the front runs WITHOUT a system-call filter");
+           error_errno(error, "runs WITHOUT a system-call filter");
 }
 
 #endif

@@ -7,8 +7,17 @@
 #include "common/base/error.h"
 #include "common/base/strlist.h"
 
+struct confinement {
+    const char *name; /* such as "the front", for messages */
+    uid_t uid;
+    gid_t gid;
+    size_t descriptors_max;
+    size_t memory_max;
+};
+
 /*
  * As root, becomes `uid` in an empty root directory, and fails if it cannot become that user.
  * A layer that this system does not offer is left out, with a warning.
  */
-bool sandbox_enter(uid_t uid, gid_t gid, struct strlist *warnings, struct error *error);
+bool sandbox_enter(const struct confinement *confinement, struct strlist *warnings,
+                   struct error *error);
