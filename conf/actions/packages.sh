@@ -2,6 +2,8 @@
 # Names and states of packages, with apt and dnf. NAME is the package of the node's own
 # architecture, and NAME:ARCHITECTURE is another's.
 export LC_ALL=C.UTF-8
+# Set by a caller that must not have dnf fetch anything.
+cache_only=
 
 # choose_package NAME: sets $manager, $package and $foreign, which is empty or an architecture.
 choose_package() {
@@ -73,21 +75,20 @@ apt_cache() {
     apt-cache -o APT::Cmd::Pattern-Only=true "$@" 2>/dev/null
 }
 
-# offers [DNF OPTION]...: what the sources have, as "ARCHITECTURE VERSION".
+# What the sources have, as "ARCHITECTURE VERSION".
 offers() {
     if [ "$manager" = apt ]; then
         apt_cache show -- "$package${foreign:+:$foreign}" | awk '
             /^Package: / { name = $2 } /^Architecture: / { kind = $2 } /^Version: / { version = $2 }
             /^$/ { print name, kind, version }'
     else
-        dnf --quiet --assumeyes "$@" repoquery --latest-limit=1 \
+        dnf --quiet --assumeyes ${cache_only:+--cacheonly} repoquery --latest-limit=1 \
             --queryformat '%{name} %{arch} %{evr}\n' "$package"
     fi | only_exact_name
 }
 
-# check_package_known [DNF OPTION]...
 check_package_known() {
-    known=$(copies && offers "$@")
+    known=$(copies && offers)
     [ -z "$known" ] || [ -z "$(say "$known" | only_chosen)" ] || return 0
     [ -z "$known" ] || [ -n "$foreign" ] ||
         fail "$package is only for another architecture; write $(say "$known" | name_the_foreign)"
