@@ -12,6 +12,7 @@
 # @param manage_package Whether to install the package.
 # @param package_ensure Its version, "installed" or "latest".
 # @param manage_service Whether to keep roused running. Turn it off for socket activation.
+# @param firewalld_zone The firewalld zone in which to open port 8139, with the RPM's service.
 # @param audit_log By default where the package's logrotate rule expects it.
 # @param confdir Where roused.conf is.
 # @param program Where roused is.
@@ -25,6 +26,7 @@ class rouse (
   Boolean                                        $manage_package = true,
   String[1]                                      $package_ensure = 'installed',
   Boolean                                        $manage_service = true,
+  Optional[Pattern[/\A\w[\w-]*\z/]]              $firewalld_zone = undef,
   String[1]                                      $audit_log      = '/var/log/rouse/audit.log',
   Pattern[/\A\/[\w.\/-]+\z/]                     $confdir        = '/etc/rouse',
   Pattern[/\A\/[\w.\/-]+\z/]                     $program        = '/usr/sbin/roused',
@@ -71,6 +73,18 @@ class rouse (
 
   $actions.each |$action, $keys| {
     rouse::action { $action: settings => $keys }
+  }
+
+  # The first reload makes firewalld read a service that was installed a moment ago.
+  if $firewalld_zone {
+    $firewall = "firewall-cmd --zone=${firewalld_zone}"
+    exec { 'open the firewall for roused':
+      command  => "firewall-cmd --reload && ${firewall} --permanent --add-service=rouse && ${firewall} --add-service=rouse",
+      unless   => "${firewall} --permanent --query-service=rouse && ${firewall} --query-service=rouse",
+      path     => '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin',
+      provider => shell,
+      require  => File["${confdir}/roused.conf"],
+    }
   }
 
   if $manage_service {
