@@ -10,7 +10,7 @@ pytest.register_assert_rewrite("harness")
 from harness import Lab, Sandbox, isolate  # noqa: E402
 from harness.puppet import Site  # noqa: E402
 
-ALWAYS_ISOLATED = {"real", "machine", "puppetdb"}
+ALWAYS_ISOLATED = {"real", "machine", "package", "puppetdb"}
 
 
 def pytest_configure(config):
