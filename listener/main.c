@@ -10,6 +10,7 @@
 #include "common/base/text.h"
 #include "listener/ctl/check.h"
 #include "listener/ctl/local.h"
+#include "listener/root/config/config.h"
 #include "listener/root/fronts/process.h"
 #include "listener/root/serve/warden.h"
 

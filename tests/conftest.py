@@ -1,5 +1,6 @@
 """Puts every pytest process that runs tests into isolation, and offers the fixtures."""
 
+import collections
 import os
 import sys
 
@@ -48,6 +49,16 @@ def pytest_runtest_makereport(item, call):
         for name, value in item.funcargs.items():
             if isinstance(value, Lab):
                 report.sections.append((f"processes of {name}", value.transcript()))
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Adds up the numbers that tests gave to `record_property`."""
+    totals = collections.Counter()
+    for verdict in ("passed", "failed"):
+        for report in terminalreporter.getreports(verdict):
+            totals.update(dict(report.user_properties))
+    if totals:
+        terminalreporter.line(", ".join(f"{name}: {n}" for name, n in sorted(totals.items())))
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 #include "common/base/clock.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/time.h>
@@ -52,18 +53,32 @@ struct timeval clock_timeval(int64_t span_ms)
     return (struct timeval){.tv_sec = span_ms / 1000, .tv_usec = span_ms % 1000 * 1000};
 }
 
+/* libc's calendar has a lock of its own, which a child of fork() must not inherit while held. */
+static pthread_mutex_t calendar_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_calendar(void)
+{
+    pthread_mutex_lock(&calendar_lock);
+}
+
+static void unlock_calendar(void)
+{
+    pthread_mutex_unlock(&calendar_lock);
+}
+
 /*
  * The first gmtime_r() or timegm() of a process reads the time zone. The confined front can open
  * no file, and a zone with leap seconds would shift even these. So libc is told "UTC" before
  * main(), in a way that leaves the environment as it was for the programs that we start.
  */
-__attribute__((constructor)) static void use_utc(void)
+__attribute__((constructor)) static void set_up_calendar(void)
 {
     char zone[] = "TZ=UTC0";
     char **original = environ;
     environ = (char *[]){zone, NULL};
     tzset();
     environ = original;
+    pthread_atfork(lock_calendar, unlock_calendar, unlock_calendar);
 }
 
 int64_t clock_from_calendar(int year, int month, int day, int hour, int minute, int second)
@@ -74,7 +89,10 @@ int64_t clock_from_calendar(int year, int month, int day, int hour, int minute, 
                     .tm_hour = hour,
                     .tm_min = minute,
                     .tm_sec = second};
-    return timegm(&at) * SECOND_MS;
+    lock_calendar();
+    time_t seconds = timegm(&at);
+    unlock_calendar();
+    return seconds * SECOND_MS;
 }
 
 static int64_t within_calendar(int64_t wall_ms)
@@ -88,7 +106,9 @@ struct tm clock_to_calendar(int64_t wall_ms)
 {
     time_t seconds = within_calendar(wall_ms) / SECOND_MS;
     struct tm at = {0};
+    lock_calendar();
     gmtime_r(&seconds, &at);
+    unlock_calendar();
     return at;
 }
 

@@ -28,10 +28,6 @@ bool clock_is_this_boot(const char *boot_id);
 /* For libevent's timers. A negative span is zero. */
 struct timeval clock_timeval(int64_t span_ms);
 
-/*
- * All that follows takes libc's time zone lock. In a process that forks without exec, only the
- * thread that forks may call it, or the child could inherit the lock held.
- */
 struct tm clock_to_calendar(int64_t wall_ms);
 int64_t clock_from_calendar(int year, int month, int day, int hour, int minute, int second);
 

@@ -41,3 +41,8 @@ bool error_at(struct error *error, const char *file, int line, const char *forma
     va_end(arguments);
     return error_set(error, "%s:%d: %s", file, line, what.text);
 }
+
+bool error_is_shortage(int number)
+{
+    return number == EMFILE || number == ENFILE || number == ENOMEM || number == EAGAIN;
+}

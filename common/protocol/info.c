@@ -44,7 +44,7 @@ static const struct field param_info_fields[] = {
     {MEMBER(param_info, pattern), FIELD_TEXT, ALWAYS},
     {MEMBER(param_info, required), FIELD_FLAG, ALWAYS},
     {"default", FIELD(struct param_info, fallback), .type = FIELD_TEXT},
-    {MEMBER(param_info, allowed), .type = FIELD_LIST},
+    {MEMBER(param_info, allowed), .type = FIELD_MAYBE_LIST},
     {MEMBER(param_info, unknown), .type = FIELD_UNKNOWN},
     {0},
 };

@@ -50,7 +50,7 @@ struct param_info {
     char *pattern;
     bool required;
     char *fallback;
-    struct strlist allowed;
+    struct maybe_list allowed; /* known if the ACL narrows it */
     json_t *unknown;
 };
 

@@ -17,6 +17,7 @@ union member {
     struct maybe_number maybe;
     char *text;
     struct strlist list;
+    struct maybe_list maybe_list; /* which starts with `list` */
     struct strmap map;
     json_t *unknown;
     struct objects {
@@ -49,7 +50,7 @@ static char *address_of_member(const struct field *field, const void *whole)
 /* A single nested struct comes out as an array of none or one. */
 static union member get(const struct field *field, const void *whole)
 {
-    union member member = {.objects = {0}};
+    union member member = {.maybe_list = {.known = false}};
     memcpy(&member, address_of_member(field, whole), member_size(field));
     if (field->type == FIELD_OBJECT)
         member.objects.count = member.objects.items != NULL;
@@ -81,6 +82,8 @@ bool field_is_present(const struct field *field, const void *whole)
         return member.text;
     case FIELD_LIST:
         return member.list.count;
+    case FIELD_MAYBE_LIST:
+        return member.maybe_list.known;
     case FIELD_MAP:
         return member.map.count;
     case FIELD_OBJECT:
@@ -164,6 +167,9 @@ static void read_member(const struct field *field, unsigned variant, const json_
         if (text && strlen(text) < field->size)
             snprintf(address_of_member(field, target), field->size, "%s", text);
         break;
+    case FIELD_MAYBE_LIST:
+        member.maybe_list.known = json_is_array(value);
+        /* fall through */
     case FIELD_LIST:
         json_array_foreach (value, index, item)
             if (json_is_string(item))
@@ -350,6 +356,7 @@ static json_t *member_to_json(const struct field *field, unsigned variant, const
     case FIELD_CHARS:
         return text_to_json(address_of_member(field, source));
     case FIELD_LIST:
+    case FIELD_MAYBE_LIST:
         value = json_array();
         for (size_t i = 0; i < member.list.count; i++)
             json_array_append_new(value, text_to_json(member.list.items[i]));
@@ -402,7 +409,7 @@ void schema_unshare(const struct field *fields, void *copy)
         union member member = get(field, copy);
         if (field->type == FIELD_TEXT)
             member.text = xstrdup_or_null(member.text);
-        else if (field->type == FIELD_LIST)
+        else if (field->type == FIELD_LIST || field->type == FIELD_MAYBE_LIST)
             member.list = strlist_copy(&member.list);
         else if (field->type == FIELD_MAP)
             member.map = strmap_copy(&member.map);
@@ -422,7 +429,7 @@ void schema_free(const struct field *fields, void *target)
         union member member = get(field, target);
         if (field->type == FIELD_TEXT) {
             free(member.text);
-        } else if (field->type == FIELD_LIST) {
+        } else if (field->type == FIELD_LIST || field->type == FIELD_MAYBE_LIST) {
             strlist_free(&member.list);
         } else if (field->type == FIELD_MAP) {
             strmap_free(&member.map);

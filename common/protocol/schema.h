@@ -13,6 +13,7 @@
 #include <stdint.h>
 
 #include "common/base/error.h"
+#include "common/base/strlist.h"
 
 #define VARIANT(kind) (1U << (kind))
 #define VARIANT_ALL (~0U)
@@ -23,6 +24,12 @@ struct maybe_number {
     int64_t value;
 };
 #define KNOWN_NUMBER(number) ((struct maybe_number){true, (number)})
+
+/* For a list that means something when it is empty. */
+struct maybe_list {
+    struct strlist list;
+    bool known;
+};
 
 /* For a flag whose default depends on the message. */
 enum maybe_flag {
@@ -40,6 +47,7 @@ enum field_type {
     FIELD_TEXT,         /* char * */
     FIELD_CHARS,        /* char[size] */
     FIELD_LIST,         /* struct strlist */
+    FIELD_MAYBE_LIST,   /* struct maybe_list; not for strict reading */
     FIELD_MAP,          /* struct strmap */
     FIELD_OBJECT,       /* a pointer to a struct of `size` bytes, which `fields` describes */
     FIELD_OBJECTS,      /* a pointer to an ARRAY_PUSH() array of those, then a size_t count */

@@ -6,9 +6,10 @@
 
 #include "common/base/text.h"
 #include "common/base/words.h"
-#include "common/protocol/wire.h"
+#include "listener/root/config/advice.h"
+#include "listener/root/fronts/fronts.h"
 #include "listener/root/policy/names.h"
-#include "listener/root/serve/request.h"
+#include "listener/root/policy/params.h"
 
 static void print_line(FILE *stream, const char *prefix, const char *text)
 {
@@ -49,34 +50,38 @@ static struct config *load(const char *path, struct error *error)
 int check_config(const char *path)
 {
     struct error error;
-    struct policy policy = {.config = load(path, &error)};
-    if (!policy.config)
+    struct config *config = load(path, &error);
+    if (!config)
         return broken(&error);
     struct strlist faults = {0};
     struct strlist warnings = {0};
     struct identity identity = {0};
-    policy.acl = policy_load_acl(policy.config, &error);
-    if (!policy.acl)
+    config->policy.acl = config_load_acl(config, &error);
+    if (!config->policy.acl)
         strlist_add(&faults, error.text);
-    check_actions(policy.config, &faults, &warnings);
-    if (!fronts_check(&policy.config->gateway, &identity, &warnings, &error))
+    advice_on_actions(config, &faults, &warnings);
+    if (!fronts_check(&config->fronts, &identity, &warnings, &error))
         strlist_add(&faults, error.text);
-    if (policy.acl)
-        check_rules(&policy, &identity, &warnings);
-    acl_free(policy.acl);
-    config_free(policy.config);
+    struct caller node = identity_as_caller(&identity);
+    if (config->policy.acl)
+        advice_on_acl(config->policy.acl, &config->policy, &node, &warnings);
+    config_free(config);
     return conclude(path, &faults, &warnings);
 }
 
 int check_acl_file(const char *path)
 {
     struct error error;
-    struct policy policy = {.acl = acl_load(path, &error)};
-    if (!policy.acl)
+    struct textfile file;
+    if (!textfile_open(&file, path, &error))
+        return broken(&error);
+    struct acl *acl = acl_read(&file, &error);
+    textfile_close(&file);
+    if (!acl)
         return broken(&error);
     struct strlist warnings = {0};
-    check_rules(&policy, &(struct identity){0}, &warnings);
-    acl_free(policy.acl);
+    advice_on_acl(acl, NULL, &(struct caller){0}, &warnings);
+    acl_free(acl);
     return conclude(path, &(struct strlist){0}, &warnings);
 }
 
@@ -88,7 +93,7 @@ int check_action_file(const char *path)
     bool ok = ini_load(&ini, path, &error) && config_add_actions(config, &ini, &error);
     struct strlist warnings = {0};
     if (ok)
-        check_actions_alone(config, &warnings);
+        advice_on_actions_alone(config, &warnings);
     ini_free(&ini);
     config_free(config);
     return ok ? conclude(path, &(struct strlist){0}, &warnings) : broken(&error);
@@ -110,11 +115,11 @@ static bool read_caller(const struct explain_question *question, struct caller *
 }
 
 /* One ACL goes to every node, so an action that this one lacks is judged on the rules alone. */
-static struct admission judge(const struct policy *policy, const struct caller *caller,
-                              const char *action, const json_t *params)
+static struct ruling judge(const struct policy *policy, const struct caller *caller,
+                           const char *action, const struct strmap *params)
 {
-    if (config_action(policy->config, action))
-        return policy_admit(policy, caller, action, params);
+    if (policy_action(policy, action))
+        return policy_judge(policy, caller, action, params);
     bool looks = name_only_looks(action);
     bool explicit = strcmp(action, "shell") == 0 || strcmp(action, "resource") == 0 ||
                     strcmp(action, "package") == 0 || strcmp(action, "reboot") == 0;
@@ -123,18 +128,18 @@ static struct admission judge(const struct policy *policy, const struct caller *
                 action);
     struct verdict verdict = looks ? policy_may_look(policy, caller)
                                    : policy_may(policy, caller, action, explicit, params, params);
-    return (struct admission){.outcome = verdict.allowed ? OUTCOME_OK : OUTCOME_DENIED,
-                              .verdict = verdict};
+    return (struct ruling){.outcome = verdict.allowed ? OUTCOME_OK : OUTCOME_DENIED,
+                           .verdict = verdict};
 }
 
-static int print_verdict(const struct admission *admission)
+static int print_verdict(const struct ruling *ruling)
 {
-    const struct verdict *verdict = &admission->verdict;
-    if (admission->outcome == OUTCOME_OK) {
+    const struct verdict *verdict = &ruling->verdict;
+    if (ruling->outcome == OUTCOME_OK) {
         print_line(stdout, "allow: ", verdict->rule);
         return EXIT_SUCCESS;
     }
-    if (admission->outcome == OUTCOME_INVALID)
+    if (ruling->outcome == OUTCOME_INVALID)
         puts("deny: the request is invalid");
     else
         print_line(stdout, "deny: ", verdict->rule[0] ? verdict->rule : "no rule allows it");
@@ -142,34 +147,36 @@ static int print_verdict(const struct admission *admission)
     return EXIT_FAILURE;
 }
 
-static int explain(struct policy *policy, const struct explain_question *question)
+static int explain(struct config *config, const struct explain_question *question)
 {
+    struct policy *policy = &config->policy;
     struct error error;
     struct caller caller = {0};
     if (question->groups) {
-        strlist_free(&policy->config->groups);
-        if (!words_split_list(question->groups, &policy->config->groups, &error))
+        strlist_free(&policy->groups);
+        if (!words_split_list(question->groups, &policy->groups, &error))
             return broken(&error);
     }
     const char *action = text_lower(question->words[1]);
-    policy->acl = policy_load_acl(policy->config, &error);
+    policy->acl = config_load_acl(config, &error);
     if (!policy->acl || !read_caller(question, &caller, &error) || !name_check(action, &error))
         return broken(&error);
-    json_t *params = request_params_from(question->words + 2, question->word_count - 2, &error);
-    if (!params)
+    struct strmap params = {0};
+    if (!params_from_words(question->words + 2, question->word_count - 2, &params, &error)) {
+        strmap_free(&params);
         return broken(&error);
-    struct admission admission = judge(policy, &caller, action, params);
-    json_decref(admission.values);
-    json_decref(params);
-    return print_verdict(&admission);
+    }
+    struct ruling ruling = judge(policy, &caller, action, &params);
+    strmap_free(&ruling.values);
+    strmap_free(&params);
+    return print_verdict(&ruling);
 }
 
 int check_explain(const char *path, const struct explain_question *question)
 {
     struct error error;
-    struct policy policy = {.config = load(path, &error)};
-    int status = policy.config ? explain(&policy, question) : broken(&error);
-    acl_free(policy.acl);
-    config_free(policy.config);
+    struct config *config = load(path, &error);
+    int status = config ? explain(config, question) : broken(&error);
+    config_free(config);
     return status;
 }

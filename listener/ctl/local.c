@@ -4,12 +4,11 @@
 #include <stdlib.h>
 
 #include "common/base/units.h"
-#include "common/protocol/wire.h"
 #include "listener/ctl/ask.h"
-#include "listener/ctl/check.h"
+#include "listener/root/config/config.h"
 #include "listener/root/engine/agent.h"
-#include "listener/root/serve/request.h"
-#include "listener/root/store/store.h"
+#include "listener/root/policy/params.h"
+#include "listener/root/store/places.h"
 #include "listener/root/system/log.h"
 
 static struct config *load(const char *path)
@@ -23,16 +22,11 @@ static struct config *load(const char *path)
     return config;
 }
 
-/* Takes over the request. */
-static int ask(const struct config *config, json_t *request)
+static int ask(const struct config *config, const struct request *request)
 {
     struct error error;
-    struct request typed = {0};
     struct reply reply;
-    schema_read(request_fields, VARIANT_ALL, request, &typed);
-    bool asked = ask_listener(&config->gateway, &typed, &reply, &error);
-    json_decref(request);
-    request_free(&typed);
+    bool asked = ask_listener(&config->fronts, request, &reply, &error);
     enum outcome outcome = reply.result.outcome;
     const char *message = reply.result.message;
     bool good = outcome_kind(outcome) == OUTCOME_KIND_GOOD;
@@ -48,33 +42,22 @@ static int ask(const struct config *config, json_t *request)
     return good ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static json_t *compose(const struct local_order *order, struct error *error)
-{
-    int64_t delay_ms = 0;
-    if (order->delay && !units_duration(order->delay, &delay_ms, error))
-        return NULL;
-    json_t *params = request_params_from(order->words + 1, order->word_count - 1, error);
-    if (!params)
-        return NULL;
-    /* Never waits: the run that asks may be the one that the new job has to wait for. */
-    json_t *request = json_pack("{si ss so sb sI}", "v", WIRE_VERSION, "op", "start", "params",
-                                params, "wait", false, "delay_ms", (json_int_t)delay_ms);
-    wire_set_text(request, "action", order->words[0]);
-    wire_set_text(request, "reason", order->reason);
-    return request;
-}
-
 int local_request(const char *config_path, const struct local_order *order)
 {
+    /* Never waits: the run that asks may be the one that the new job has to wait for. */
+    struct request request = {.op = OP_START,
+                              .action = xstrdup(order->words[0]),
+                              .reason = xstrdup_or_null(order->reason),
+                              .wait = MAYBE_FALSE};
     struct error error;
-    json_t *request = compose(order, &error);
-    if (!request) {
+    struct config *config = NULL;
+    if ((!order->delay || units_duration(order->delay, &request.delay_ms, &error)) &&
+        params_from_words(order->words + 1, order->word_count - 1, &request.params, &error))
+        config = load(config_path);
+    else
         log_info("%s", error.text);
-        return EXIT_BROKEN;
-    }
-    struct config *config = load(config_path);
-    int status = config ? ask(config, json_incref(request)) : EXIT_BROKEN;
-    json_decref(request);
+    int status = config ? ask(config, &request) : EXIT_BROKEN;
+    request_free(&request);
     config_free(config);
     return status;
 }
@@ -84,15 +67,14 @@ int local_recover(const char *config_path)
     struct config *config = load(config_path);
     if (!config)
         return EXIT_BROKEN;
-    store_locate(config->gateway.state_dir, config->gateway.runtime_dir);
+    struct error ignored;
+    struct places places = {.directories = {config->fronts.state_dir, config->fronts.runtime_dir}};
     struct strlist open = {0};
-    store_list(SHELF_OPEN, &open);
     const struct puppet *puppet = config_engine(config);
-    bool needed = open.count || (puppet && agent_disabled_by_us(puppet));
-    int status =
-        needed ? ask(config, json_pack("{si ss}", "v", WIRE_VERSION, "op", "ping")) : EXIT_SUCCESS;
+    bool needed = !places_list(&places, FOLDER_OPEN, &open, &ignored) || open.count ||
+                  (puppet && agent_state(puppet, config->fronts.state_dir, &ignored) == AGENT_HELD);
+    int status = needed ? ask(config, &(struct request){.op = OP_PING}) : EXIT_SUCCESS;
     strlist_free(&open);
-    store_close();
     config_free(config);
     return status;
 }

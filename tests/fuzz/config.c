@@ -30,8 +30,8 @@ void fuzz(const char *bytes, size_t length)
     struct error error = {""};
     struct config *config = config_load(fuzz_file("roused.conf", bytes, length), &sources, &error);
     REQUIRE(config || *error.text);
-    for (size_t at = 0; config && at < config->action_count; at++) {
-        const struct action *action = &config->actions[at];
+    for (size_t at = 0; config && at < config->policy.action_count; at++) {
+        const struct action *action = &config->policy.actions[at];
         REQUIRE((action->engine || action->command.count) && action->timeout_ms > 0);
     }
     if (config)

@@ -5,6 +5,7 @@
 #include "common/protocol/jobid.h"
 #include "common/protocol/wire.h"
 #include "listener/ipc/message.h"
+#include "listener/root/config/action_section.h"
 #include "listener/root/policy/params.h"
 
 static const struct action *puppet_run(void)
@@ -23,18 +24,17 @@ static const struct action *puppet_run(void)
     return &action;
 }
 
-static void check_params(const json_t *given)
+static void check_params(const struct strmap *given)
 {
     struct error error;
-    const char *name;
-    json_t *value;
-    json_t *values = params_resolve(puppet_run(), given, &error);
-    json_object_foreach (values, name, value) {
-        const char *text = json_string_value(value);
-        REQUIRE(action_param(puppet_run(), name));
+    struct strmap values = {0};
+    bool resolved = params_resolve(puppet_run(), given, &values, &error);
+    for (size_t i = 0; resolved && i < values.count; i++) {
+        const char *text = values.items[i].value;
+        REQUIRE(action_param(puppet_run(), values.items[i].name));
         REQUIRE(!text || (text_is_plain(text) && *text != '-' && !strpbrk(text, " /$`;")));
     }
-    json_decref(values);
+    strmap_free(&values);
 }
 
 /* Whatever the front can parse must reach the warden unchanged, and pass its checks. */
@@ -74,10 +74,7 @@ void fuzz(const char *bytes, size_t length)
     REQUIRE(!*request.job.text || text_made_of(request.job.text, TEXT_ALNUM "-"));
     REQUIRE(!request.reason || text_is_plain(request.reason));
     check_passage(&request);
-    json_t *object = json_object();
-    schema_write(request_fields, VARIANT(request.op), &request, object);
     if (request.op == OP_START)
-        check_params(json_object_get(object, "params"));
-    json_decref(object);
+        check_params(&request.params);
     request_free(&request);
 }

@@ -207,8 +207,8 @@ static void describe_parameter(const struct param_info *parameter, struct buffer
     buffer_add_text(text, "    ");
     add_text(text, parameter->name);
     buffer_add_char(text, '=');
-    if (parameter->allowed.count)
-        add_list(text, &parameter->allowed, "|");
+    if (parameter->allowed.list.count)
+        add_list(text, &parameter->allowed.list, "|");
     else
         add_text(text, parameter->pattern);
     if (parameter->fallback) {

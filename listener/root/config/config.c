@@ -9,6 +9,7 @@
 #include "build_settings.h"
 #include "common/base/clock.h"
 #include "common/base/files.h"
+#include "common/base/hash.h"
 #include "common/base/text.h"
 #include "common/config/settings.h"
 #include "listener/root/config/ownership.h"
@@ -22,14 +23,14 @@ static bool check_network(const char *value, struct error *error)
 
 #define AT(member) offsetof(struct config, member)
 static const struct setting listener_table[] = {
-    {"listen", AT(gateway.listen), .type = SETTING_LIST, .check = listen_check, .comma_free = true},
-    {"allow_from", AT(gateway.allow_from), .type = SETTING_LIST, .check = check_network,
+    {"listen", AT(fronts.listen), .type = SETTING_LIST, .check = listen_check, .comma_free = true},
+    {"allow_from", AT(fronts.allow_from), .type = SETTING_LIST, .check = check_network,
      .comma_free = true},
-    {"groups", AT(groups), .type = SETTING_LIST, .check = name_check, .comma_free = true},
+    {"groups", AT(policy.groups), .type = SETTING_LIST, .check = name_check, .comma_free = true},
     {"acl", AT(acl), .type = SETTING_PATH},
-    {"user", AT(gateway.user), .type = SETTING_TEXT},
-    {"state_dir", AT(gateway.state_dir), .type = SETTING_PATH},
-    {"runtime_dir", AT(gateway.runtime_dir), .type = SETTING_PATH},
+    {"user", AT(fronts.user), .type = SETTING_TEXT},
+    {"state_dir", AT(fronts.state_dir), .type = SETTING_PATH},
+    {"runtime_dir", AT(fronts.runtime_dir), .type = SETTING_PATH},
     {"keep_for", AT(keep_for_ms), .type = SETTING_DURATION, .least = SECOND_MS},
     {"keep_size", AT(keep_size), .type = SETTING_SIZE, .least = 64 << 10},
     {"audit_log", AT(audit_log), .type = SETTING_PATH},
@@ -39,7 +40,7 @@ static const struct setting listener_table[] = {
     {"stock_dir", AT(stock_dir), .type = SETTING_PATH},
     {"facts_dir", AT(facts_dir), .type = SETTING_PATH},
     {"metrics_file", AT(metrics_file), .type = SETTING_PATH},
-    {"session_lifetime", AT(gateway.session_lifetime_ms), .type = SETTING_DURATION},
+    {"session_lifetime", AT(fronts.session_lifetime_ms), .type = SETTING_DURATION},
     {"idle_exit", AT(idle_exit_ms), .type = SETTING_DURATION},
     {0},
 };
@@ -50,7 +51,7 @@ static const struct {
     size_t offset;
 } sections[] = {
     {"listener", listener_table, 0},
-    {"tls", tls_paths_table, AT(gateway.tls)},
+    {"tls", tls_paths_table, AT(fronts.tls)},
     {"puppet", puppet_settings_table, AT(puppet_settings)},
 };
 
@@ -64,7 +65,7 @@ struct config *config_new(const char *path)
     config->keep_for_ms = 14 * DAY_MS;
     config->keep_size = 64 << 20;
     config->idle_exit_ms = MINUTE_MS;
-    config->gateway.session_lifetime_ms = 8 * HOUR_MS;
+    config->fronts.session_lifetime_ms = 8 * HOUR_MS;
     return config;
 }
 
@@ -81,9 +82,7 @@ static char *default_runtime_dir(const char *state_dir)
 {
     if (geteuid() == 0 && strcmp(state_dir, ROUSE_STATEDIR) == 0)
         return xstrdup("/run/rouse");
-    uint64_t hash = UINT64_C(14695981039346656037); /* FNV-1a */
-    for (const char *at = state_dir; *at; at++)
-        hash = (hash ^ (unsigned char)*at) * UINT64_C(1099511628211);
+    uint64_t hash = hash_text(state_dir);
     const char *own = getenv("XDG_RUNTIME_DIR");
     if (geteuid() == 0)
         return xasprintf("/run/rouse/%016" PRIx64, hash);
@@ -106,29 +105,21 @@ static char *default_stock_dir(void)
 
 static void complete_paths(struct config *config)
 {
-    struct fronts_settings *gateway = &config->gateway;
-    if (!gateway->state_dir)
-        gateway->state_dir = default_state_dir();
-    if (!gateway->runtime_dir)
-        gateway->runtime_dir = default_runtime_dir(gateway->state_dir);
+    struct fronts_settings *fronts = &config->fronts;
+    if (!fronts->state_dir)
+        fronts->state_dir = default_state_dir();
+    if (!fronts->runtime_dir)
+        fronts->runtime_dir = default_runtime_dir(fronts->state_dir);
     if (!config->audit_log)
-        config->audit_log = xasprintf("%s/audit.log", gateway->state_dir);
+        config->audit_log = xasprintf("%s/audit.log", fronts->state_dir);
     if (!config->stock_dir)
         config->stock_dir = default_stock_dir();
 }
 
-const struct action *config_action(const struct config *config, const char *name)
-{
-    for (size_t i = 0; i < config->action_count; i++)
-        if (strcmp(config->actions[i].name, name) == 0)
-            return &config->actions[i];
-    return NULL;
-}
-
 const struct puppet *config_engine(const struct config *config)
 {
-    for (size_t i = 0; i < config->action_count; i++)
-        if (config->actions[i].engine)
+    for (size_t i = 0; i < config->policy.action_count; i++)
+        if (config->policy.actions[i].engine)
             return &config->puppet;
     return NULL;
 }
@@ -136,11 +127,12 @@ const struct puppet *config_engine(const struct config *config)
 static bool add_action(struct config *config, const struct ini_section *section,
                        struct error *error)
 {
-    const struct action *earlier = config_action(config, section->name);
+    const struct action *earlier = policy_action(&config->policy, section->name);
     if (earlier)
         return error_at(error, section->file, section->line, "[action %s] is already at %s",
                         section->name, earlier->origin);
-    return action_read(ARRAY_PUSH(config->actions, config->action_count), section, error);
+    return action_read(ARRAY_PUSH(config->policy.actions, config->policy.action_count), section,
+                       error);
 }
 
 bool config_add_actions(struct config *config, const struct ini *ini, struct error *error)
@@ -170,11 +162,31 @@ static bool read_section(struct config *config, const struct ini_section *sectio
     return ini_unknown_section(section, kinds, error);
 }
 
+static bool open_trusted(struct textfile *file, const char *path, struct error *error)
+{
+    return ownership_check(path, error) && textfile_open_regular(file, path, error);
+}
+
+struct acl *config_load_acl(const struct config *config, struct error *error)
+{
+    struct textfile file;
+    if (!open_trusted(&file, config->acl, error))
+        return NULL;
+    struct acl *acl = acl_read(&file, error);
+    textfile_close(&file);
+    return acl;
+}
+
 static bool load_trusted(struct ini *ini, const char *path, struct strlist *sources,
                          struct error *error)
 {
     strlist_add(sources, path);
-    return ownership_check(path, error) && ini_load(ini, path, error);
+    struct textfile file;
+    if (!open_trusted(&file, path, error))
+        return false;
+    bool ok = ini_read(ini, &file, error);
+    textfile_close(&file);
+    return ok;
 }
 
 /* Adds all of its actions, or none. */
@@ -182,10 +194,10 @@ static bool load_action_file(struct config *config, const char *path, struct str
                              struct error *error)
 {
     struct ini ini = {0};
-    size_t earlier_count = config->action_count;
+    size_t earlier_count = config->policy.action_count;
     bool ok = load_trusted(&ini, path, sources, error) && config_add_actions(config, &ini, error);
-    while (!ok && config->action_count > earlier_count)
-        action_free(&config->actions[--config->action_count]);
+    while (!ok && config->policy.action_count > earlier_count)
+        action_free(&config->policy.actions[--config->policy.action_count]);
     ini_free(&ini);
     return ok;
 }
@@ -235,9 +247,9 @@ static bool load_stock_actions(struct config *config, const struct ini *ini,
 
 static bool load_puppet(struct config *config, struct strlist *sources, struct error *error)
 {
-    struct tls_paths *tls = &config->gateway.tls;
+    struct tls_paths *tls = &config->fronts.tls;
     bool found = puppet_find(&config->puppet, &config->puppet_settings, error);
-    bool implied = config->puppet.program && !config_action(config, ACTION_RUN);
+    bool implied = config->puppet.program && !policy_action(&config->policy, ACTION_RUN);
     if (!implied && !config_engine(config) && tls->ca && tls->cert && tls->key && tls->crl)
         return true; /* nothing depends on Puppet, so neither does a broken puppet.conf */
     if (config->puppet.config)
@@ -254,9 +266,9 @@ static bool load_puppet(struct config *config, struct strlist *sources, struct e
 static bool check_state_dir(const struct config *config, struct strlist *sources,
                             struct error *error)
 {
-    if (ownership_check_so_far(config->gateway.state_dir, error))
+    if (ownership_check_so_far(config->fronts.state_dir, error))
         return true;
-    strlist_take(sources, xasprintf("%s/", config->gateway.state_dir));
+    strlist_take(sources, xasprintf("%s/", config->fronts.state_dir));
     return false;
 }
 
@@ -267,19 +279,20 @@ static bool read_all(struct config *config, const struct ini *ini, struct strlis
         if (!read_section(config, &ini->sections[i], error))
             return false;
     const struct ini_entry *allow_from = listener_entry(ini, "allow_from");
-    if (allow_from && !config->gateway.allow_from.count)
+    if (allow_from && !config->fronts.allow_from.count)
         return error_at(error, ini->file, allow_from->line,
                         "allow_from is empty; leave it out to allow anyone");
     const struct ini_entry *listen = listener_entry(ini, "listen");
-    if (listen && !config->gateway.listen.count)
+    if (listen && !config->fronts.listen.count)
         return error_at(error, ini->file, listen->line,
                         "listen is empty; leave it out to listen on every address");
-    for (size_t i = 0; i < config->groups.count; i++)
-        text_lower(config->groups.items[i]);
+    for (size_t i = 0; i < config->policy.groups.count; i++)
+        text_lower(config->policy.groups.items[i]);
     complete_paths(config);
     if (!load_stock_actions(config, ini, sources, error))
         return false;
     load_action_directory(config, sources);
+    config->policy.incomplete = config->left_out.count;
     return load_puppet(config, sources, error) && check_state_dir(config, sources, error);
 }
 
@@ -306,17 +319,24 @@ struct config *config_load(const char *path, struct strlist *sources, struct err
     return NULL;
 }
 
+struct config *config_share(struct config *config)
+{
+    config->sharers++;
+    return config;
+}
+
 void config_free(struct config *config)
 {
-    if (!config)
+    if (!config || config->sharers--)
         return;
-    for (size_t i = 0; i < config->action_count; i++)
-        action_free(&config->actions[i]);
+    acl_free(config->policy.acl);
+    for (size_t i = 0; i < config->policy.action_count; i++)
+        action_free(&config->policy.actions[i]);
     for (size_t i = 0; i < COUNT_OF(sections); i++)
         settings_free(sections[i].table, (char *)config + sections[i].offset);
     puppet_free(&config->puppet);
     strlist_free(&config->left_out);
-    free(config->actions);
+    free(config->policy.actions);
     free(config->file);
     free(config);
 }

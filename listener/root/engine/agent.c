@@ -9,24 +9,27 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/base/clock.h"
 #include "common/base/files.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "common/protocol/wire.h"
-#include "listener/root/keeper/detach.h"
-#include "listener/root/keeper/family.h"
-#include "listener/root/store/store.h"
+#include "listener/root/system/detach.h"
+#include "listener/root/system/process.h"
 
 #define AGENT_FILE_MAX ((size_t)1 << 20)
 /* In the disable file: the state_dir of the listener whose hold wrote it. */
 #define OWNER_KEY "rouse"
 
+/* 0 if there is none, and -1 if it cannot be read just now. */
 static pid_t written_pid(const struct puppet *puppet)
 {
     struct error error;
     struct buffer text = {0};
     int64_t pid = 0;
-    if (file_read(puppet->run_lock, 64, &text, &error) && text.length)
+    if (!file_read_regular(puppet->run_lock, 64, &text, &error))
+        pid = error_is_shortage(errno) || errno == EIO ? -1 : 0;
+    else if (text.length)
         units_number(text_trim(text.data), 1, INT32_MAX, &pid, &error);
     buffer_free(&text);
     return (pid_t)pid;
@@ -36,8 +39,9 @@ pid_t agent_lock_holder(const struct puppet *puppet)
 {
     pid_t pid = written_pid(puppet);
     struct process process;
-    if (!pid || !process_read(pid, &process) || process.dead)
-        return 0;
+    errno = 0;
+    if (pid <= 0 || !process_read(pid, &process) || process.dead)
+        return pid < 0 || error_is_shortage(errno) ? -1 : 0;
     bool is_puppet = strstr(process.name, "puppet") ||
                      (strstr(process.name, "ruby") && process_mentions(pid, "cmdline", "*puppet*"));
     return is_puppet ? pid : 0;
@@ -75,7 +79,8 @@ bool agent_lock(const struct puppet *puppet)
     char pid[16];
     snprintf(pid, sizeof pid, "%d", (int)getpid());
     /* Where the lock cannot be written, Puppet cannot write it either, and so cannot run. */
-    return create_whole(puppet->run_lock, pid, &error) || errno != EEXIST;
+    return create_whole(puppet->run_lock, pid, &error) ||
+           (errno != EEXIST && !error_is_shortage(errno));
 }
 
 void agent_unlock(const struct puppet *puppet)
@@ -84,51 +89,34 @@ void agent_unlock(const struct puppet *puppet)
         unlink(puppet->run_lock);
 }
 
-/* NULL when the agent is enabled. Puppet takes any file at all to mean disabled. */
-static json_t *read_disable(const struct puppet *puppet)
+/* Puppet takes any file at all to mean disabled. */
+enum agent_state agent_state(const struct puppet *puppet, const char *owner, struct error *message)
 {
-    struct error error;
     struct buffer text = {0};
-    if (!file_read(puppet->disabled_lock, AGENT_FILE_MAX, &text, &error) && !text.length &&
-        access(puppet->disabled_lock, F_OK) != 0)
-        return NULL;
-    json_t *disable = wire_parse(buffer_text(&text), text.length, &error);
+    bool is_read = file_read_regular(puppet->disabled_lock, AGENT_FILE_MAX, &text, message);
+    bool is_shortage = !is_read && error_is_shortage(errno);
+    json_t *disable = wire_parse(buffer_text(&text), text.length, message);
+    const char *writer = wire_text(disable, OWNER_KEY);
+    const char *reason = wire_text(disable, "disabled_message");
+    enum agent_state state = writer && strcmp(writer, owner) == 0 ? AGENT_HELD : AGENT_DISABLED;
+    if (!is_read && access(puppet->disabled_lock, F_OK) != 0)
+        state = AGENT_ENABLED;
+    else if (is_shortage)
+        state = AGENT_UNKNOWN;
+    error_set(message, "%.500s", reason ? reason : "reason not specified");
+    json_decref(disable);
     buffer_free(&text);
-    return disable ? disable : json_object();
+    return state;
 }
 
-static bool is_ours(const json_t *disable)
-{
-    const char *owner = wire_text(disable, OWNER_KEY);
-    return owner && strcmp(owner, store_directory(PLACE_DURABLE)) == 0;
-}
-
-bool agent_disabled_by_other(const struct puppet *puppet, struct error *message)
-{
-    json_t *disable = read_disable(puppet);
-    bool by_other = disable && !is_ours(disable);
-    const char *text = wire_text(disable, "disabled_message");
-    if (by_other)
-        error_set(message, "%.500s", text ? text : "reason not specified");
-    json_decref(disable);
-    return by_other;
-}
-
-bool agent_disabled_by_us(const struct puppet *puppet)
-{
-    json_t *disable = read_disable(puppet);
-    bool ours = is_ours(disable);
-    json_decref(disable);
-    return ours;
-}
-
-bool agent_disable(const struct puppet *puppet, const char *message, struct error *error)
+bool agent_disable(const struct puppet *puppet, const char *owner, const char *message,
+                   struct error *error)
 {
     if (access(puppet->disabled_lock, F_OK) == 0)
         return true;
     json_t *disable = json_object();
     wire_set_text(disable, "disabled_message", message);
-    wire_set_text(disable, OWNER_KEY, store_directory(PLACE_DURABLE));
+    wire_set_text(disable, OWNER_KEY, owner);
     struct buffer text = {0};
     wire_format(&text, disable);
     bool ok = create_whole(puppet->disabled_lock, text.data, error) || errno == EEXIST;
@@ -137,10 +125,13 @@ bool agent_disable(const struct puppet *puppet, const char *message, struct erro
     return ok;
 }
 
-void agent_enable(const struct puppet *puppet)
+bool agent_enable(const struct puppet *puppet, const char *owner)
 {
-    if (agent_disabled_by_us(puppet))
+    struct error ignored;
+    enum agent_state state = agent_state(puppet, owner, &ignored);
+    if (state == AGENT_HELD)
         unlink(puppet->disabled_lock);
+    return state != AGENT_UNKNOWN;
 }
 
 /* The file is two levels of "key: value", as Ruby's YAML.dump writes them. */
@@ -202,7 +193,7 @@ struct agent_summary agent_read_summary(const struct puppet *puppet)
 }
 
 /* A report can be megabytes long. It is written after the summary, with this key at its end. */
-bool agent_fell_back(const struct puppet *puppet, const struct agent_summary *summary)
+static bool applied_cached_catalog(const struct puppet *puppet, const struct agent_summary *summary)
 {
     int fd = open(puppet->report, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
@@ -215,4 +206,13 @@ bool agent_fell_back(const struct puppet *puppet, const struct agent_summary *su
         pread(fd, tail, (size_t)room, status.st_size > room ? status.st_size - room : 0) > 0;
     close(fd);
     return is_read && strstr(tail, "\ncached_catalog_status: on_failure\n");
+}
+
+enum outcome agent_last_outcome(const struct puppet *puppet, int64_t *ended_at)
+{
+    struct agent_summary summary = agent_read_summary(puppet);
+    *ended_at = summary.written_at;
+    if (!summary.applied || summary.failed || applied_cached_catalog(puppet, &summary))
+        return OUTCOME_FAILED;
+    return summary.changed ? OUTCOME_CHANGED : OUTCOME_OK;
 }

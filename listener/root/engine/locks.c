@@ -12,7 +12,7 @@
 
 bool locks_hold_has_file(const struct config *config, const struct action *action)
 {
-    const struct action *run = config_action(config, ACTION_RUN);
+    const struct action *run = policy_action(&config->policy, ACTION_RUN);
     return run && run->lock_file && action->lock_file &&
            strcmp(action->lock_file, run->lock_file) == 0;
 }
@@ -21,7 +21,8 @@ struct locks locks_for(const struct config *config, const struct action *action,
 {
     struct locks locks = {.puppet = action->exclusive ? config_engine(config) : NULL,
                           .program_locks_puppet = action->engine != NULL};
-    const struct action *run = action->exclusive ? config_action(config, ACTION_RUN) : NULL;
+    const struct action *run =
+        action->exclusive ? policy_action(&config->policy, ACTION_RUN) : NULL;
     const char *shared = run ? run->lock_file : NULL;
     bool own_is_shared = locks_hold_has_file(config, action);
     if (action->lock_file && !(under_hold && own_is_shared))
@@ -36,7 +37,7 @@ struct locks locks_for(const struct config *config, const struct action *action,
 struct locks locks_for_hold(const struct config *config)
 {
     struct locks locks = {.puppet = config_engine(config), .program_locks_puppet = true};
-    const struct action *run = config_action(config, ACTION_RUN);
+    const struct action *run = policy_action(&config->policy, ACTION_RUN);
     if (run && run->lock_file)
         locks.files[locks.file_count++] =
             (struct lock_file){run->lock_file, .held = true, .fd = -1};
@@ -63,6 +64,10 @@ static int open_lock(const char *path, bool create, struct error *why)
 static enum lock_state try_file(struct lock_file *file, bool keep, struct error *why)
 {
     int fd = open_lock(file->path, keep, why);
+    if (fd < 0 && error_is_shortage(errno)) {
+        error_set(why, "a free descriptor");
+        return LOCKS_BUSY;
+    }
     if (fd < 0)
         return file->dispensable || (!keep && errno == ENOENT) ? LOCKS_FREE : LOCKS_BROKEN;
     enum lock_state state = LOCKS_FREE;
@@ -70,10 +75,12 @@ static enum lock_state try_file(struct lock_file *file, bool keep, struct error 
         state = errno == EWOULDBLOCK ? LOCKS_BUSY : LOCKS_BROKEN;
         error_set(why, "the lock %s", file->path);
     }
-    if (state == LOCKS_FREE && keep)
+    if (state == LOCKS_FREE && keep) {
         file->fd = fd;
-    else
-        close(fd);
+        return state;
+    }
+    flock(fd, LOCK_UN); /* a keeper that was forked meanwhile has the descriptor too */
+    close(fd);
     return state;
 }
 

@@ -1,5 +1,6 @@
 /* For `roused --check`: has a checker try the credentials as a front would. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "listener/root/fronts/process.h"
 
@@ -61,4 +62,12 @@ bool fronts_check(const struct fronts_settings *settings, struct identity *ident
     free(wanted.items);
     event_base_free(loop);
     return check.ready;
+}
+
+struct caller identity_as_caller(const struct identity *identity)
+{
+    struct caller caller = {0};
+    memcpy(caller.name, identity->name, sizeof caller.name);
+    memcpy(caller.role, identity->role, sizeof caller.role);
+    return caller;
 }

@@ -132,8 +132,11 @@ static void take_caller(struct relay *relay, const struct message *message)
     LIST_INSERT_HEAD(&relay->clients, relayed, link);
     relay->count++;
     event_active(receiver->change, EV_TIMEOUT, 0);
-    if (receiver->handler.on_caller(receiver->context, &relayed->client))
-        tell(relayed, MESSAGE_PROCEED);
+    relayed->client.state = CLIENT_REFUSED;
+    if (!receiver->handler.on_caller(receiver->context, &relayed->client))
+        return;
+    relayed->client.state = CLIENT_CONNECTED;
+    tell(relayed, MESSAGE_PROCEED);
 }
 
 static bool take_for_client(struct relayed *relayed, const struct message *message)
@@ -155,7 +158,7 @@ static bool take_for_client(struct relayed *relayed, const struct message *messa
         forget(relayed);
     } else {
         request_free(&request);
-        return false;
+        return client->state == CLIENT_REFUSED;
     }
     return true;
 }

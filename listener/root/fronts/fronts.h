@@ -19,8 +19,8 @@ struct fronts;
 struct fronts_handler {
     /*
      * A caller has connected, and nothing that it sent has been parsed. Returns whether it may go
-     * on; if not, the callee has answered and ended the client. One that goes on may leave again
-     * without a request.
+     * on; if not, the callee must end the client, as for a request. One that goes on may leave
+     * again without a request.
      */
     bool (*on_caller)(void *context, struct client *client);
     /*
@@ -48,6 +48,8 @@ struct identity {
     struct crl_info crls[INFO_CRLS_MAX];
     size_t crl_count;
 };
+/* How other nodes would see this one, if it called them. */
+struct caller identity_as_caller(const struct identity *identity);
 
 /* Call before any file is opened: it takes over systemd's or inetd's sockets, if there are any. */
 struct fronts *fronts_new(void);

@@ -23,6 +23,7 @@ struct client_transport {
 
 enum client_state {
     CLIENT_CONNECTED, /* its request has not come */
+    CLIENT_REFUSED,   /* before that; it is waiting for its answer */
     CLIENT_SERVED,
     CLIENT_UPLOADING,
 };

@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "common/base/text.h"
 #include "common/protocol/wire.h"
 
 #define TAIL_SIZE ((size_t)64 << 10)
@@ -15,19 +16,23 @@
 #define LINES_AT_MOST 100000 /* with the largest max_output, still less than the tool will take */
 #define BYTES_PER_LINE 8
 
-static const char *const stream_names[CAPTURE_STREAMS] = {"stdout", "stderr"};
-
-bool capture_open(struct capture *capture, struct record *record, int64_t max_output)
+bool capture_open(struct capture *capture, struct run_file *file, int64_t max_output)
 {
     int64_t lines = LINES_AT_LEAST + max_output / BYTES_PER_LINE;
-    *capture = (struct capture){.record = record,
+    *capture = (struct capture){.file = file,
                                 .room = max_output,
                                 .line_room = lines < LINES_AT_MOST ? lines : LINES_AT_MOST,
                                 .streams = {{.fd = -1, .writer = -1}, {.fd = -1, .writer = -1}}};
-    for (int i = 0; i < CAPTURE_STREAMS; i++) {
+    for (int i = 0; i < OUTPUT_STREAM_COUNT; i++) {
         int ends[2];
-        if (pipe2(ends, O_CLOEXEC) != 0)
+        if (pipe2(ends, O_CLOEXEC) != 0) {
+            int cause = errno;
+            close(capture->streams[0].fd);
+            close(capture->streams[0].writer);
+            capture->streams[0] = (struct stream){.fd = -1, .writer = -1};
+            errno = cause;
             return false;
+        }
         capture->streams[i].fd = ends[0];
         capture->streams[i].writer = ends[1];
         fcntl(ends[0], F_SETFL, O_NONBLOCK);
@@ -40,24 +45,12 @@ static bool continues_character(char byte)
     return ((unsigned char)byte & 0xc0) == 0x80;
 }
 
-/* How much of the text can go without cutting a character in two. */
-static size_t whole_characters(const char *bytes, size_t length)
-{
-    for (size_t back = 1; back <= 3 && back <= length; back++) {
-        if (continues_character(bytes[length - back]))
-            continue;
-        unsigned char lead = (unsigned char)bytes[length - back];
-        size_t size = (size_t)1 + (lead >= 0xc0) + (lead >= 0xe0) + (lead >= 0xf0);
-        return size > back ? length - back : length;
-    }
-    return length;
-}
-
 static bool store(struct capture *capture, int index, const char *bytes, size_t length)
 {
-    json_t *line = json_pack("{ss ss}", "type", "output", "stream", stream_names[index]);
+    json_t *line = json_pack("{ss ss}", "type", "output", "stream", output_stream_names[index]);
     wire_set_bytes(line, bytes, length);
-    return record_append(capture->record, line);
+    capture->has_news = true;
+    return run_file_append(capture->file, line);
 }
 
 static void keep_tail(struct stream *stream)
@@ -77,7 +70,7 @@ static void take(struct capture *capture, int index, const char *bytes, size_t l
         size_t wanted = stream->unstored.length;
         bool fills = (int64_t)wanted >= capture->room;
         size_t size =
-            whole_characters(stream->unstored.data, fills ? (size_t)capture->room : wanted);
+            text_whole_characters(stream->unstored.data, fills ? (size_t)capture->room : wanted);
         bool stored = size && store(capture, index, stream->unstored.data, size);
         buffer_drop(&stream->unstored, stored ? size : 0);
         capture->room -= (int64_t)size;
@@ -129,7 +122,7 @@ static void store_tail(struct capture *capture, int index)
     while (stream->unstored.length) {
         size_t size = stream->unstored.length <= WIRE_CHUNK_MAX
                           ? stream->unstored.length
-                          : whole_characters(stream->unstored.data, WIRE_CHUNK_MAX);
+                          : text_whole_characters(stream->unstored.data, WIRE_CHUNK_MAX);
         if (!store(capture, index, stream->unstored.data, size))
             capture->truncated = true;
         buffer_drop(&stream->unstored, size);
@@ -139,7 +132,7 @@ static void store_tail(struct capture *capture, int index)
 
 void capture_finish(struct capture *capture)
 {
-    for (int i = 0; i < CAPTURE_STREAMS; i++) {
+    for (int i = 0; i < OUTPUT_STREAM_COUNT; i++) {
         close(capture->streams[i].writer);
         drain(capture, i);
         store_tail(capture, i);
@@ -151,9 +144,9 @@ void capture_linger(struct capture *capture)
     struct stream *streams = capture->streams;
     while (streams[0].fd >= 0 || streams[1].fd >= 0) {
         struct pollfd waits[] = {{streams[0].fd, POLLIN, 0}, {streams[1].fd, POLLIN, 0}};
-        poll(waits, CAPTURE_STREAMS, -1);
+        poll(waits, OUTPUT_STREAM_COUNT, -1);
         char chunk[4096];
-        for (int i = 0; i < CAPTURE_STREAMS; i++)
+        for (int i = 0; i < OUTPUT_STREAM_COUNT; i++)
             read_chunk(&streams[i], chunk, sizeof chunk);
     }
 }

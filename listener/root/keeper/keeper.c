@@ -9,51 +9,88 @@
 #include "common/base/files.h"
 #include "common/protocol/wire.h"
 #include "listener/root/keeper/family.h"
+#include "listener/root/system/detach.h"
 
-#define BURY_STEP_MS 20
+#define ORPHAN_STEP_MS 20
 
-bool keeper_record_process(struct keeper_post *post, const char *type, pid_t pid)
+bool keeper_record_process(struct keeper_setup *setup, const char *type, pid_t pid)
 {
-    return record_append(&post->record, json_pack("{ss si sI}", "type", type, "pid", pid, "seen",
-                                                  (json_int_t)process_clock()));
+    return run_file_append(&setup->file, json_pack("{ss si sI}", "type", type, "pid", pid, "seen",
+                                                   (json_int_t)process_clock()));
 }
 
-void keeper_ring(const struct keeper_post *post)
+/* If the pipe is full or has no warden, the record will have to tell. */
+static void notify(const struct keeper_setup *setup, const char *line, size_t length)
 {
-    /* A full pipe has rung already, and a broken one has no warden. */
-    file_write_all(post->bell, "", 1);
+    file_write_all(setup->pipe, line, length);
 }
 
-void keeper_conclude(struct keeper_post *post, json_t *result)
+void keeper_notify_output(const struct keeper_setup *setup, struct capture *capture)
 {
-    if (result && post->record.place == PLACE_VOLATILE)
-        json_object_set_new(result, "volatile", json_true());
-    if (result)
-        record_append(&post->record, result);
-    flock(post->record.lock_fd, LOCK_UN);
-    close(post->bell);
+    if (capture->has_news)
+        notify(setup, "\n", 1);
+    capture->has_news = false;
 }
 
-void keeper_bury(const struct runid *run, const json_t *summary, struct locks *locks, int bell)
+static void notify_line(const struct keeper_setup *setup, json_t *line)
 {
-    const json_t *child = json_object_get(summary, "child");
-    struct family family = {.run_id = run->text};
-    family_add(&family, &(struct process){.pid = (pid_t)wire_number(child, "pid", 0),
-                                          .started = wire_number(child, "seen", 0)});
+    struct buffer text = {0};
+    wire_format(&text, line);
+    notify(setup, text.data, text.length);
+    buffer_free(&text);
+    json_decref(line);
+}
+
+bool keeper_announce(struct keeper_setup *setup, json_t *line)
+{
+    bool recorded = run_file_append(&setup->file, json_copy(line));
+    notify_line(setup, line);
+    return recorded;
+}
+
+void keeper_conclude(struct keeper_setup *setup, struct result *result)
+{
+    if (result) {
+        result->is_volatile = setup->file.place == PLACE_VOLATILE;
+        json_t *line = json_pack("{ss}", "type", "result");
+        schema_write(result_fields, VARIANT(OP_START), result, line);
+        keeper_announce(setup, line);
+        notify_line(setup,
+                    json_pack("{ss sI}", "type", "size", "bytes", (json_int_t)setup->file.size));
+    }
+    flock(setup->file.lock_fd, LOCK_UN);
+    close(setup->pipe);
+}
+
+int keeper_signals(void)
+{
+    int signals;
+    while ((signals = detach_signals()) < 0)
+        poll(NULL, 0, KEEPER_SHORTAGE_RETRY_MS);
+    return signals;
+}
+
+void keeper_end_orphans(struct keeper_setup *setup, const struct run_summary *summary,
+                        struct locks *locks)
+{
+    struct family family = {.run_id = setup->file.id.text};
+    family_add(&family,
+               &(struct process){.pid = summary->child.pid, .started = summary->child.seen_at});
     struct error ignored;
     bool locked = locks_take(locks, &ignored) == LOCKS_FREE;
     /* A child caught in the middle of exec() does not show its mark yet. */
-    poll(NULL, 0, BURY_STEP_MS);
+    poll(NULL, 0, ORPHAN_STEP_MS);
     if (!locked) /* the dead keeper may not have let go of all at once */
         locks_take(locks, &ignored);
-    int64_t kill_at_ms =
-        clock_steady_ms() + wire_number(json_object_get(summary, "run"), "kill_after_ms", 0);
-    for (int alive = family_signal(&family, SIGTERM); alive > 0;) {
+    int64_t kill_at_ms = clock_steady_ms() + summary->header.kill_after_ms;
+    for (int alive = family_signal(&family, SIGTERM); alive != 0;) {
         int64_t late_ms = clock_steady_ms() - kill_at_ms;
-        poll(NULL, 0, late_ms > SECOND_MS ? SECOND_MS : BURY_STEP_MS);
+        if (alive < 0 && access("/proc/self", F_OK) != 0)
+            break; /* without /proc there is nothing to wait for */
+        poll(NULL, 0, late_ms > SECOND_MS ? SECOND_MS : ORPHAN_STEP_MS);
         alive = family_signal(&family, late_ms >= 0 ? SIGKILL : 0);
     }
     locks_release(locks);
-    keeper_ring(&(struct keeper_post){.bell = bell});
+    notify(setup, "\n", 1);
     _exit(0);
 }

@@ -1,5 +1,6 @@
 #include "listener/root/keeper/spawn.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
@@ -14,13 +15,14 @@
 
 #include "common/base/files.h"
 #include "listener/root/config/accounts.h"
-#include "listener/root/policy/command.h"
+#include "listener/root/config/program.h"
+#include "listener/root/policy/action.h"
 
 #define OOM_SCORE_FILE "/proc/self/oom_score_adj"
 #define DESCRIPTORS_WANTED 8192
 
 static struct rlimit usual_descriptors;
-static bool sheltered;
+static bool spared_by_oom_killer;
 static struct account own_account;
 
 struct prepared {
@@ -48,12 +50,13 @@ static void find_own_account(void)
         own_account = (struct account){xstrdup(uid), xstrdup("/"), .uid = geteuid()};
 }
 
-static void favour_self(void)
+static void protect_self(void)
 {
     struct error error;
     struct buffer score = {0};
     set_oom_score("-1000");
-    sheltered = file_read(OOM_SCORE_FILE, 16, &score, &error) && buffer_text(&score)[0] == '-';
+    spared_by_oom_killer =
+        file_read(OOM_SCORE_FILE, 16, &score, &error) && buffer_text(&score)[0] == '-';
     buffer_free(&score);
 
     getrlimit(RLIMIT_NOFILE, &usual_descriptors);
@@ -67,7 +70,7 @@ static void favour_self(void)
 void spawn_set_up(void)
 {
     find_own_account();
-    favour_self();
+    protect_self();
 }
 
 static void set_variable(struct strlist *environment, char *variable)
@@ -87,12 +90,12 @@ static bool prepare(struct prepared *prepared, struct error *error)
 {
     const struct launch *launch = prepared->launch;
     const struct account *account = prepared->account;
-    prepared->path = command_locate(launch->words->items[0], error);
+    prepared->path = program_locate(launch->words->items[0], error);
     if (!prepared->path)
         return false;
     if (account->uid != geteuid() && geteuid() != 0)
         return error_set(error, "cannot run as %s: the listener is not root", account->name);
-    if (!command_is_trusted(prepared->path, launch->words, launch->directory, account->uid, error))
+    if (!program_is_trusted(prepared->path, launch->words, launch->directory, account->uid, error))
         return false;
 
     struct strlist *environment = &prepared->environment;
@@ -125,7 +128,7 @@ static const char *become_program(const struct prepared *prepared)
     const struct account *account = prepared->account;
     setsid();
     umask(022);
-    if (sheltered)
+    if (spared_by_oom_killer)
         set_oom_score("0");
     if (usual_descriptors.rlim_cur)
         setrlimit(RLIMIT_NOFILE, &usual_descriptors);
@@ -141,12 +144,16 @@ static const char *become_program(const struct prepared *prepared)
     return "run";
 }
 
+struct failure {
+    const char *step; /* a literal, so it means the same in the parent */
+    int number;
+};
+
 static _Noreturn void be_child(const struct prepared *prepared, int report)
 {
-    struct error error;
     const char *step = become_program(prepared);
-    error_errno(&error, "cannot %s %s", step, prepared->path);
-    file_write_all(report, error.text, strlen(error.text) + 1);
+    struct failure failure = {step, errno};
+    file_write_all(report, &failure, sizeof failure);
     _exit(127);
 }
 
@@ -172,20 +179,23 @@ static pid_t start(struct prepared *prepared, struct error *error)
         return -1;
     }
     pid_t pid = fork_program(prepared, report[1]);
-    if (pid < 0)
-        error_errno(error, "cannot fork");
+    struct failure failure = {"fork for", errno};
     close(report[1]);
-    if (pid > 0 && read(report[0], error->text, sizeof error->text) > 0) {
+    if (pid > 0 && read(report[0], &failure, sizeof failure) > 0) {
         waitpid(pid, NULL, 0);
         pid = -1;
     }
     close(report[0]);
+    errno = failure.number;
+    if (pid < 0)
+        error_errno(error, "cannot %s %s", failure.step, prepared->path);
     return pid;
 }
 
 pid_t spawn_program(const struct launch *launch, struct error *error)
 {
     struct account named = {0};
+    errno = 0;
     if (launch->user && !account_find(&named, launch->user, error))
         return -1;
     struct prepared prepared = {.launch = launch, .account = launch->user ? &named : &own_account};

@@ -15,7 +15,10 @@ struct launch {
     int err;
 };
 
-/* Call once in the warden. It takes the descriptors and the shelter that its runs do not get. */
+/* Call once in the warden. It gets more descriptors, and is spared by the OOM killer. */
 void spawn_set_up(void);
-/* For a child of detach_fork(). The program leads a new session. Returns its pid, or -1. */
+/*
+ * For a child of detach_fork(). The program leads a new session. Returns its pid; or -1, and then
+ * error_is_shortage(errno) tells whether to try again.
+ */
 pid_t spawn_program(const struct launch *launch, struct error *error);

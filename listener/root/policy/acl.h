@@ -79,8 +79,7 @@ struct verdict {
     struct error why; /* for the caller, when not allowed */
 };
 
-/* Both read either format, and return NULL on any doubt. */
-struct acl *acl_load(const char *path, struct error *error);
+/* Reads either format, and returns NULL on any doubt. */
 struct acl *acl_read(struct textfile *file, struct error *error);
 void acl_free(struct acl *acl);
 

@@ -300,16 +300,6 @@ struct acl *acl_read(struct textfile *file, struct error *error)
     return NULL;
 }
 
-struct acl *acl_load(const char *path, struct error *error)
-{
-    struct textfile file;
-    if (!textfile_open(&file, path, error))
-        return NULL;
-    struct acl *acl = acl_read(&file, error);
-    textfile_close(&file);
-    return acl;
-}
-
 void acl_free(struct acl *acl)
 {
     if (!acl)

@@ -1,13 +1,9 @@
 #include "listener/root/policy/command.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "common/base/text.h"
-#include "common/protocol/wire.h"
-#include "listener/root/config/ownership.h"
 #include "listener/root/policy/names.h"
 
 /* One piece of a word: plain text, or the name in a placeholder. */
@@ -81,7 +77,7 @@ bool command_check(const struct action *action, bool *names_lock_file, struct er
     return true;
 }
 
-static bool build_word(const char *template, const json_t *values, const char *lock_file,
+static bool build_word(const char *template, const struct strmap *values, const char *lock_file,
                        struct strlist *words, struct error *error)
 {
     struct buffer word = {0};
@@ -95,7 +91,7 @@ static bool build_word(const char *template, const json_t *values, const char *l
             continue;
         }
         bool is_lock = strcmp(piece.name, ACTION_LOCK_PLACEHOLDER) == 0;
-        const char *value = is_lock ? lock_file : wire_text(values, piece.name);
+        const char *value = is_lock ? lock_file : strmap_get(values, piece.name);
         if (!word.length)
             memcpy(leader, piece.name, sizeof leader);
         absent = absent || !value;
@@ -110,7 +106,7 @@ static bool build_word(const char *template, const json_t *values, const char *l
     return ok;
 }
 
-bool command_build(const struct action *action, const json_t *values, const char *lock_file,
+bool command_build(const struct action *action, const struct strmap *values, const char *lock_file,
                    struct strlist *words, struct error *error)
 {
     for (size_t i = 0; i < action->command.count; i++)
@@ -142,28 +138,7 @@ bool command_feeds_shell(const struct action *action)
     return false;
 }
 
-char *command_locate(const char *program, struct error *error)
-{
-    if (strchr(program, '/')) {
-        if (access(program, X_OK) == 0)
-            return xstrdup(program);
-        error_errno(error, "cannot run %s", program);
-        return NULL;
-    }
-    for (const char *at = ACTION_PATH; *at; at += *at == ':') {
-        int length = (int)strcspn(at, ":");
-        char *path = xasprintf("%.*s/%s", length, at, program);
-        if (access(path, X_OK) == 0)
-            return path;
-        free(path);
-        at += length;
-    }
-    error_set(error, "cannot run %s: it is not in " ACTION_PATH, program);
-    return NULL;
-}
-
-/* The word that names an interpreter's script, or NULL if there is none or it is given inline. */
-static const char *find_script(const char *path, const struct strlist *words)
+const char *command_script(const char *path, const struct strlist *words)
 {
     static const char *const others[] = {"python*", "perl*", "ruby*", NULL};
     size_t at = 1;
@@ -182,21 +157,4 @@ static const char *find_script(const char *path, const struct strlist *words)
         at += is_shell && option[1] != '-' && last == 'o'; /* -o pipefail */
     }
     return at < words->count ? words->items[at] : NULL;
-}
-
-bool command_is_trusted(const char *path, const struct strlist *words, const char *directory,
-                        uid_t runs_as, struct error *error)
-{
-    if (!ownership_check_for(path, runs_as, error))
-        return false;
-    const char *script = find_script(path, words);
-    if (!script)
-        return true;
-    if (script[0] == '/')
-        return ownership_check_for(script, runs_as, error);
-    /* A bare word that names no file may be something else, such as the user in "su bob". */
-    char *whole = xasprintf("%s/%s", directory ? directory : "", script);
-    bool ok = ownership_check_for(whole, runs_as, error) || errno == ENOENT;
-    free(whole);
-    return ok;
 }

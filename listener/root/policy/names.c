@@ -4,7 +4,8 @@
 
 #include "common/base/text.h"
 
-const char *const built_in_actions[] = {"facts", "hold", "release-any", "crl", NULL};
+const char *const built_in_actions[] = {PERMISSION_FACTS, PERMISSION_HOLD, PERMISSION_RELEASE_ANY,
+                                        PERMISSION_CRL, NULL};
 
 bool name_check_param(const char *name, struct error *error)
 {

@@ -1,11 +1,16 @@
-/* What may name a group, an action, a fact or a parameter. */
+/* Names that mean something to the listener itself: permissions, and parameters. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "common/protocol/name.h"
 
-/* Stricter, since it also names an environment variable. */
+#define PERMISSION_FACTS "facts"
+#define PERMISSION_HOLD "hold"
+#define PERMISSION_RELEASE_ANY "release-any"
+#define PERMISSION_CRL "crl"
+
+/* Stricter than name_check(), since it also names an environment variable. */
 bool name_check_param(const char *name, struct error *error);
 /* Whether it is ping, status or actions, which go with any permission at all. */
 bool name_only_looks(const char *action);

@@ -83,7 +83,7 @@ static bool refuse_unknown(const struct action *action, const char *name, struct
     return false;
 }
 
-static bool resolve_one(const struct param *param, const char *given, json_t *values,
+static bool resolve_one(const struct param *param, const char *given, struct strmap *values,
                         struct error *error)
 {
     if (!given && !param->fallback && !param->optional)
@@ -91,32 +91,40 @@ static bool resolve_one(const struct param *param, const char *given, json_t *va
     char *normal = given ? params_normalise(param, given, error) : NULL;
     if (given && !normal)
         return false;
-    const char *value = given ? normal : param->fallback;
-    json_object_set_new(values, param->name, value ? json_string(value) : json_null());
+    strmap_add(values, param->name, given ? normal : param->fallback);
     free(normal);
     return true;
 }
 
-json_t *params_resolve(const struct action *action, const json_t *given, struct error *error)
+bool params_resolve(const struct action *action, const struct strmap *given, struct strmap *values,
+                    struct error *error)
 {
-    const char *name;
-    json_t *value;
-    json_object_foreach ((json_t *)given, name, value) {
-        if (!action_param(action, name)) {
-            refuse_unknown(action, name, error);
-            return NULL;
-        }
-    }
-    json_t *values = json_object();
+    for (size_t i = 0; i < given->count; i++)
+        if (!action_param(action, given->items[i].name))
+            return refuse_unknown(action, given->items[i].name, error);
     bool ok = true;
     for (size_t i = 0; ok && i < action->param_count; i++)
-        ok = resolve_one(&action->params[i], wire_text(given, action->params[i].name), values,
+        ok = resolve_one(&action->params[i], strmap_get(given, action->params[i].name), values,
                          error);
-    struct strlist trial = {0};
-    ok = ok && command_build(action, values, action->lock_file, &trial, error);
-    strlist_free(&trial);
-    if (ok)
-        return values;
-    json_decref(values);
-    return NULL;
+    struct strlist words = {0};
+    ok = ok && command_build(action, values, action->lock_file, &words, error);
+    strlist_free(&words);
+    if (!ok)
+        strmap_free(values);
+    return ok;
+}
+
+bool params_from_words(char **words, int count, struct strmap *params, struct error *error)
+{
+    bool ok = true;
+    for (int i = 0; ok && i < count; i++) {
+        const char *equals = strchr(words[i], '=');
+        char *name = xstrndup(words[i], equals ? (size_t)(equals - words[i]) : 0);
+        ok = (equals && !strmap_has(params, name) && text_is_utf8(words[i], strlen(words[i]))) ||
+             error_set(error, "\"%s\" is not name=value in UTF-8, or repeats a name", words[i]);
+        if (ok)
+            strmap_add(params, name, equals + 1);
+        free(name);
+    }
+    return ok;
 }

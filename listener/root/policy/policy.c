@@ -4,18 +4,20 @@
 #include <string.h>
 
 #include "common/base/text.h"
-#include "common/protocol/wire.h"
-#include "listener/root/config/ownership.h"
+#include "listener/root/policy/names.h"
 #include "listener/root/policy/params.h"
 
-struct acl *policy_load_acl(const struct config *config, struct error *error)
+const struct action *policy_action(const struct policy *policy, const char *name)
 {
-    return ownership_check(config->acl, error) ? acl_load(config->acl, error) : NULL;
+    for (size_t i = 0; i < policy->action_count; i++)
+        if (strcmp(policy->actions[i].name, name) == 0)
+            return &policy->actions[i];
+    return NULL;
 }
 
-/* The verdicts that need no rule. Whether there is one. */
-static bool settled(const struct policy *policy, const struct caller *caller,
-                    struct verdict *verdict)
+/* Whether the verdict needs no rule, in which case it is filled in. */
+static bool is_foregone(const struct policy *policy, const struct caller *caller,
+                        struct verdict *verdict)
 {
     if (caller->local)
         *verdict = (struct verdict){.allowed = true, .rule = "local request"};
@@ -28,18 +30,18 @@ static bool settled(const struct policy *policy, const struct caller *caller,
 struct verdict policy_may_look(const struct policy *policy, const struct caller *caller)
 {
     struct verdict verdict;
-    if (settled(policy, caller, &verdict))
+    if (is_foregone(policy, caller, &verdict))
         return verdict;
-    return acl_judge_any(policy->acl, caller, &policy->config->groups);
+    return acl_judge_any(policy->acl, caller, &policy->groups);
 }
 
 static struct verdict judge(const struct policy *policy, struct acl_request *request)
 {
     struct verdict verdict;
-    if (settled(policy, request->caller, &verdict))
+    if (is_foregone(policy, request->caller, &verdict))
         return verdict;
-    const struct action *action = config_action(policy->config, request->action);
-    request->groups = &policy->config->groups;
+    const struct action *action = policy_action(policy, request->action);
+    request->groups = &policy->groups;
     request->explicit = request->explicit || (action && action->explicit);
     return acl_judge(policy->acl, request);
 }
@@ -47,7 +49,7 @@ static struct verdict judge(const struct policy *policy, struct acl_request *req
 struct verdict policy_may_try(const struct policy *policy, const struct caller *caller,
                               const char *action)
 {
-    const struct action *known = config_action(policy->config, action);
+    const struct action *known = policy_action(policy, action);
     struct acl_value *list = NULL;
     size_t count = 0;
     for (size_t i = 0; known && i < known->param_count; i++)
@@ -66,35 +68,33 @@ struct verdict policy_may_try(const struct policy *policy, const struct caller *
     return verdict;
 }
 
-static enum value_kind kind_of(const struct config *config, const char *action, const char *name)
+static enum value_kind kind_of(const struct policy *policy, const char *action, const char *name)
 {
     for (const struct puppet_param *typed = puppet_params; typed->name; typed++)
         if (strcmp(action, ACTION_RUN) == 0 && strcmp(typed->name, name) == 0)
             return typed->kind;
-    const struct action *known = config_action(config, action);
+    const struct action *known = policy_action(policy, action);
     const struct param *param = known ? action_param(known, name) : NULL;
     return param ? param->kind : VALUE_TEXT;
 }
 
 struct verdict policy_may(const struct policy *policy, const struct caller *caller,
-                          const char *action, bool explicit, const json_t *given,
-                          const json_t *values)
+                          const char *action, bool explicit, const struct strmap *given,
+                          const struct strmap *values)
 {
     struct acl_value *list = NULL;
     size_t count = 0;
     /* Granting only "noop = true" must not grant a full run where the engine has no noop. */
     for (const struct puppet_param *typed = puppet_params; typed->name; typed++)
-        if (strcmp(action, ACTION_RUN) == 0 && !wire_text(values, typed->name))
+        if (strcmp(action, ACTION_RUN) == 0 && !strmap_get(values, typed->name))
             *ARRAY_PUSH(list, count) =
                 (struct acl_value){typed->name, typed->fallback, typed->kind};
-    const char *name;
-    json_t *value;
-    json_object_foreach ((json_t *)values, name, value) {
+    for (size_t i = 0; values && i < values->count; i++) {
+        const char *name = values->items[i].name;
         /* The node's own default environment is not the caller's choice. */
-        bool unchosen = strcmp(name, ACL_ENVIRONMENT) == 0 && !wire_text(given, name);
-        *ARRAY_PUSH(list, count) =
-            (struct acl_value){name, unchosen ? NULL : json_string_value(value),
-                               kind_of(policy->config, action, name)};
+        bool unchosen = strcmp(name, ACL_ENVIRONMENT) == 0 && !strmap_get(given, name);
+        *ARRAY_PUSH(list, count) = (struct acl_value){
+            name, unchosen ? NULL : values->items[i].value, kind_of(policy, action, name)};
     }
     struct acl_request request = {.caller = caller,
                                   .action = action,
@@ -109,7 +109,7 @@ struct verdict policy_may(const struct policy *policy, const struct caller *call
 static void explain_missing(const struct policy *policy, const struct caller *caller,
                             const char *name, struct error *why)
 {
-    if (policy->config->left_out.count) {
+    if (policy->incomplete) {
         error_set(why, "\"%s\" may be in a broken file in actions.d; see roused --check", name);
         return;
     }
@@ -118,37 +118,50 @@ static void explain_missing(const struct policy *policy, const struct caller *ca
         return;
     }
     struct suggestion suggestion = {.word = name};
-    for (size_t i = 0; i < policy->config->action_count; i++) {
-        const char *candidate = policy->config->actions[i].name;
+    for (size_t i = 0; i < policy->action_count; i++) {
+        const char *candidate = policy->actions[i].name;
         if (policy_may_try(policy, caller, candidate).allowed)
             text_suggest(&suggestion, candidate);
     }
     error_set(why, "this node has no action \"%s\"%s", name, suggestion.text);
 }
 
-struct admission policy_admit(const struct policy *policy, const struct caller *caller,
-                              const char *action, const json_t *given)
+struct ruling policy_judge(const struct policy *policy, const struct caller *caller,
+                           const char *action, const struct strmap *given)
 {
-    struct admission admission = {.outcome = OUTCOME_DENIED,
-                                  .verdict = policy_may_try(policy, caller, action),
-                                  .action = config_action(policy->config, action)};
-    if (!admission.verdict.allowed)
-        return admission;
-    admission.outcome = OUTCOME_INVALID;
-    if (!admission.action) {
-        if (policy->config->left_out.count && strcmp(action, ACTION_RUN) == 0)
-            admission.outcome = OUTCOME_BUSY;
-        explain_missing(policy, caller, action, &admission.verdict.why);
-        return admission;
+    struct ruling ruling = {.outcome = OUTCOME_DENIED,
+                            .verdict = policy_may_try(policy, caller, action),
+                            .action = policy_action(policy, action)};
+    if (!ruling.verdict.allowed)
+        return ruling;
+    ruling.outcome = OUTCOME_INVALID;
+    if (!ruling.action) {
+        if (policy->incomplete && strcmp(action, ACTION_RUN) == 0)
+            ruling.outcome = OUTCOME_BUSY;
+        explain_missing(policy, caller, action, &ruling.verdict.why);
+        return ruling;
     }
-    json_t *values = params_resolve(admission.action, given, &admission.verdict.why);
-    if (!values)
-        return admission;
-    admission.verdict = policy_may(policy, caller, action, false, given, values);
-    admission.outcome = admission.verdict.allowed ? OUTCOME_OK : OUTCOME_DENIED;
-    if (admission.verdict.allowed)
-        admission.values = values;
-    else
-        json_decref(values);
-    return admission;
+    if (!params_resolve(ruling.action, given, &ruling.values, &ruling.verdict.why))
+        return ruling;
+    ruling.verdict = policy_may(policy, caller, action, false, given, &ruling.values);
+    ruling.outcome = ruling.verdict.allowed ? OUTCOME_OK : OUTCOME_DENIED;
+    if (!ruling.verdict.allowed)
+        strmap_free(&ruling.values);
+    return ruling;
+}
+
+struct verdict policy_has(const struct policy *policy, const struct caller *caller,
+                          const char *permission)
+{
+    return policy_may(policy, caller, permission, false, NULL, NULL);
+}
+
+bool policy_may_make_jobs(const struct policy *policy, const struct caller *caller)
+{
+    for (size_t i = 0; i < policy->action_count; i++)
+        if (policy_may_try(policy, caller, policy->actions[i].name).allowed)
+            return true;
+    return policy_may_try(policy, caller, ACTION_RUN).allowed ||
+           policy_has(policy, caller, PERMISSION_HOLD).allowed ||
+           policy_has(policy, caller, PERMISSION_RELEASE_ANY).allowed;
 }

@@ -1,165 +1,413 @@
 #include "listener/root/serve/call.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-#include "common/protocol/wire.h"
-#include "listener/root/serve/audit.h"
-#include "listener/root/serve/chores.h"
-#include "listener/root/serve/facts.h"
-#include "listener/root/serve/ledger.h"
-#include "listener/root/serve/result.h"
-#include "listener/root/serve/warden.h"
-#include "listener/root/store/lines.h"
+#include "listener/root/serve/handlers.h"
 #include "listener/root/system/log.h"
 
-static void (*const servers[OP_COUNT])(struct call *call) = {
+/* Each may hold a request of 64 KiB while it waits, whether or not its caller does. */
+#define PARKED_MAX 4096
+
+static void (*const handlers[OP_COUNT])(struct call *call) = {
     [OP_PING] = serve_ping,     [OP_STATUS] = serve_status, [OP_ACTIONS] = serve_actions,
     [OP_FACTS] = serve_facts,   [OP_START] = serve_start,   [OP_SHOW] = serve_show,
     [OP_CANCEL] = serve_cancel, [OP_HOLD] = serve_hold,     [OP_RELEASE] = serve_release,
     [OP_CRL] = serve_crl,
 };
 
-void reply_send(struct client *client, json_t *reply)
+const struct policy *call_policy(const struct call *call)
 {
-    json_t *line = json_pack("{si}", "v", WIRE_VERSION);
-    json_object_update(line, reply);
-    if (lines_is(reply, "accepted") ||
-        (lines_is(reply, "result") && result_outcome(reply) != OUTCOME_DENIED))
-        wire_set_text(line, "boot_id", store_boot_id());
-    struct buffer bytes = {0};
-    wire_format(&bytes, line);
-    client_send(client, bytes.data, bytes.length);
-    buffer_free(&bytes);
-    json_decref(line);
-    json_decref(reply);
+    return &call->server->config->policy;
 }
 
-struct client *call_hand_over(struct call *call)
+struct queue *call_queue(const struct call *call)
 {
-    struct client *client = call->client;
-    json_decref(call->request);
-    json_decref(call->facts);
+    return &call->server->scheduler->queue;
+}
+
+static void on_gone(void *context)
+{
+    ((struct call *)context)->client = NULL;
+}
+
+static struct call *new_call(struct server *server, struct client *client)
+{
+    static const struct client_handler handler = {.on_gone = on_gone};
+    struct call *call = xcalloc(1, sizeof *call);
+    *call = (struct call){.server = server,
+                          .client = client,
+                          .caller = *client_caller(client),
+                          .arrived_ms = clock_steady_ms()};
+    TAILQ_INSERT_TAIL(&server->calls, call, link);
+    server->call_count++;
+    client_attach(client, &handler, call);
+    return call;
+}
+
+static void forget_lookup(struct call *call)
+{
+    job_free(call->lookup.job);
+    call->lookup = (struct lookup){0};
+    call->has_lookup = false;
+}
+
+static void free_call(struct call *call)
+{
+    event_active(call->server->activity, 0, 0);
+    TAILQ_REMOVE(&call->server->calls, call, link);
+    call->server->call_count--;
+    request_free(&call->request);
+    forget_lookup(call);
+    facts_free(call->facts);
+    result_free(&call->answer);
     free(call);
-    return client;
 }
 
-/* Every node's certificate gets this far, so those with no rights here cannot fill the disk. */
-static bool is_worth_auditing(const struct call *call)
+static void serve(struct call *call)
 {
-    static struct ration ration = {.what = "audit lines about callers with no rights here"};
-    return call->verdict.allowed || policy_may_look(warden_policy(), call->caller).allowed ||
-           ration_take(&ration);
+    call->state = CALL_SERVING;
+    if (call->server->is_stopping)
+        free_call(call);
+    else
+        handlers[call->request.op](call);
 }
 
-void call_answer(struct call *call, json_t *reply)
+/* Every node's certificate gets this far, so those with no rights here share one small ration. */
+static bool may_audit(struct call *call, enum quota quota)
 {
-    enum outcome outcome = result_outcome(reply);
-    if (outcome_kind(outcome) == OUTCOME_KIND_NOT_RUN)
-        ledger_count_refusal(outcome);
-    if (is_worth_auditing(call))
-        audit_decision(call, reply);
-    reply_send(call->client, reply);
-    client_end(call_hand_over(call));
+    static struct ration strangers = {.what = "audit lines about callers with no rights here"};
+    if (!call->verdict.allowed && !policy_may_look(call_policy(call), &call->caller).allowed)
+        return ration_take(&strangers);
+    return quota == QUOTA_WORK || quota_allows(&call->server->quotas, &call->caller, quota);
 }
 
-bool call_audit(const struct call *call)
+/* Returns whether a line was added. */
+static bool audit(struct call *call, enum quota quota, const struct result *answer,
+                  const char *note)
 {
-    return audit_decision(call, NULL);
+    if (!may_audit(call, quota))
+        return false;
+    size_t size = audit_decision(
+        call->server->audit, &(struct decision){.caller = &call->caller,
+                                                .request = call->is_parsed ? &call->request : NULL,
+                                                .allowed = call->verdict.allowed,
+                                                .rule = call->verdict.rule,
+                                                .answer = answer,
+                                                .note = note,
+                                                .starts_nothing = answer || quota != QUOTA_WORK});
+    if (call->verdict.allowed || policy_may_look(call_policy(call), &call->caller).allowed)
+        quota_charge(&call->server->quotas, &call->caller, quota, size);
+    return true;
+}
+
+void call_reply(struct call *call, struct reply reply)
+{
+    if (call->client) {
+        reply_send(call->client, reply, call->request.op);
+        client_end(call->client);
+    }
+    free_call(call);
+}
+
+static void send_answer(void *context, void *subject UNUSED, bool written UNUSED)
+{
+    struct call *call = context;
+    call_reply(call, (struct reply){REPLY_RESULT, .result = call->answer});
+}
+
+static enum quota count_answer(struct call *call, const struct result *result)
+{
+    if (outcome_kind(result->outcome) != OUTCOME_KIND_NOT_RUN)
+        return result->outcome == OUTCOME_CHANGED ? QUOTA_WORK : QUOTA_LOOKS;
+    ledger_count_refusal(&call->server->ledger, result->outcome);
+    return QUOTA_REFUSALS;
+}
+
+void call_answer(struct call *call, struct result result)
+{
+    call->answer = result;
+    call->state = CALL_AWAITS_CALLBACK;
+    if (audit(call, count_answer(call, &result), &result, NULL))
+        audit_then(call->server->audit, send_answer, call, NULL);
+    else
+        send_answer(call, NULL, false);
+}
+
+void call_answer_at_once(struct call *call, struct result result)
+{
+    call->answer = result;
+    audit(call, count_answer(call, &result), &result, NULL);
+    send_answer(call, NULL, false);
+}
+
+void call_follow(struct call *call, const struct job *job, enum follow_mode mode)
+{
+    if (call->client)
+        followers_add(call->server->scheduler->followers, call->client, &call->request, job, mode);
+    free_call(call);
+}
+
+/* For a job whose audit line was the last to be added. */
+static void hand_in(struct call *call, struct job *job, enum follow_mode mode)
+{
+    job->arrived_ms = call->arrived_ms;
+    job->file.replaces_tombstone = call->lookup.job;
+    scheduler_add(call->server->scheduler, job);
+    call_follow(call, job, mode);
+}
+
+void call_add_job(struct call *call, struct job *job, enum follow_mode mode)
+{
+    call->request.job = job->id;
+    job->reason = xstrdup_or_null(call->request.reason);
+    job->rule = xstrdup(call->verdict.rule);
+    audit(call, QUOTA_WORK, NULL, NULL);
+    hand_in(call, job, mode);
+}
+
+void call_add_tombstone(struct call *call, struct result result)
+{
+    struct quotas *quotas = &call->server->quotas;
+    if (!quota_allows(quotas, &call->caller, QUOTA_TOMBSTONES)) {
+        result_set(&result, OUTCOME_UNKNOWN,
+                   "this caller has settled too many jobs that never arrived; try again later");
+        call_answer(call, result);
+        return;
+    }
+    quota_charge(quotas, &call->caller, QUOTA_TOMBSTONES, 1);
+    count_answer(call, &result);
+    struct job *job = job_new(JOB_TOMBSTONE, &call->id, &call->caller);
+    job->result = result;
+    audit(call, QUOTA_WORK, &result, NULL);
+    hand_in(call, job, FOLLOW_FOR_END);
 }
 
 bool call_permit(struct call *call, struct verdict verdict)
 {
     call->verdict = verdict;
-    if (!verdict.allowed)
-        call_answer(call, result_line(OUTCOME_DENIED, "%s", verdict.why.text));
-    return verdict.allowed;
+    if (verdict.allowed)
+        return true;
+    struct result refusal = result_saying(OUTCOME_DENIED, "%s", verdict.why.text);
+    refusal.cause = call_policy(call)->acl ? CAUSE_NONE : CAUSE_ACL_BROKEN;
+    call_answer(call, refusal);
+    return false;
 }
 
-bool call_permit_named(struct call *call, const char *action)
+bool call_permit_named(struct call *call, const char *permission)
 {
-    return call_permit(call, policy_may(warden_policy(), call->caller, action, false, NULL, NULL));
+    return call_permit(call, policy_has(call_policy(call), &call->caller, permission));
 }
 
-static void on_facts(void *context, json_t *facts)
+bool call_has_quota(struct call *call)
+{
+    if (quota_allows(&call->server->quotas, &call->caller, QUOTA_WORK))
+        return true;
+    call_answer(call, result_saying(OUTCOME_BUSY,
+                                    "this caller has filled its share of the audit log for now"));
+    return false;
+}
+
+static void on_lookup(void *context, struct lookup lookup)
 {
     struct call *call = context;
-    call->survey = NULL;
+    call->lookup = lookup;
+    call->has_lookup = true;
+    serve(call);
+}
+
+bool call_find_job(struct call *call, struct job **job)
+{
+    struct reader *reader = call->server->scheduler->reader;
+    *job = queue_find(call_queue(call), &call->id);
+    if (*job && (*job)->kind == JOB_TOMBSTONE) {
+        call->state = CALL_AWAITS_END;
+        return false;
+    }
+    if (*job || call->lookup_is_stale)
+        forget_lookup(call);
+    call->lookup_is_stale = false;
+    if (*job)
+        return true;
+    bool starts = call->request.op == OP_START || call->request.op == OP_HOLD;
+    if (!call->has_lookup && starts &&
+        (!call->request.job.text[0] || reader_is_new(reader, &call->id))) {
+        call->lookup.found = JOB_MISSING;
+        return true;
+    }
+    if (call->has_lookup) {
+        *job = call->lookup.job;
+        return true;
+    }
+    call->state = CALL_AWAITS_CALLBACK;
+    reader_look_up(reader, &call->id, on_lookup, call);
+    return false;
+}
+
+static void on_facts(void *context, struct facts *facts)
+{
+    struct call *call = context;
     call->facts = facts;
     if (facts)
-        servers[call->op](call); /* from the top, since anything may have changed meanwhile */
+        serve(call);
     else
-        call_answer(call, result_line(OUTCOME_BUSY, "the facts could not be gathered in time"));
-}
-
-static void on_gone(void *context)
-{
-    struct call *call = context;
-    if (call->survey)
-        chores_abandon(call->survey);
-    call_hand_over(call);
+        call_answer(call, result_saying(OUTCOME_BUSY, "the facts could not be gathered in time"));
 }
 
 bool call_has_facts(struct call *call)
 {
-    static const struct client_handler handler = {.on_gone = on_gone};
-    bool is_facts = call->op == OP_FACTS;
-    if (call->facts || (!is_facts && !json_array_size(json_object_get(call->request, "where"))))
+    struct server *server = call->server;
+    const struct request *request = &call->request;
+    if (call->facts || (request->op != OP_FACTS && !request->where.count))
         return true;
-    bool everything = is_facts && !json_array_size(json_object_get(call->request, "names"));
-    call->survey =
-        chores_survey(everything || !facts_built_in_suffice(call->request), on_facts, call);
-    if (call->survey) {
-        client_attach(call->client, &handler, call);
-        return false;
-    }
-    call_answer(call, result_line(OUTCOME_BUSY, "too many requests are waiting for facts"));
+    bool wants_all = request->op == OP_FACTS && !request->names.count;
+    struct survey_order order = {server->config, &server->ledger,
+                                 wants_all || !facts_built_in_suffice(request), on_facts, call};
+    call->state = CALL_AWAITS_CALLBACK;
+    if (!survey_start(&server->surveys, server->loop, &order))
+        call_answer(call, result_saying(OUTCOME_BUSY, "too many requests are waiting for facts"));
     return false;
-}
-
-json_t *call_mismatch(const struct call *call)
-{
-    return facts_judge(call->facts, json_object_get(call->request, "where"));
 }
 
 bool call_matches(struct call *call)
 {
+    struct result refusal;
     if (!call_has_facts(call))
         return false;
-    json_t *mismatch = call_mismatch(call);
-    if (mismatch)
-        call_answer(call, mismatch);
-    return !mismatch;
+    if (facts_match(call->facts, &call->request.where, &refusal))
+        return true;
+    call_answer(call, refusal);
+    return false;
 }
 
-static struct call *call_new(struct client *client)
+void call_await_sighting(struct call *call)
 {
-    struct call *call = xcalloc(1, sizeof *call);
-    call->client = client;
-    call->caller = client_caller(client);
-    warden_stir();
-    return call;
+    call->state = CALL_AWAITS_SIGHTING;
+    call->look = scheduler_look(call->server->scheduler);
 }
 
-bool call_greet(UNUSED void *context, struct client *client)
+bool call_has_sighting(struct call *call)
 {
-    struct verdict verdict = policy_may_look(warden_policy(), client_caller(client));
-    return verdict.allowed || call_permit(call_new(client), verdict);
+    if (call->server->scheduler->sighting || !probe_is_needed(call->server->config, NULL))
+        return true;
+    call_await_sighting(call);
+    return false;
 }
 
-void call_refuse(UNUSED void *context, struct client *client, const char *message)
+static void on_audited(void *context, void *subject UNUSED, bool written UNUSED)
 {
-    call_answer(call_new(client), result_line(OUTCOME_INVALID, "%s", message));
+    serve(context);
 }
 
-void call_begin(UNUSED void *context, struct client *client, struct request *request)
+bool call_is_audited(struct call *call, enum quota quota, const char *note)
 {
-    struct call *call = call_new(client);
-    call->op = request->op;
-    call->request = json_object();
-    schema_write(request_fields, VARIANT(request->op), request, call->request);
-    request_free(request);
-    if (!jobid_parse(wire_text(call->request, "job"), &call->job))
-        call->job = jobid_new();
-    servers[call->op](call);
+    if (call->is_audited || !audit(call, quota, NULL, note))
+        return true;
+    call->is_audited = true;
+    call->state = CALL_AWAITS_CALLBACK;
+    audit_then(call->server->audit, on_audited, call, NULL);
+    return false;
+}
+
+/* Serving one call frees no other. */
+void server_on_sighting(void *context, uint64_t look)
+{
+    struct server *server = context;
+    for (struct call *call = TAILQ_FIRST(&server->calls), *next; call; call = next) {
+        next = TAILQ_NEXT(call, link);
+        if (call->state == CALL_AWAITS_SIGHTING && call->look <= look)
+            serve(call);
+    }
+}
+
+static void on_resume(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
+{
+    struct server *server = context;
+    for (struct call *call = TAILQ_FIRST(&server->calls), *next; call; call = next) {
+        next = TAILQ_NEXT(call, link);
+        if (call->state == CALL_READY)
+            serve(call);
+    }
+}
+
+void server_on_ended(void *context, const struct jobid *id)
+{
+    struct server *server = context;
+    struct call *call;
+    TAILQ_FOREACH (call, &server->calls, link) {
+        if (!jobid_equal(&call->id, id))
+            continue;
+        call->lookup_is_stale = true;
+        if (call->state == CALL_AWAITS_END)
+            call->state = CALL_READY;
+        event_active(server->resume, 0, 0);
+    }
+}
+
+static bool on_caller(void *context, struct client *client)
+{
+    struct server *server = context;
+    struct verdict verdict = policy_may_look(&server->config->policy, client_caller(client));
+    return verdict.allowed || call_permit(new_call(server, client), verdict);
+}
+
+static void on_request(void *context, struct client *client, struct request *request)
+{
+    struct call *call = new_call(context, client);
+    call->request = *request;
+    call->is_parsed = true;
+    call->id = request->job.text[0] ? request->job : jobid_new();
+    if (call->server->call_count > PARKED_MAX)
+        call_reply(call, (struct reply){REPLY_RESULT, .result = {.outcome = OUTCOME_BUSY}});
+    else
+        serve(call);
+}
+
+static void on_invalid(void *context, struct client *client, const char *message)
+{
+    call_answer(new_call(context, client), result_saying(OUTCOME_INVALID, "%s", message));
+}
+
+static void on_change(void *context)
+{
+    event_active(((struct server *)context)->activity, 0, 0);
+}
+
+static void on_untrusted(void *context, const struct caller *caller, const char *cause)
+{
+    struct server *server = context;
+    struct result refusal = result_saying(OUTCOME_UNTRUSTED, "%s", cause);
+    audit_decision(server->audit, &(struct decision){caller, .answer = &refusal});
+    result_free(&refusal);
+    ledger_count_refusal(&server->ledger, OUTCOME_UNTRUSTED);
+    on_change(server);
+}
+
+static void on_standing(void *context)
+{
+    queue_wake(&((struct server *)context)->scheduler->queue);
+}
+
+const struct fronts_handler server_fronts_handler = {on_caller,    on_request, on_invalid,
+                                                     on_untrusted, on_change,  on_standing};
+
+void server_start(struct server *server)
+{
+    TAILQ_INIT(&server->calls);
+    server->resume = event_new(server->loop, -1, 0, on_resume, server);
+}
+
+void server_stop(struct server *server)
+{
+    server->is_stopping = true;
+    surveys_free(&server->surveys);
+}
+
+void server_free_calls(struct server *server)
+{
+    for (struct call *call = TAILQ_FIRST(&server->calls), *next; call; call = next) {
+        next = TAILQ_NEXT(call, link);
+        free_call(call);
+    }
+    event_free(server->resume);
+    quotas_free(&server->quotas);
 }

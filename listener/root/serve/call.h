@@ -1,57 +1,99 @@
-/* One request, from its arrival until it is answered or handed to a follower. */
+/*
+ * One request, from its arrival until it is answered or handed to a follower. Its handler runs
+ * through gates. A gate that has to wait parks the call, and later runs the handler again from the
+ * top, so that whatever the handler acts on has been checked in that same moment.
+ */
 #pragma once
 
-#include "common/protocol/jobid.h"
-#include "listener/root/fronts/fronts.h"
-#include "listener/root/policy/acl.h"
-#include "listener/root/serve/request.h"
+#include "listener/root/serve/quota.h"
+#include "listener/root/serve/reload.h"
+#include "listener/root/serve/scheduler.h"
+#include "listener/root/serve/survey.h"
 
-struct call {
-    struct client *client;
-    const struct caller *caller;
-    json_t *request; /* NULL if it was never parsed */
-    enum op op;
-    struct jobid job;       /* the request's, or else a new one */
-    struct verdict verdict; /* the ACL's latest */
-    bool overrules_bar;     /* its id was barred by someone with no say over this request */
-    json_t *facts;          /* once gathered */
-    struct survey *survey;  /* while they are being gathered */
+/* What the handlers work with. The warden sets the first group, and zeroes the rest. */
+struct server {
+    struct event_base *loop;
+    struct config *config; /* may be another at each turn of the loop */
+    struct fronts *fronts;
+    struct reloader *reloader;
+    struct scheduler *scheduler;
+    struct audit *audit;
+    struct ledger ledger;
+    struct event *activity; /* it is triggered when something has happened */
+
+    TAILQ_HEAD(, call) calls;
+    size_t call_count;
+    struct event *resume;
+    struct surveys surveys;
+    struct quotas quotas;
+    int upload_count;
+    bool is_stopping;
 };
 
-bool call_greet(void *context, struct client *client);
-void call_begin(void *context, struct client *client, struct request *request);
-void call_refuse(void *context, struct client *client, const char *message);
+struct call {
+    TAILQ_ENTRY(call) link;
+    struct server *server;
+    struct client *client; /* NULL once the caller has gone */
+    struct caller caller;
+    struct request request;
+    bool is_parsed;
+    int64_t arrived_ms;
+    struct jobid id;        /* the request's, or else a new one */
+    struct verdict verdict; /* the ACL's latest */
 
-/* Takes over the reply, audits it, ends the connection and frees the call. */
-void call_answer(struct call *call, json_t *reply);
-/* Audits that the request goes ahead. False if that could not be written anywhere. */
-bool call_audit(const struct call *call);
-/* Frees the call, and leaves its client to whoever asked. */
-struct client *call_hand_over(struct call *call);
+    enum {
+        CALL_SERVING,
+        CALL_AWAITS_CALLBACK, /* from the reader, a survey or the audit log */
+        CALL_AWAITS_SIGHTING,
+        CALL_AWAITS_END, /* of the job that has its id */
+        CALL_READY,      /* to be served again */
+    } state;
+    uint64_t look; /* that it waits for */
 
-/*
- * Gates. When one returns false, the call is no longer the server's: it has been answered, or will
- * be served afresh once its facts are in.
- */
+    /* What the gates have found. */
+    struct lookup lookup;
+    bool has_lookup;
+    bool lookup_is_stale;
+    struct facts *facts;
+    bool is_audited;
+    struct result answer;
+};
+
+/* For the warden. The context of all these is the server. */
+extern const struct fronts_handler server_fronts_handler;
+void server_start(struct server *server);
+void server_on_sighting(void *context, uint64_t look);
+void server_on_ended(void *context, const struct jobid *id);
+/* Parked calls go no further. */
+void server_stop(struct server *server);
+/* For when nothing is left that could call back. */
+void server_free_calls(struct server *server);
+
+const struct policy *call_policy(const struct call *call);
+struct queue *call_queue(const struct call *call);
+
+/* Each of these ends the call. They take over the result, and a new job. */
+void call_answer(struct call *call, struct result result);
+/* The answer does not wait for its audit line. */
+void call_answer_at_once(struct call *call, struct result result);
+void call_follow(struct call *call, const struct job *job, enum follow_mode mode);
+void call_add_job(struct call *call, struct job *job, enum follow_mode mode);
+/* Records the end of a job that never ran, so that a late copy of its request cannot start it. */
+void call_add_tombstone(struct call *call, struct result result);
+/* One line and no audit, for a request that is to be sent again. */
+void call_reply(struct call *call, struct reply reply);
+
+/* Gates. When one returns false, the call has been answered or parked: return at once. */
 bool call_permit(struct call *call, struct verdict verdict);
-/* For the action names that are built in. */
-bool call_permit_named(struct call *call, const char *action);
+bool call_permit_named(struct call *call, const char *permission);
+bool call_has_quota(struct call *call);
+/* Then `job` is the one with the call's id, or is NULL, and `lookup` says why. */
+bool call_find_job(struct call *call, struct job **job);
 bool call_has_facts(struct call *call);
+/* Whether the request's `where` holds. */
 bool call_matches(struct call *call);
-/* With its facts in: the result if its "where" leaves this node out, else NULL. */
-json_t *call_mismatch(const struct call *call);
-
-/* Adds the version and the boot id to a reply, and releases it. */
-void reply_send(struct client *client, json_t *reply);
-
-/* The servers, one for each op. */
-void serve_ping(struct call *call);
-void serve_status(struct call *call);
-void serve_actions(struct call *call);
-void serve_facts(struct call *call);
-void serve_start(struct call *call);
-void serve_show(struct call *call);
-void serve_cancel(struct call *call);
-void serve_hold(struct call *call);
-void serve_release(struct call *call);
-void serve_crl(struct call *call);
+bool call_has_sighting(struct call *call);
+/* Audits that the request goes ahead. `note` may be NULL. */
+bool call_is_audited(struct call *call, enum quota quota, const char *note);
+/* For a handler that finds out by itself that it needs a sighting. */
+void call_await_sighting(struct call *call);

@@ -1,6 +1,7 @@
 #include "listener/root/serve/facts.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/statvfs.h>
@@ -11,11 +12,8 @@
 #include "build_settings.h"
 #include "common/base/text.h"
 #include "common/base/words.h"
-#include "common/protocol/wire.h"
-#include "listener/root/serve/ledger.h"
-#include "listener/root/serve/result.h"
+#include "listener/root/engine/agent.h"
 #include "listener/root/serve/site_facts.h"
-#include "listener/root/serve/warden.h"
 
 #define MEBIBYTE (UINT64_C(1) << 20)
 
@@ -41,9 +39,11 @@ static const char *const built_in[] = {"hostname",
                                        "groups",
                                        "rouse_version"};
 
-static void set_count(json_t *facts, const char *name, uint64_t count)
+static void set_count(struct strmap *facts, const char *name, uint64_t count)
 {
-    json_object_set_new(facts, name, json_sprintf("%" PRIu64, count));
+    char text[24];
+    snprintf(text, sizeof text, "%" PRIu64, count);
+    strmap_set(facts, name, text);
 }
 
 /* The rest of the line that starts with `key`, unquoted; to be freed. Or NULL. */
@@ -61,7 +61,7 @@ static char *find_in_file(const char *path, const char *key)
     return value;
 }
 
-static void add_system(json_t *facts)
+static void add_system(struct strmap *facts)
 {
     static const char *const release[][2] = {
         {"os", "ID="}, {"os_version", "VERSION_ID="}, {"os_name", "PRETTY_NAME="}};
@@ -69,27 +69,30 @@ static void add_system(json_t *facts)
         access("/etc/os-release", F_OK) == 0 ? "/etc/os-release" : "/usr/lib/os-release";
     struct utsname names;
     uname(&names);
-    wire_set_text(facts, "hostname", names.nodename);
+    strmap_set(facts, "hostname", names.nodename);
     for (size_t i = 0; i < COUNT_OF(release); i++) {
         char *value = find_in_file(path, release[i][1]);
-        wire_set_text(facts, release[i][0], value);
+        if (value)
+            strmap_set(facts, release[i][0], value);
         free(value);
     }
-    wire_set_text(facts, "kernel", names.release);
-    wire_set_text(facts, "architecture", names.machine);
+    strmap_set(facts, "kernel", names.release);
+    strmap_set(facts, "architecture", names.machine);
     set_count(facts, "cpus", (uint64_t)get_nprocs());
-    wire_set_text(facts, "boot_id", store_boot_id());
+    strmap_set(facts, "boot_id", clock_boot_id());
 }
 
-static void add_load(json_t *facts)
+static void add_load(struct strmap *facts)
 {
     static const char *const loads[] = {"load1", "load5", "load15"};
     struct sysinfo system;
     sysinfo(&system);
     set_count(facts, "uptime_seconds", (uint64_t)system.uptime);
-    for (size_t i = 0; i < COUNT_OF(loads); i++)
-        json_object_set_new(facts, loads[i],
-                            json_sprintf("%.2f", (double)system.loads[i] / (1 << SI_LOAD_SHIFT)));
+    for (size_t i = 0; i < COUNT_OF(loads); i++) {
+        char load[24];
+        snprintf(load, sizeof load, "%.2f", (double)system.loads[i] / (1 << SI_LOAD_SHIFT));
+        strmap_set(facts, loads[i], load);
+    }
     set_count(facts, "memory_total_mb", (uint64_t)system.totalram * system.mem_unit / MEBIBYTE);
     char *available_kb = find_in_file("/proc/meminfo", "MemAvailable:");
     if (available_kb)
@@ -97,7 +100,7 @@ static void add_load(json_t *facts)
     free(available_kb);
 }
 
-static void add_disk(json_t *facts)
+static void add_disk(struct strmap *facts)
 {
     struct statvfs disk;
     if (statvfs("/", &disk) != 0)
@@ -110,18 +113,21 @@ static void add_disk(json_t *facts)
         set_count(facts, "disk_used_percent", (used * 100 + usable - 1) / usable); /* as df does */
 }
 
-static void add_rouse(json_t *facts)
+static void add_rouse(struct strmap *facts, const struct config *config,
+                      const struct ledger *ledger)
 {
-    json_t *last = ledger_last_run();
-    int64_t age_ms = clock_wall_ms() - wire_number(last, "ended_at", 0);
-    wire_set_text(facts, "last_run", last ? wire_text(last, "outcome") : "never");
-    if (last)
+    struct last_run last = {0};
+    if (config_engine(config))
+        last.outcome = agent_last_outcome(config_engine(config), &last.ended_at);
+    last = ledger_last_run(ledger, last);
+    int64_t age_ms = clock_wall_ms() - last.ended_at;
+    strmap_set(facts, "last_run", last.ended_at ? outcome_name(last.outcome) : "never");
+    if (last.ended_at)
         set_count(facts, "last_run_age_seconds", age_ms > 0 ? (uint64_t)(age_ms / SECOND_MS) : 0);
-    json_decref(last);
-    char *groups = strlist_join(&warden_config()->groups, ",");
-    wire_set_text(facts, "groups", groups);
+    char *groups = strlist_join(&config->policy.groups, ",");
+    strmap_set(facts, "groups", groups);
     free(groups);
-    wire_set_text(facts, "rouse_version", ROUSE_VERSION);
+    strmap_set(facts, "rouse_version", ROUSE_VERSION);
 }
 
 static bool is_built_in(const char *name, size_t length)
@@ -132,36 +138,46 @@ static bool is_built_in(const char *name, size_t length)
     return false;
 }
 
-json_t *facts_gather(bool with_site_facts)
+struct facts facts_gather(const struct config *config, const struct ledger *ledger,
+                          bool with_site_facts)
 {
-    json_t *facts = json_object();
-    json_t *gathered = json_pack("{so}", "facts", facts);
-    add_system(facts);
-    add_load(facts);
-    add_disk(facts);
-    add_rouse(facts);
+    struct facts facts = {0};
+    add_system(&facts.values);
+    add_load(&facts.values);
+    add_disk(&facts.values);
+    add_rouse(&facts.values, config, ledger);
     if (!with_site_facts)
-        return gathered;
+        return facts;
     struct buffer problems = {0};
-    json_t *site = site_facts_gather(warden_config()->facts_dir, &problems);
-    json_object_update_missing(facts, site);
-    wire_set_text(gathered, "problems", problems.data);
-    json_decref(site);
-    buffer_free(&problems);
-    return gathered;
+    struct strmap site = site_facts_gather(config->facts_dir, &problems);
+    for (size_t i = 0; i < site.count; i++)
+        if (!strmap_has(&facts.values, site.items[i].name))
+            strmap_add(&facts.values, site.items[i].name, site.items[i].value);
+    facts.problems = problems.data;
+    strmap_free(&site);
+    return facts;
 }
 
-bool facts_built_in_suffice(const json_t *request)
+void facts_free(struct facts *facts)
 {
-    const json_t *lists[] = {json_object_get(request, "names"), json_object_get(request, "where")};
-    for (size_t i = 0; i < 2; i++) {
-        for (size_t j = 0; j < json_array_size(lists[i]); j++) {
-            const char *text = json_string_value(json_array_get(lists[i], j));
-            if (!is_built_in(text, strcspn(text, "!=")))
-                return false;
-        }
-    }
+    if (!facts)
+        return;
+    strmap_free(&facts->values);
+    free(facts->problems);
+    free(facts);
+}
+
+static bool names_built_in_only(const struct strlist *texts)
+{
+    for (size_t i = 0; i < texts->count; i++)
+        if (!is_built_in(texts->items[i], strcspn(texts->items[i], "!=")))
+            return false;
     return true;
+}
+
+bool facts_built_in_suffice(const struct request *request)
+{
+    return names_built_in_only(&request->names) && names_built_in_only(&request->where);
 }
 
 /* The list as a whole, or any one group. */
@@ -175,38 +191,36 @@ static bool groups_match(const char *pattern, const char *groups)
     return matches;
 }
 
-static json_t *judge_condition(const json_t *gathered, const char *condition)
+/* `ok`, or a refusal. */
+static struct result judge_condition(const struct facts *facts, const char *condition)
 {
     size_t length = strcspn(condition, "!=");
     bool negated = condition[length] == '!';
     const char *pattern = condition + length + 1 + negated;
     char *name = text_lower(xstrndup(condition, length));
-    const char *value = wire_text(json_object_get(gathered, "facts"), name);
-    const char *problems = wire_text(gathered, "problems");
-    json_t *refusal = NULL;
-    if (!value && problems && !is_built_in(name, length))
-        refusal = result_line(OUTCOME_BUSY, "cannot tell whether %s: %s", condition, problems);
+    const char *value = strmap_get(&facts->values, name);
+    struct result result = {.outcome = OUTCOME_OK};
+    if (!value && facts->problems && !is_built_in(name, length))
+        result_set(&result, OUTCOME_BUSY, "cannot tell whether %s: %s", condition, facts->problems);
     else if (!value)
-        refusal = result_line(OUTCOME_UNMATCHED, "this node has no fact \"%s\"", name);
+        result_set(&result, OUTCOME_UNMATCHED, "this node has no fact \"%s\"", name);
     else if (negated == (strcmp(name, "groups") == 0 ? groups_match(pattern, value)
                                                      : text_glob(pattern, value, true)))
-        refusal = result_line(OUTCOME_UNMATCHED, "%s does not hold here", condition);
+        result_set(&result, OUTCOME_UNMATCHED, "%s does not hold here", condition);
     free(name);
-    return refusal;
+    return result;
 }
 
-json_t *facts_judge(const json_t *gathered, const json_t *conditions)
+bool facts_match(const struct facts *facts, const struct strlist *conditions,
+                 struct result *refusal)
 {
-    json_t *doubt = NULL;
-    for (size_t i = 0; i < json_array_size(conditions); i++) {
-        json_t *refusal =
-            judge_condition(gathered, json_string_value(json_array_get(conditions, i)));
-        if (!refusal)
-            continue;
-        json_decref(doubt);
-        if (result_outcome(refusal) == OUTCOME_UNMATCHED)
-            return refusal;
-        doubt = refusal;
+    *refusal = (struct result){.outcome = OUTCOME_OK};
+    for (size_t i = 0; i < conditions->count && refusal->outcome != OUTCOME_UNMATCHED; i++) {
+        struct result result = judge_condition(facts, conditions->items[i]);
+        if (result.outcome != OUTCOME_OK) {
+            result_free(refusal);
+            *refusal = result;
+        }
     }
-    return doubt;
+    return refusal->outcome == OUTCOME_OK;
 }

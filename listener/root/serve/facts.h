@@ -1,19 +1,25 @@
 /* What a node can say about itself at once: from /proc, and from the site's own executables. */
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
+#include "listener/root/config/config.h"
+#include "listener/root/store/ledger.h"
 
+struct facts {
+    struct strmap values;
+    char *problems; /* with the site's executables; or NULL */
+};
+
+/* May block on a sick filesystem, so it is for a child of detach_fork(). */
+struct facts facts_gather(const struct config *config, const struct ledger *ledger,
+                          bool with_site_facts);
+/* Frees the struct too. */
+void facts_free(struct facts *facts);
+
+/* Whether a request's `names` and `where` mention built-in facts alone. */
+bool facts_built_in_suffice(const struct request *request);
 /*
- * May block on a sick filesystem, so it is for a child of detach_fork(). Returns a new
- * {"facts":{name:text}, "problems":text}.
+ * Whether all conditions hold. A fact that the node lacks meets none, not even a "!=", and makes
+ * the refusal `unmatched`. If a failed executable might have given it, the refusal is `busy`.
  */
-json_t *facts_gather(bool with_site_facts);
-/* Whether a request's "names" and "where" mention built-in facts alone. */
-bool facts_built_in_suffice(const json_t *request);
-/*
- * NULL if all conditions hold, or else a new result. A fact that the node lacks meets none, not
- * even a "!=", and is `unmatched`. If a failed executable might have given it, the result is
- * `busy`.
- */
-json_t *facts_judge(const json_t *gathered, const json_t *conditions);
+bool facts_match(const struct facts *facts, const struct strlist *conditions,
+                 struct result *refusal);

@@ -5,211 +5,361 @@
 
 #include "common/base/text.h"
 #include "common/protocol/wire.h"
-#include "listener/root/serve/result.h"
-#include "listener/root/serve/run.h"
-#include "listener/root/store/lines.h"
+#include "listener/ipc/limits.h"
+#include "listener/root/jobs/hold.h"
+#include "listener/root/keeper/supervisor.h"
+
+#define READ_RETRY_MS 100
+/* After this many, the result is sent without the rest of the output. */
+#define FAILED_READS_MAX 15
+
+/* A place in a run's output. */
+struct cursor {
+    struct jobid job;
+    struct runid run;
+    bool is_of_this_boot;
+    off_t offset;
+};
 
 struct follower {
     LIST_ENTRY(follower) link;
+    struct followers *all;
     struct client *client;
-    struct jobid id;       /* empty for a release, which names no job */
+    enum op op;
+    enum follow_mode mode;
     const struct job *job; /* NULL once `result` is known */
-    bool wants_output;
-    bool has_run;
-    bool run_is_of_this_boot;
-    struct runid run_id;
-    off_t offset;
-    char told[JOB_WAITING_SIZE + 16]; /* the state and message last sent */
-    json_t *result;
+    struct result result;
+    enum progress told; /* the state and message last sent */
+    char told_waiting_for[JOB_WAITING_SIZE];
+
+    struct cursor cursor;
+    bool has_unread;
+    struct reading *reading;
+    int failed_reads;
 };
 
-static LIST_HEAD(, follower) followers;
+struct followers {
+    LIST_HEAD(, follower) list;
+    const struct queue *queue;
+    const struct places *places;
+    struct worker *reader;
+    struct event *retry;
+};
 
-static void free_follower(void *context)
-{
-    struct follower *follower = context;
-    LIST_REMOVE(follower, link);
-    json_decref(follower->result);
-    free(follower);
-}
+struct portion {
+    struct buffer lines;
+    off_t next_offset;
+    int status; /* as in struct run_reader */
+    bool is_last;
+};
 
-static const char *state_of(const struct job *job)
-{
-    if (job->result)
-        return "ended";
-    return job->run ? "running" : "waiting";
-}
+struct reading {
+    struct task task;
+    struct follower *follower; /* NULL once its client has gone */
+    const struct places *places;
+    struct cursor cursor;
+    struct portion portion;
+};
 
-static json_t *new_line(const struct follower *follower, const char *type)
+void reply_send(struct client *client, struct reply reply, enum op op)
 {
-    return json_pack("{ss ss*}", "type", type, "job",
-                     follower->id.text[0] ? follower->id.text : NULL);
-}
-
-/* Whether the state is news to this follower. */
-static bool add_state(struct follower *follower, json_t *line, const struct job *job)
-{
-    char state[sizeof follower->told];
-    snprintf(state, sizeof state, "%s %s", state_of(job), job->waiting_for);
-    wire_set_text(line, "state", state_of(job));
-    wire_set_text(line, "message", job->waiting_for[0] ? job->waiting_for : NULL);
-    bool news = strcmp(state, follower->told) != 0;
-    memcpy(follower->told, state, sizeof state);
-    return news;
-}
-
-static void send_accepted(struct follower *follower, const struct job *job)
-{
-    static const char *const asked[] = {"action",       "params", "caller", "reason",
-                                        "until_stable", "due_at", NULL};
-    json_t *line = new_line(follower, "accepted");
-    add_state(follower, line, job);
-    lines_copy(line, job->header, asked);
-    if (job->place == PLACE_VOLATILE)
-        json_object_set_new(line, "volatile", json_true());
-    reply_send(follower->client, line);
-}
-
-/* As it stands in the record, since parsing it would cost more than all else that is done to it. */
-static void send_output_line(const struct follower *follower, const struct record_reader *reader)
-{
-    size_t skipped = strlen(RECORD_OUTPUT_START);
+    char *boot_id = xstrdup(clock_boot_id());
+    reply.boot_id = boot_id;
+    reply.result.boot_id = reply.result.outcome == OUTCOME_DENIED ? NULL : boot_id;
     struct buffer line = {0};
-    buffer_printf(&line, "{\"v\":%d,\"type\":\"output\",\"job\":\"%s\",\"next\":%lld,",
-                  WIRE_VERSION, follower->id.text, (long long)reader->offset);
-    buffer_add(&line, reader->line + skipped, reader->length - skipped);
-    client_send(follower->client, line.data, line.length);
+    reply_format(&line, &reply, op);
+    client_send(client, line.data, line.length);
     buffer_free(&line);
+    free(boot_id);
 }
 
-static bool is_sound_output(const struct follower *follower, const struct record_reader *reader)
+static bool is_sound_output(const struct cursor *cursor, const struct run_reader *reader)
 {
-    if (!text_starts(reader->line, RECORD_OUTPUT_START))
+    if (!text_starts(reader->line, RUN_FILE_OUTPUT_START))
         return false;
-    if (follower->run_is_of_this_boot)
+    if (cursor->is_of_this_boot)
         return true;
-    json_t *parsed = record_parse_line(reader); /* a power cut can leave holes */
+    struct error ignored; /* a power cut can leave holes */
+    json_t *parsed = wire_parse(reader->line, reader->length - 1, &ignored);
     bool sound = parsed;
     json_decref(parsed);
     return sound;
 }
 
-/* Whether all that is on record has been sent. */
-static bool send_output(struct follower *follower)
+/* Lines go out as the record has them: parsing would cost more than all else that is done. */
+static struct portion read_portion(const struct places *places, const struct cursor *cursor,
+                                   bool memory_only)
 {
-    bool nothing_yet = follower->job && follower->job->run && follower->job->run->silent;
-    if (!follower->wants_output || !follower->has_run || nothing_yet)
-        return true;
-    struct record_reader reader;
-    record_read_from(&reader, &follower->run_id, follower->offset);
-    if (!reader.file && !reader.volatile_part && follower->result)
-        json_object_set_new(follower->result, "truncated", json_true()); /* pruned */
-    bool room;
-    while ((room = client_has_room(follower->client)) && record_read(&reader))
-        if (is_sound_output(follower, &reader))
-            send_output_line(follower, &reader);
-    follower->offset = reader.offset;
-    record_read_done(&reader);
-    return room;
+    size_t skipped = strlen(RUN_FILE_OUTPUT_START);
+    struct portion portion = {0};
+    struct run_reader reader;
+    run_reader_open(&reader, places, &cursor->run, cursor->offset, memory_only);
+    while (portion.lines.length < CLIENT_WINDOW && !(portion.is_last = !run_reader_next(&reader))) {
+        if (!is_sound_output(cursor, &reader))
+            continue;
+        buffer_printf(&portion.lines, "{\"v\":%d,\"type\":\"output\",\"job\":\"%s\",\"next\":%lld,",
+                      WIRE_VERSION, cursor->job.text, (long long)reader.offset);
+        buffer_add(&portion.lines, reader.line + skipped, reader.length - skipped);
+    }
+    portion.next_offset = reader.offset;
+    portion.status = reader.status;
+    run_reader_close(&reader);
+    return portion;
 }
 
-static void pump(void *context)
+static void free_follower(void *context)
 {
     struct follower *follower = context;
-    if (!send_output(follower) || !follower->result)
+    if (follower->reading)
+        follower->reading->follower = NULL;
+    LIST_REMOVE(follower, link);
+    result_free(&follower->result);
+    free(follower);
+}
+
+static void pump(void *context);
+
+static void send_portion(struct follower *follower, const struct portion *portion)
+{
+    if (portion->lines.length)
+        client_send(follower->client, portion->lines.data, portion->lines.length);
+    follower->cursor.offset = portion->next_offset;
+    follower->failed_reads = portion->status == READER_FAILED ? follower->failed_reads + 1 : 0;
+    if (!follower->job &&
+        (portion->status == READER_MISSING || follower->failed_reads > FAILED_READS_MAX)) {
+        follower->result.truncated = true;
+        follower->has_unread = false;
+    } else if (follower->failed_reads) {
+        struct timeval pause = clock_timeval(READ_RETRY_MS);
+        follower->has_unread = true;
+        if (!evtimer_pending(follower->all->retry, NULL))
+            evtimer_add(follower->all->retry, &pause);
         return;
-    reply_send(follower->client, json_incref(follower->result));
-    client_end(follower->client);
-    free_follower(follower);
-}
-
-/* Takes over the result. */
-static void settle(struct follower *follower, const struct job *job, json_t *result)
-{
-    follower->job = NULL;
-    follower->result = new_line(follower, "result");
-    json_object_update(follower->result, result);
-    json_object_del(follower->result, "rule");
-    if (job->place == PLACE_VOLATILE)
-        json_object_set_new(follower->result, "volatile", json_true());
-    json_decref(result);
-}
-
-static json_t *final_result(const struct job *job)
-{
-    enum outcome outcome = result_outcome(job->result);
-    if (wire_flag(job->header, "reboots") && job->has_run &&
-        (outcome == OUTCOME_STARTED || outcome == OUTCOME_INTERRUPTED) &&
-        strcmp(job->run_boot_id, store_boot_id()) != 0)
-        return result_line(OUTCOME_OK, "the node has rebooted");
-    return json_incref(job->result);
-}
-
-static void catch_up(struct follower *follower, const struct job *job)
-{
-    /* Until it has a keeper, a job may yet get another run. */
-    follower->has_run = job->has_run && (job->run || job->result) && !job_is_hold(job);
-    follower->run_id = job->run_id;
-    follower->run_is_of_this_boot = store_is_this_boot(job->run_boot_id);
-    if (job->result)
-        settle(follower, job, final_result(job));
-    else if (job->run && !job->cancelling && wire_flag(job->header, "reboots"))
-        settle(follower, job, result_line(OUTCOME_STARTED, "the node is about to reboot"));
-}
-
-void follow_begin(struct call *call, const struct job *job, enum follow_mode mode)
-{
-    static const struct client_handler handler = {.on_room = pump, .on_gone = free_follower};
-    struct follower *follower = xcalloc(1, sizeof *follower);
-    *follower = (struct follower){.id = call->op == OP_RELEASE ? (struct jobid){""} : job->id,
-                                  .job = job,
-                                  .wants_output = mode == FOLLOW_SO_FAR || mode == FOLLOW_TO_END,
-                                  .offset = wire_number(call->request, "from", 0)};
-    follower->client = call_hand_over(call);
-    LIST_INSERT_HEAD(&followers, follower, link);
-    client_attach(follower->client, &handler, follower);
-    if (*job->action && follower->id.text[0])
-        send_accepted(follower, job);
-    catch_up(follower, job);
-    if (!follower->result && (mode == FOLLOW_NOT || mode == FOLLOW_SO_FAR)) {
-        json_t *result = result_new(mode == FOLLOW_NOT ? OUTCOME_STARTED : OUTCOME_RUNNING);
-        wire_set_text(result, "message", job->waiting_for[0] ? job->waiting_for : NULL);
-        settle(follower, job, result);
+    } else if (!portion->is_last) {
+        follower->has_unread = true;
     }
     pump(follower);
 }
 
-void follow_update(const struct job *job)
+static void run_reading(struct task *task)
 {
-    for (struct follower *follower = LIST_FIRST(&followers), *next; follower; follower = next) {
-        next = LIST_NEXT(follower, link);
-        if (follower->job != job)
-            continue;
-        json_t *state = new_line(follower, "state");
-        if (add_state(follower, state, job) && !job->result)
-            reply_send(follower->client, json_incref(state));
-        json_decref(state);
-        catch_up(follower, job);
-        pump(follower);
+    struct reading *reading = (struct reading *)task;
+    reading->portion = read_portion(reading->places, &reading->cursor, false);
+}
+
+static void finish_reading(struct task *task, enum task_end end)
+{
+    struct reading *reading = (struct reading *)task;
+    if (!reading->follower)
+        return;
+    reading->follower->reading = NULL;
+    if (end == TASK_DONE) {
+        send_portion(reading->follower, &reading->portion);
+        return;
+    }
+    struct portion portion = read_portion(reading->places, &reading->cursor, true);
+    send_portion(reading->follower, &portion);
+    buffer_free(&portion.lines);
+}
+
+static void free_reading(struct task *task)
+{
+    buffer_free(&((struct reading *)task)->portion.lines);
+    free(task);
+}
+
+/* Sends the next thing, if there is one. May free the follower. */
+static void pump(void *context)
+{
+    struct follower *follower = context;
+    bool wants_output = follower->mode == FOLLOW_SO_FAR || follower->mode == FOLLOW_TO_END;
+    if (follower->reading)
+        return;
+    if (wants_output && follower->has_unread && follower->cursor.run.text[0]) {
+        if (!client_has_room(follower->client))
+            return;
+        follower->has_unread = false;
+        follower->reading = xcalloc(1, sizeof *follower->reading);
+        *follower->reading =
+            (struct reading){{run_reading, finish_reading, .release = free_reading},
+                             follower,
+                             follower->all->places,
+                             .cursor = follower->cursor};
+        worker_add(follower->all->reader, &follower->reading->task);
+    } else if (!follower->job) {
+        reply_send(follower->client, (struct reply){REPLY_RESULT, .result = follower->result},
+                   follower->op);
+        client_end(follower->client);
+        free_follower(follower);
     }
 }
 
-void follow_answer(const struct job *job, json_t *result)
+/* Takes over the result. A release names no job, and one that was never accepted does not exist. */
+static void settle(struct follower *follower, struct result result)
 {
-    for (struct follower *follower = LIST_FIRST(&followers), *next; follower; follower = next) {
-        next = LIST_NEXT(follower, link);
-        if (follower->job != job)
-            continue;
-        settle(follower, job, json_incref(result));
-        pump(follower);
-    }
-    json_decref(result);
+    const struct job *job = follower->job;
+    follower->job = NULL;
+    follower->result = result;
+    follower->result.is_volatile = result.is_volatile || job->file.is_volatile;
+    if (job->accepted && follower->op != OP_RELEASE)
+        follower->result.job = job->id;
 }
 
-void follow_list_runs(struct strlist *ids)
+static struct result final_result(const struct job *job)
 {
-    const struct follower *follower;
-    LIST_FOREACH (follower, &followers, link)
-        if (follower->has_run)
-            strlist_add(ids, follower->run_id.text);
+    enum outcome outcome = job->result.outcome;
+    if (job->reboots && job->run_before_reboot &&
+        (outcome == OUTCOME_STARTED || outcome == OUTCOME_INTERRUPTED))
+        return result_saying(OUTCOME_OK, "the node has rebooted");
+    return result_copy(&job->result);
+}
+
+static void tell_state(struct follower *follower, const struct job *job)
+{
+    enum progress state = job->state >= JOB_RUNNING ? PROGRESS_RUNNING : PROGRESS_WAITING;
+    if (job->state == JOB_ENDED)
+        state = PROGRESS_ENDED;
+    bool is_news =
+        state != follower->told || strcmp(job->waiting_for, follower->told_waiting_for) != 0;
+    if (!is_news || (follower->told && state == PROGRESS_ENDED) || !job->accepted ||
+        job->kind == JOB_TOMBSTONE || follower->op == OP_RELEASE)
+        return;
+    memcpy(follower->told_waiting_for, job->waiting_for, sizeof job->waiting_for);
+    struct caller caller = job->caller;
+    reply_send(follower->client,
+               (struct reply){.type = follower->told ? REPLY_STATE : REPLY_ACCEPTED,
+                              .job = job->id,
+                              .state = state,
+                              .message = job->waiting_for[0] ? follower->told_waiting_for : NULL,
+                              .action = job->action,
+                              .params = job->params,
+                              .caller = caller.name,
+                              .reason = job->reason,
+                              .until_stable = job->until_stable,
+                              .due_at = job->due.at,
+                              .is_volatile = job->file.is_volatile},
+               follower->op);
+    follower->told = state;
+}
+
+/* Nothing is said before it is on record, nor about a start that is only a moment away. */
+static bool is_in_flux(const struct job *job)
+{
+    return job->writes_pending || job->state == JOB_NEW || job->state == JOB_ENDING ||
+           (job->state == JOB_STARTING && !job->waiting_for[0]);
+}
+
+static void update(struct follower *follower)
+{
+    const struct job *job = follower->job;
+    if (is_in_flux(job))
+        return;
+    tell_state(follower, job);
+    /* Until it has a keeper, a job may yet get another run. */
+    if (job->kind == JOB_ACTION && job->state >= JOB_RUNNING) {
+        struct cursor *cursor = &follower->cursor;
+        if (cursor->run.text[0] && strcmp(cursor->run.text, job->run_id.text) != 0)
+            cursor->offset = 0;
+        *cursor = (struct cursor){job->id, job->run_id, !job->run_before_reboot, cursor->offset};
+    }
+    const struct queue *queue = follower->all->queue;
+    if (job->state == JOB_ENDED)
+        settle(follower, final_result(job));
+    else if (job->state == JOB_RUNNING && job->reboots)
+        settle(follower, result_saying(OUTCOME_STARTED, "the node is about to reboot"));
+    else if (job == queue->hold && hold_is_quiet(queue) && follower->mode != FOLLOW_FOR_END)
+        settle(follower, result_saying(OUTCOME_OK, "the node is quiet"));
+    else if (follower->mode == FOLLOW_NOT || follower->mode == FOLLOW_SO_FAR)
+        settle(follower,
+               result_saying(follower->mode == FOLLOW_NOT ? OUTCOME_STARTED : OUTCOME_RUNNING, "%s",
+                             job->waiting_for));
+    pump(follower);
+}
+
+void followers_add(struct followers *followers, struct client *client,
+                   const struct request *request, const struct job *job, enum follow_mode mode)
+{
+    static const struct client_handler handler = {.on_room = pump, .on_gone = free_follower};
+    struct follower *follower = xcalloc(1, sizeof *follower);
+    *follower = (struct follower){.all = followers,
+                                  .client = client,
+                                  .op = request->op,
+                                  .mode = mode,
+                                  .job = job,
+                                  .cursor = {.offset = request->from},
+                                  .has_unread = job->run ? supervisor_saw_output(job->run)
+                                                         : job_has_ended(job)};
+    LIST_INSERT_HEAD(&followers->list, follower, link);
+    client_attach(client, &handler, follower);
+    update(follower);
+}
+
+/* The body may free the follower. */
+#define EACH_FOLLOWER(follower, followers)                                                         \
+    for (struct follower *follower = LIST_FIRST(&(followers)->list), *next;                        \
+         (follower) && (next = LIST_NEXT(follower, link), true); (follower) = next)
+
+void followers_update(struct followers *followers, const struct job *job)
+{
+    EACH_FOLLOWER (follower, followers)
+        if (follower->job == job)
+            update(follower);
+}
+
+void followers_note_output(struct followers *followers, const struct run *run)
+{
+    EACH_FOLLOWER (follower, followers) {
+        if (follower->job && follower->job->run == run) {
+            follower->has_unread = true;
+            pump(follower);
+        }
+    }
+}
+
+void followers_answer(struct followers *followers, const struct job *hold,
+                      const struct result *result)
+{
+    EACH_FOLLOWER (follower, followers) {
+        if (follower->job == hold && follower->mode != FOLLOW_FOR_END) {
+            settle(follower, result_copy(result));
+            pump(follower);
+        }
+    }
+}
+
+bool followers_await(const struct followers *followers, const struct job *job)
+{
+    EACH_FOLLOWER (follower, followers)
+        if (follower->job == job)
+            return true;
+    return false;
+}
+
+void followers_list_runs(const struct followers *followers, struct strlist *ids)
+{
+    EACH_FOLLOWER (follower, followers)
+        strlist_add(ids, follower->cursor.run.text);
+}
+
+static void on_retry(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
+{
+    EACH_FOLLOWER (follower, (struct followers *)context)
+        pump(follower);
+}
+
+struct followers *followers_new(struct event_base *loop, const struct queue *queue,
+                                const struct places *places, struct worker *reader)
+{
+    struct followers *followers = xcalloc(1, sizeof *followers);
+    *followers = (struct followers){.queue = queue,
+                                    .places = places,
+                                    .reader = reader,
+                                    .retry = evtimer_new(loop, on_retry, followers)};
+    return followers;
+}
+
+void followers_free(struct followers *followers)
+{
+    event_free(followers->retry);
+    free(followers);
 }

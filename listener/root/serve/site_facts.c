@@ -11,10 +11,9 @@
 #include "common/base/files.h"
 #include "common/base/text.h"
 #include "common/base/textfile.h"
-#include "common/protocol/wire.h"
-#include "listener/root/keeper/detach.h"
 #include "listener/root/keeper/spawn.h"
 #include "listener/root/policy/names.h"
+#include "listener/root/system/detach.h"
 
 #define SOURCES_MAX 32
 #define OUTPUT_MAX (32 << 10) /* from all of them together */
@@ -98,7 +97,7 @@ static void wait_for(struct source *sources, size_t count)
     close(signals);
 }
 
-static bool parse(struct textfile *file, json_t *facts, struct error *error)
+static bool parse(struct textfile *file, struct strmap *facts, struct error *error)
 {
     for (char *line; (line = textfile_next(file));) {
         if (!*line || *line == '#')
@@ -106,12 +105,12 @@ static bool parse(struct textfile *file, json_t *facts, struct error *error)
         char *name = text_lower(text_trim(strsep(&line, "=")));
         if (!line || !name_check(name, error))
             return error_set(error, "line %d of its output is not name=value", file->line);
-        wire_set_text(facts, name, text_trim(line));
+        strmap_set(facts, name, text_trim(line));
     }
     return true;
 }
 
-static bool collect(struct source *source, json_t *facts, size_t *room)
+static bool collect(struct source *source, struct strmap *facts, size_t *room)
 {
     struct textfile file;
     if (source->text.length > *room)
@@ -119,10 +118,12 @@ static bool collect(struct source *source, json_t *facts, size_t *room)
     if (!textfile_from(&file, "its output", buffer_text(&source->text), source->text.length,
                        &source->problem))
         return false;
-    json_t *own = json_object();
-    bool ok = parse(&file, own, &source->problem) && json_object_update(facts, own) == 0;
+    struct strmap own = {0};
+    bool ok = parse(&file, &own, &source->problem);
+    for (size_t i = 0; ok && i < own.count; i++)
+        strmap_set(facts, own.items[i].name, own.items[i].value);
     *room -= ok ? source->text.length : 0;
-    json_decref(own);
+    strmap_free(&own);
     textfile_close(&file);
     return ok;
 }
@@ -133,7 +134,7 @@ static bool is_source(const char *name, const char *path)
            access(path, X_OK) == 0;
 }
 
-json_t *site_facts_gather(const char *directory, struct buffer *problems)
+struct strmap site_facts_gather(const char *directory, struct buffer *problems)
 {
     struct error error;
     struct strlist names = {0};
@@ -151,10 +152,10 @@ json_t *site_facts_gather(const char *directory, struct buffer *problems)
         free(path);
     }
     wait_for(sources, count);
-    json_t *facts = json_object();
+    struct strmap facts = {0};
     size_t room = OUTPUT_MAX;
     for (size_t i = 0; i < count; i++) {
-        if (sources[i].problem.text[0] || !collect(&sources[i], facts, &room))
+        if (sources[i].problem.text[0] || !collect(&sources[i], &facts, &room))
             buffer_printf(problems, "%sno facts from %s: %.200s", problems->length ? "; " : "",
                           sources[i].name, sources[i].problem.text);
         close(sources[i].output);

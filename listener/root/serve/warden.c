@@ -8,208 +8,126 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "listener/ctl/check.h"
 #include "listener/root/keeper/spawn.h"
-#include "listener/root/serve/audit.h"
 #include "listener/root/serve/call.h"
-#include "listener/root/serve/chores.h"
-#include "listener/root/serve/datagram.h"
-#include "listener/root/serve/ledger.h"
 #include "listener/root/serve/metrics.h"
-#include "listener/root/serve/queue.h"
-#include "listener/root/serve/result.h"
-#include "listener/root/serve/watch.h"
-#include "listener/root/store/store.h"
+#include "listener/root/serve/recovery.h"
 #include "listener/root/system/log.h"
 
-#define SETTLE_MS 500
+/* Housekeeping follows activity by this much, so that a burst of requests shares one round. */
+#define HOUSEKEEPING_DELAY_MS 500
+#define METRICS_STALL_MS SECOND_MS
 
 static const int handled_signals[] = {SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
-static struct {
-    struct policy policy;
-    struct event_base *loop;
+struct warden {
+    struct server server;
+    const struct places *places;
     struct event *signals[COUNT_OF(handled_signals)];
-    struct event *settle_timer;
+    struct event *housekeeping_timer;
     struct event *idle_timer;
-    struct fronts *fronts;
-    bool reload_failed;
-} warden;
+    struct worker *metrics_worker;
+};
 
-const struct policy *warden_policy(void)
-{
-    return &warden.policy;
-}
-
-const struct config *warden_config(void)
-{
-    return warden.policy.config;
-}
-
-/* These go to any caller, so they quote nothing from the files. */
-json_t *warden_troubles(void)
-{
-    json_t *troubles = json_array();
-    if (warden_config()->left_out.count)
-        json_array_append_new(troubles, json_string("a broken file in actions.d is left out"));
-    else if (warden.reload_failed)
-        json_array_append_new(
-            troubles, json_string("the configuration is broken; the last good one is in force"));
-    if (fronts_are_outdated(warden.fronts))
-        json_array_append_new(troubles, json_string("the TLS files or listen addresses cannot be "
-                                                    "used; the last good ones are in force"));
-    return troubles;
-}
-
-json_t *warden_doubt_locks(void)
-{
-    if (!warden_config()->left_out.count)
-        return NULL;
-    return result_line(OUTCOME_BUSY, "a broken file in actions.d is left out, and may be the "
-                                     "engine's; see roused --check");
-}
-
-struct event_base *warden_loop(void)
-{
-    return warden.loop;
-}
-
-struct fronts *warden_fronts(void)
-{
-    return warden.fronts;
-}
-
-void warden_arm(struct event *timer, int64_t span_ms)
+static void arm(struct event *timer, int64_t span_ms)
 {
     struct timeval span = clock_timeval(span_ms);
     evtimer_add(timer, &span);
 }
 
-void warden_stir(void)
+static void on_activity(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
-    evtimer_del(warden.idle_timer);
-    if (!evtimer_pending(warden.settle_timer, NULL))
-        warden_arm(warden.settle_timer, SETTLE_MS);
+    struct warden *warden = context;
+    evtimer_del(warden->idle_timer);
+    if (!evtimer_pending(warden->housekeeping_timer, NULL))
+        arm(warden->housekeeping_timer, HOUSEKEEPING_DELAY_MS);
 }
 
-static bool is_idle(void)
+static void note_activity(void *context)
 {
-    return fronts_are_idle(warden.fronts) && queue_is_empty() && !chores_pending();
+    on_activity(-1, 0, context);
 }
 
-static void on_settled(evutil_socket_t fd UNUSED, short what UNUSED, void *context UNUSED)
+static void write_metrics(const struct warden *warden)
 {
-    ledger_save();
-    metrics_write();
-    chores_start();
-    if (!is_idle())
+    const struct server *server = &warden->server;
+    struct strlist troubles = {0};
+    reloader_list_troubles(server->reloader, &troubles);
+    metrics_write(&(struct metrics){server->config, &server->ledger, &server->scheduler->queue,
+                                    fronts_identity(server->fronts), !troubles.count},
+                  warden->metrics_worker);
+    strlist_free(&troubles);
+}
+
+static bool is_idle(const struct server *server)
+{
+    return fronts_are_idle(server->fronts) && queue_is_empty(&server->scheduler->queue) &&
+           !server->call_count && !server->scheduler->pruning.pid;
+}
+
+static void on_housekeeping(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
+{
+    struct warden *warden = context;
+    struct server *server = &warden->server;
+    scheduler_prune_if_due(server->scheduler);
+    ledger_save(&server->ledger, warden->places, writer_worker(server->scheduler->writer));
+    write_metrics(warden);
+    if (!is_idle(server))
         return;
     malloc_trim(0);
-    if (fronts_are_socket_activated(warden.fronts) && warden_config()->idle_exit_ms)
-        warden_arm(warden.idle_timer, warden_config()->idle_exit_ms);
+    if (fronts_are_socket_activated(server->fronts) && server->config->idle_exit_ms)
+        arm(warden->idle_timer, server->config->idle_exit_ms);
 }
 
-static void on_idle(evutil_socket_t fd UNUSED, short what UNUSED, void *context UNUSED)
+static void on_idle(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
-    /* The last good files are only in memory, and the next start would fail without them. */
-    if (!is_idle() || warden.reload_failed || fronts_are_outdated(warden.fronts))
+    struct warden *warden = context;
+    const struct server *server = &warden->server;
+    if (!is_idle(server) || reloader_keeps_last_good(server->reloader))
         return;
+    /* A process cannot end while one of its threads is stuck on a disk. */
+    if (!worker_is_idle(writer_worker(server->scheduler->writer)) ||
+        !audit_is_idle(server->audit) || !worker_is_idle(warden->metrics_worker)) {
+        arm(warden->idle_timer, HOUSEKEEPING_DELAY_MS);
+        return;
+    }
     log_info("idle, so leaving until the next call");
-    event_base_loopbreak(warden.loop);
+    event_base_loopbreak(server->loop);
 }
 
-static void notify_systemd(const char *state)
+static void on_reload(void *context)
 {
-    const char *socket = getenv("NOTIFY_SOCKET");
-    if (socket)
-        datagram_send(socket, state, strlen(state));
+    struct server *server = &((struct warden *)context)->server;
+    audit_configure(server->audit, server->config->audit_log, server->config->syslog);
+    queue_set_policy(&server->scheduler->queue, &server->config->policy);
+    note_activity(context);
 }
 
-static void load_acl(void)
+static void reap_children(struct warden *warden)
 {
-    struct error error;
-    acl_free(warden.policy.acl);
-    warden.policy.acl = policy_load_acl(warden_config(), &error);
-    if (!warden.policy.acl)
-        log_error("%s; refusing everyone until the ACL is mended", error.text);
-}
-
-static void log_advice(void)
-{
-    struct strlist faults = {0};
-    struct strlist warnings = {0};
-    check_actions(warden_config(), &faults, &warnings);
-    if (warden.policy.acl)
-        check_rules(&warden.policy, fronts_identity(warden_fronts()), &warnings);
-    for (size_t i = 0; i < faults.count; i++)
-        log_error("%s; this action will not run", faults.items[i]);
-    for (size_t i = 0; i < warnings.count; i++)
-        log_warning("%s", warnings.items[i]);
-    strlist_free(&faults);
-    strlist_free(&warnings);
-}
-
-/* Takes over `sources`. */
-static void watch_sources(struct strlist *sources)
-{
-    const struct config *config = warden_config();
-    const struct tls_paths *tls = &config->gateway.tls;
-    const char *more[] = {config->acl, tls->ca, tls->cert, tls->key, tls->crl};
-    for (size_t i = 0; i < COUNT_OF(more); i++)
-        if (more[i] && more[i][0] == '/')
-            strlist_add(sources, more[i]);
-    watch_files(sources);
-}
-
-static void keep_directory(char **setting, enum place place)
-{
-    if (strcmp(*setting, store_directory(place)) == 0)
-        return;
-    log_warning("moving from %s to %s needs a restart", store_directory(place), *setting);
-    free(*setting);
-    *setting = xstrdup(store_directory(place));
-}
-
-static void reload(void)
-{
-    struct error error;
-    struct strlist sources = {0};
-    struct config *config = config_load(warden_config()->file, &sources, &error);
-    warden.reload_failed = !config;
-    if (config) {
-        keep_directory(&config->gateway.state_dir, PLACE_DURABLE);
-        keep_directory(&config->gateway.runtime_dir, PLACE_VOLATILE);
-        config_free(warden.policy.config);
-        warden.policy.config = config;
-    } else {
-        log_error("%s; the last good configuration stays in force", error.text);
-    }
-    /* Before reading them, so that no change falls in between. */
-    watch_sources(&sources);
-    load_acl();
-    fronts_reload(warden.fronts, &warden_config()->gateway);
-    log_advice();
-    log_info(config && warden.policy.acl ? "reloaded" : "reloaded in part");
-    queue_advance();
-    warden_stir();
-}
-
-static void on_signal(evutil_socket_t number, short what UNUSED, void *context UNUSED)
-{
-    if (number == SIGHUP) {
-        reload();
-    } else if (number == SIGCHLD) {
-        int status;
-        for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-            fronts_child_ended(warden.fronts, pid, status);
-            chores_child_ended(pid);
+    struct pruning *pruning = &warden->server.scheduler->pruning;
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        fronts_child_ended(warden->server.fronts, pid, status);
+        if (pid == pruning->pid) {
+            pruning->pid = 0;
+            note_activity(warden);
         }
-    } else {
-        event_base_loopbreak(warden.loop);
     }
 }
 
-static void set_up_process(void)
+static void on_signal(evutil_socket_t number, short what UNUSED, void *context)
+{
+    struct warden *warden = context;
+    if (number == SIGHUP)
+        reloader_reload(warden->server.reloader);
+    else if (number == SIGCHLD)
+        reap_children(warden);
+    else
+        event_base_loopbreak(warden->server.loop);
+}
+
+static void set_up_process(struct warden *warden)
 {
     sigset_t none;
     sigemptyset(&none);
@@ -217,25 +135,66 @@ static void set_up_process(void)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     umask(022);
+    mallopt(M_ARENA_MAX, 1); /* a heap for each worker would stay resident */
+    clock_boot_id();
     spawn_set_up();
-    warden.loop = event_base_new();
-    if (!warden.loop)
+    struct event_base *loop = warden->server.loop = event_base_new();
+    if (!loop)
         abort();
-    warden.settle_timer = evtimer_new(warden.loop, on_settled, NULL);
-    warden.idle_timer = evtimer_new(warden.loop, on_idle, NULL);
+    warden->server.activity = event_new(loop, -1, 0, on_activity, warden);
+    warden->housekeeping_timer = evtimer_new(loop, on_housekeeping, warden);
+    warden->idle_timer = evtimer_new(loop, on_idle, warden);
     for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
-        warden.signals[i] = evsignal_new(warden.loop, handled_signals[i], on_signal, NULL);
-        evsignal_add(warden.signals[i], NULL);
+        warden->signals[i] = evsignal_new(loop, handled_signals[i], on_signal, warden);
+        evsignal_add(warden->signals[i], NULL);
     }
 }
 
-static void tear_down_process(void)
+static void tear_down_process(struct warden *warden)
 {
     for (size_t i = 0; i < COUNT_OF(handled_signals); i++)
-        event_free(warden.signals[i]);
-    event_free(warden.settle_timer);
-    event_free(warden.idle_timer);
-    event_base_free(warden.loop);
+        event_free(warden->signals[i]);
+    event_free(warden->server.activity);
+    event_free(warden->housekeeping_timer);
+    event_free(warden->idle_timer);
+    event_base_free(warden->server.loop);
+}
+
+static void notify_systemd(const char *state)
+{
+    const char *socket = getenv("NOTIFY_SOCKET");
+    if (socket)
+        log_send_datagram(socket, state, strlen(state));
+}
+
+static void start_parts(struct warden *warden)
+{
+    struct server *server = &warden->server;
+    reloader_log_advice(server->reloader);
+    ledger_load(&server->ledger, warden->places);
+    server->audit = audit_new(server->loop, warden->places);
+    audit_configure(server->audit, server->config->audit_log, server->config->syslog);
+    server->scheduler = scheduler_new(&(struct scheduler_setup){
+        server->loop, &server->config, warden->places, server->fronts, server->audit,
+        &server->ledger, server->activity, server_on_sighting, server_on_ended, server});
+    warden->metrics_worker = worker_new(server->loop, METRICS_STALL_MS, note_activity, warden);
+    server_start(server);
+    recovery_run(server->scheduler);
+    note_activity(warden);
+}
+
+static void stop_parts(struct warden *warden)
+{
+    struct server *server = &warden->server;
+    reloader_finish(server->reloader);
+    fronts_stop(server->fronts);
+    server_stop(server);
+    write_metrics(warden);
+    worker_free(warden->metrics_worker);
+    scheduler_free(server->scheduler);
+    audit_free(server->audit);
+    server_free_calls(server);
+    ledger_free(&server->ledger);
 }
 
 static int refuse_to_start(const struct error *error, int status)
@@ -244,26 +203,13 @@ static int refuse_to_start(const struct error *error, int status)
     return status;
 }
 
-static void on_untrusted(UNUSED void *context, const struct caller *caller, const char *cause)
+static int serve(struct warden *warden)
 {
-    audit_untrusted(caller, cause);
-}
-
-static void on_change(UNUSED void *context)
-{
-    warden_stir();
-}
-
-static int serve(void)
-{
-    static const struct fronts_handler handler = {call_greet,   call_begin, call_refuse,
-                                                  on_untrusted, on_change,  on_change};
     struct error error;
-    const struct fronts_settings *settings = &warden_config()->gateway;
-    if (!store_claim(&error))
-        return refuse_to_start(&error, EXIT_FAILURE);
-    load_acl();
-    if (!fronts_start(warden.fronts, warden.loop, settings, &handler, NULL, &error)) {
+    struct server *server = &warden->server;
+    const struct fronts_settings *settings = &server->config->fronts;
+    if (!fronts_start(server->fronts, server->loop, settings, &server_fronts_handler, server,
+                      &error)) {
         /* An address that is taken or not up yet may be there next time; a bad key will not. */
         struct error ignored;
         struct strlist warnings = {0};
@@ -271,47 +217,47 @@ static int serve(void)
         strlist_free(&warnings);
         return refuse_to_start(&error, sound ? EXIT_FAILURE : EXIT_BROKEN);
     }
-    log_advice();
-    ledger_load();
-    queue_recover();
+    start_parts(warden);
     notify_systemd("READY=1");
-    warden_stir();
-    event_base_dispatch(warden.loop);
-
+    event_base_dispatch(server->loop);
     notify_systemd("STOPPING=1");
-    fronts_stop(warden.fronts);
-    chores_stop();
-    ledger_save();
-    metrics_write();
-    queue_close();
-    ledger_close();
+    stop_parts(warden);
     return EXIT_SUCCESS;
+}
+
+/* Takes over `sources`. */
+static int claim_and_serve(struct warden *warden, struct strlist *sources)
+{
+    static struct places places;
+    struct server *server = &warden->server;
+    places = places_at(server->config->fronts.state_dir, server->config->fronts.runtime_dir);
+    warden->places = &places;
+    set_up_process(warden);
+    server->reloader =
+        reloader_new(server->loop, &server->config, sources, server->fronts, on_reload, warden);
+    struct error error;
+    int claim = places_claim(&places, &error);
+    int status = claim < 0 ? refuse_to_start(&error, EXIT_FAILURE) : serve(warden);
+    reloader_free(server->reloader);
+    fronts_stop(server->fronts);
+    tear_down_process(warden);
+    if (claim >= 0)
+        close(claim); /* exit() would not, while a stalled worker keeps the process from ending */
+    return status;
 }
 
 int warden_serve(const char *config_path)
 {
     struct error error;
     struct strlist sources = {0};
-    warden.fronts = fronts_new();
-    warden.policy.config = config_salvage(config_path, &sources, &error);
-    if (!warden.policy.config) {
-        strlist_free(&sources);
-        fronts_free(warden.fronts);
-        return refuse_to_start(&error, EXIT_BROKEN);
-    }
-    for (size_t i = 0; i < warden_config()->left_out.count; i++)
+    struct warden warden = {.server = {.fronts = fronts_new()}};
+    struct config *config = warden.server.config = config_salvage(config_path, &sources, &error);
+    for (size_t i = 0; config && i < config->left_out.count; i++)
         log_error("%s; starting without this file, and without convergence runs and holds",
-                  warden_config()->left_out.items[i]);
-    set_up_process();
-    store_locate(warden_config()->gateway.state_dir, warden_config()->gateway.runtime_dir);
-    watch_start(reload);
-    watch_sources(&sources);
-    int status = serve();
-    fronts_free(warden.fronts);
-    watch_stop();
-    store_close();
-    tear_down_process();
-    acl_free(warden.policy.acl);
-    config_free(warden.policy.config);
+                  config->left_out.items[i]);
+    int status = config ? claim_and_serve(&warden, &sources) : refuse_to_start(&error, EXIT_BROKEN);
+    strlist_free(&sources);
+    fronts_free(warden.server.fronts);
+    config_free(warden.server.config);
     return status;
 }

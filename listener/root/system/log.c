@@ -6,6 +6,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "common/base/buffer.h"
@@ -77,4 +79,21 @@ bool ration_take(struct ration *ration)
         log_warning("left out %" PRId64 " %s", ration->dropped, ration->what);
     ration->dropped = 0;
     return true;
+}
+
+void log_send_datagram(const char *path, const char *bytes, size_t length)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    size_t path_length = strlen(path);
+    if (path_length >= sizeof address.sun_path)
+        return;
+    memcpy(address.sun_path, path, path_length);
+    if (path[0] == '@')
+        address.sun_path[0] = '\0';
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
+        return;
+    sendto(fd, bytes, length, MSG_NOSIGNAL, (const struct sockaddr *)&address,
+           (socklen_t)(offsetof(struct sockaddr_un, sun_path) + path_length));
+    close(fd);
 }

@@ -11,6 +11,9 @@ void log_info(const char *format, ...) PRINTF_LIKE(1, 2);
 void log_warning(const char *format, ...) PRINTF_LIKE(1, 2);
 void log_error(const char *format, ...) PRINTF_LIKE(1, 2);
 
+/* To syslog or systemd; dropped rather than waited for. A path may start with @, for abstract. */
+void log_send_datagram(const char *path, const char *bytes, size_t length);
+
 /* Rations what others can make us write: a burst, then a trickle. Start from {.what = "..."}. */
 struct ration {
     const char *what;

@@ -36,6 +36,11 @@ struct worker {
     struct event *event; /* that descriptor, and the deadline */
 };
 
+void task_free(struct task *task)
+{
+    free(task);
+}
+
 static void *work(void *context)
 {
     struct worker *worker = context;

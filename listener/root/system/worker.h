@@ -28,6 +28,9 @@ struct task {
     bool answered;
 };
 
+/* A `release` for a task that owns nothing else. */
+void task_free(struct task *task);
+
 struct worker;
 
 /* The thread starts with the first task. `on_recovery`, which may be NULL, follows a stall. */

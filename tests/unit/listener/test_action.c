@@ -2,11 +2,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "listener/root/config/config.h"
 #include "listener/root/config/ownership.h"
 #include "listener/root/policy/command.h"
 #include "listener/root/policy/params.h"
-#include "listener/root/policy/policy.h"
 #include "tests/unit/unit.h"
+
+static const struct strmap none;
 
 static struct config *read_actions(const char *text, struct error *error)
 {
@@ -24,17 +26,19 @@ static struct config *read_actions(const char *text, struct error *error)
     return config;
 }
 
-/* Takes over `given`. `expected` is the words joined by "|", or "!" and a part of the error. */
-static void expect(const char *text, json_t *given, const char *expected)
+/* `expected` is the words joined by "|", or "!" and a part of the error. */
+static void expect(const char *text, const struct strmap *given, const char *expected)
 {
     struct error error;
     struct config *config = read_actions(text, &error);
-    json_t *values = config ? params_resolve(config->actions, given, &error) : NULL;
-    if (!values && expected[0] != '!')
+    struct strmap values = {0};
+    bool resolved =
+        config && params_resolve(config->policy.actions, given ? given : &none, &values, &error);
+    if (!resolved && expected[0] != '!')
         fail_msg("%s", error.text);
-    if (values) {
+    if (resolved) {
         struct strlist words = {0};
-        assert_true(command_build(config->actions, values, "/lock", &words, &error));
+        assert_true(command_build(config->policy.actions, &values, "/lock", &words, &error));
         char *joined = strlist_join(&words, "|");
         assert_string_equal(joined, expected);
         free(joined);
@@ -42,15 +46,12 @@ static void expect(const char *text, json_t *given, const char *expected)
     } else {
         assert_contains(error.text, expected + 1);
     }
-    json_decref(values);
-    json_decref(given);
+    strmap_free(&values);
     config_free(config);
 }
 
-static json_t *one(const char *name, const char *value)
-{
-    return json_pack("{ss}", name, value);
-}
+#define one(name, value)                                                                           \
+    (&(struct strmap){(struct strpair[]){{(char *)(name), (char *)(value)}}, 1})
 
 #define ACTION "[action a]\n"
 #define ANY_X "\nparam.x = .*\n"
@@ -96,7 +97,8 @@ TEST(a_pattern_must_match_the_whole_value)
 
 TEST(puppets_parameters_are_typed)
 {
-    expect("[action run]", json_pack("{ss ss}", "tag", "a::b,c-d", "noop", "yes"), "");
+    expect("[action run]", one("tag", "a::b,c-d"), "");
+    expect("[action run]", one("noop", "yes"), "");
     expect("[action run]", one("tag", "a,--server=evil"), "!must match");
     expect("[action run]", one("tag", "a,"), "!must match");
     expect("[action run]", one("environment", "../x"), "!must match");
@@ -130,25 +132,26 @@ TEST(a_faulty_action_is_refused_with_its_line)
         expect(cases[i][0], NULL, cases[i][1]);
 }
 
-/* Takes over `given`. `more` continues an allow of every action. */
-static bool admits(const char *actions, const char *more, json_t *given)
+/* `more` continues an allow of every action. */
+static bool admits(const char *actions, const char *more, const struct strmap *given)
 {
     struct error error;
     struct textfile file;
     char *text = xasprintf("[allow a]\nwho = a\ngroups = all\nactions = *\n%s", more);
     assert_true(textfile_from(&file, "acl", text, strlen(text), &error));
-    struct policy policy = {read_actions(actions, &error), acl_read(&file, &error)};
-    assert_true(policy.config && policy.acl);
+    struct config *config = read_actions(actions, &error);
+    assert_non_null(config);
+    config->policy.acl = acl_read(&file, &error);
+    assert_non_null(config->policy.acl);
     const char *name = strstr(actions, "[action run]") ? "run" : "a";
-    struct admission admission = policy_admit(&policy, &(struct caller){.name = "a"}, name, given);
-    assert_int_not_equal(admission.outcome, OUTCOME_INVALID);
-    json_decref(admission.values);
-    json_decref(given);
-    config_free(policy.config);
-    acl_free(policy.acl);
+    struct ruling ruling =
+        policy_judge(&config->policy, &(struct caller){.name = "a"}, name, given ? given : &none);
+    assert_int_not_equal(ruling.outcome, OUTCOME_INVALID);
+    strmap_free(&ruling.values);
+    config_free(config);
     textfile_close(&file);
     free(text);
-    return admission.outcome == OUTCOME_OK;
+    return ruling.outcome == OUTCOME_OK;
 }
 
 TEST(narrowing_applies_after_defaults)

@@ -1,7 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "listener/root/engine/engine.h"
-#include "listener/root/serve/result.h"
+#include "listener/root/engine/verdict.h"
 
 TEST(a_summary_gives_counts_from_the_right_section)
 {
@@ -26,9 +25,11 @@ TEST(a_summary_of_a_broken_run_is_not_applied)
 
 static enum outcome judged(const struct engine_evidence *evidence)
 {
-    json_t *result = engine_judge(evidence);
-    enum outcome outcome = result_outcome(result); /* unknown when it is to be tried again */
-    json_decref(result);
+    if (engine_lost_race(evidence))
+        return OUTCOME_UNKNOWN;
+    struct result result = engine_judge(evidence);
+    enum outcome outcome = result.outcome;
+    result_free(&result);
     return outcome;
 }
 

@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "listener/root/keeper/family.h"
+#include "listener/root/system/process.h"
 
 TEST(a_process_is_known_by_its_pid_and_a_time_when_it_lived)
 {

@@ -1,0 +1,109 @@
+/* A job: one caller's request, from its arrival to its end. docs/architecture.md has its states. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "common/protocol/result.h"
+#include "listener/ipc/caller.h"
+
+#define JOB_WAITING_SIZE 200
+
+/* Its first job's id and a random part, since listeners on one machine see the same job ids. */
+struct runid {
+    char text[JOBID_LENGTH + 10];
+};
+
+enum job_kind {
+    JOB_ACTION,
+    JOB_HOLD,
+    JOB_TOMBSTONE, /* the end of a job that never arrived, so that its id cannot start later */
+};
+
+enum job_state {
+    JOB_NEW, /* nothing is written until its turn is known: a start at once then takes one sync */
+    JOB_WAITING,
+    JOB_STARTING,   /* it has a run, which begins once that is on record */
+    JOB_RUNNING,    /* for a hold: its keeper is waiting for other runs to end */
+    JOB_QUIET,      /* a hold whose keeper keeps all other runs out */
+    JOB_CANCELLING, /* its keeper has been told to stop */
+    JOB_ENDING,     /* it has its result, which is being recorded */
+    JOB_ENDED,
+};
+
+/* From best to worst. */
+enum write_status {
+    WRITE_DONE,
+    WRITE_STALLED, /* the start of a job could not be recorded where a reboot would look for it */
+    WRITE_FAILED,
+};
+
+/* One time on both clocks. Within a boot the steady one counts, so setting the time moves nothing.
+ */
+struct moment {
+    int64_t at;
+    int64_t steady_ms;
+};
+
+struct job {
+    /* What was asked. */
+    enum job_kind kind;
+    struct jobid id;
+    struct caller caller;
+    int64_t arrived_ms; /* when its request did, on the steady clock */
+    int64_t accepted_at;
+    char *action; /* for a hold, the permission; NULL for a tombstone */
+    struct strmap params;
+    struct strmap values; /* from params_resolve() */
+    char *reason;
+    char *rule; /* the one that allowed it, or that refused it when its turn came */
+    int64_t until_stable;
+    struct jobid hold; /* the one that it passes */
+    bool explicit;
+    bool reboots;
+    struct moment due; /* zero unless it was put off */
+
+    /* What has happened since. */
+    enum job_state state;
+    struct runid run_id;    /* empty until it has a run */
+    bool run_before_reboot; /* that run is of an earlier boot */
+    struct moment expiry;   /* of a hold */
+    struct result result;   /* from JOB_ENDING on; for a hold, from JOB_CANCELLING */
+
+    /* The queue's, while the job is open. */
+    TAILQ_ENTRY(job) link;
+    struct run *run;
+    bool accepted; /* it is on record, and the caller may be told so */
+    int64_t blocked_since_ms;
+    uint64_t judged_under; /* the edition of the policy that last allowed it */
+    char waiting_for[JOB_WAITING_SIZE];
+    int writes_pending;
+    enum write_status worst_write;
+    struct moment recorded_expiry;
+
+    /* The store's. */
+    struct job_file {
+        int64_t format;
+        bool exists;
+        bool is_volatile;
+        bool named_durably;      /* its directory has been synced */
+        bool outdated_on_disk;   /* state_dir may have an older copy, which would start it again */
+        bool replaces_tombstone; /* of someone who had no say over this job */
+        bool in_batch;
+        int appends;
+        char *events; /* the lines after the first, as last written */
+    } file;
+};
+TAILQ_HEAD(job_list, job);
+
+struct job *job_new(enum job_kind kind, const struct jobid *id, const struct caller *caller);
+void job_free(struct job *job);
+
+bool job_is_waiting(const struct job *job);
+bool job_has_ended(const struct job *job);
+bool job_is_from(const struct job *job, const struct caller *caller);
+/* Whether one run would do for both. */
+bool job_same_work(const struct job *a, const struct job *b);
+
+struct runid runid_new(const struct jobid *job);
+/* Whether the text is one, and so is safe as a file name. */
+bool runid_is_valid(const char *text);

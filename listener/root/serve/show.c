@@ -1,0 +1,97 @@
+/* show and cancel, and what is said about a job that is not on record. */
+#include "listener/root/policy/names.h"
+#include "listener/root/serve/handlers.h"
+#include "listener/root/store/prune.h"
+
+#define FUTURE_MAX_MS DAY_MS
+
+struct verdict may_read_job(const struct call *call, const struct job *job)
+{
+    if (job->kind == JOB_TOMBSTONE)
+        return policy_may_look(call_policy(call), &call->caller);
+    return policy_may(call_policy(call), &call->caller, job->action, job->explicit, &job->params,
+                      &job->values);
+}
+
+struct result result_for_no_record(enum job_lookup found)
+{
+    static const char *const messages[] = {
+        [JOB_UNREADABLE] = "this node cannot read its record of the job",
+        [JOB_OUT_OF_REACH] = "this node's disk has stalled, so it cannot tell whether it has had "
+                             "the job; this request starts nothing",
+        [JOB_MISSING] = "this node has no record of the job",
+        [JOB_PRUNED] = "this node no longer has the job's record",
+    };
+    struct result result = result_saying(OUTCOME_UNKNOWN, "%s", messages[found]);
+    result.pruned = found == JOB_PRUNED;
+    result.missing = result.pruned || found == JOB_MISSING;
+    return result;
+}
+
+bool id_is_remembered(const struct call *call, struct result *refusal)
+{
+    int64_t created_at = jobid_created_ms(&call->id);
+    int64_t now = clock_wall_ms();
+    bool too_new = created_at > now + FUTURE_MAX_MS;
+    if (!too_new && created_at >= now - PRUNE_MEMORY_MS && !call->lookup.forgotten)
+        return true;
+    *refusal = result_saying(
+        OUTCOME_INVALID, "job %s is %s; check both clocks (this node's says %s)", call->id.text,
+        too_new ? "from the future" : "too old to be remembered", clock_date(now).text);
+    return false;
+}
+
+static void answer_missing(struct call *call)
+{
+    enum job_lookup found = call->lookup.found;
+    struct result refusal = {0};
+    if (found == JOB_MISSING && !id_is_remembered(call, &refusal))
+        found = JOB_PRUNED;
+    result_free(&refusal);
+    /* A tombstone from someone who can start and end nothing would bind nobody. */
+    bool settles = found == JOB_MISSING && policy_may_make_jobs(call_policy(call), &call->caller);
+    if (settles && call->request.op == OP_CANCEL)
+        call_add_tombstone(call, result_saying(OUTCOME_CANCELLED,
+                                               "by %s; this node had no such job, and will never "
+                                               "start it",
+                                               call->caller.name));
+    else if (settles && call->request.settle)
+        call_add_tombstone(call, result_saying(OUTCOME_SKIPPED, "the job never reached this node"));
+    else
+        call_answer(call, result_for_no_record(found));
+}
+
+/* A gate: whether there is such a job, and the caller may have it. */
+static bool find_readable(struct call *call, struct job **job)
+{
+    if (!call_permit(call, policy_may_look(call_policy(call), &call->caller)) ||
+        !call_find_job(call, job))
+        return false;
+    if (*job)
+        return call_permit(call, may_read_job(call, *job));
+    answer_missing(call);
+    return false;
+}
+
+void serve_show(struct call *call)
+{
+    struct job *job;
+    if (find_readable(call, &job) && call_is_audited(call, QUOTA_LOOKS, NULL))
+        call_follow(call, job, request_waits(&call->request) ? FOLLOW_TO_END : FOLLOW_SO_FAR);
+}
+
+void serve_cancel(struct call *call)
+{
+    struct job *job;
+    if (!find_readable(call, &job))
+        return;
+    if (job == call_queue(call)->hold) {
+        if (job_is_from(job, &call->caller) || call_permit_named(call, PERMISSION_RELEASE_ANY))
+            release_hold(call);
+        return;
+    }
+    if (!call_is_audited(call, job->state < JOB_CANCELLING ? QUOTA_WORK : QUOTA_LOOKS, NULL))
+        return;
+    queue_cancel(call_queue(call), job, call->caller.name);
+    call_follow(call, job, FOLLOW_FOR_END);
+}

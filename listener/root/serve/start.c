@@ -1,0 +1,154 @@
+/* start: the request that runs something as root. */
+#include <string.h>
+
+#include "listener/root/jobs/turn.h"
+#include "listener/root/serve/handlers.h"
+
+static enum follow_mode follow_mode_of(const struct call *call)
+{
+    return request_waits(&call->request) ? FOLLOW_TO_END : FOLLOW_NOT;
+}
+
+static bool asks_the_same(const struct request *request, const struct job *job)
+{
+    return job->kind == JOB_ACTION && strcmp(job->action, request->action) == 0 &&
+           strmap_equal(&request->params, &job->params) &&
+           request->until_stable == job->until_stable;
+}
+
+static void rejoin(struct call *call, const struct job *job)
+{
+    struct verdict foreign = {.why = {"that job id belongs to another caller"}};
+    bool is_tombstone = job->kind == JOB_TOMBSTONE;
+    bool is_own = is_tombstone || job_is_from(job, &call->caller);
+    if (!call_permit(call, is_own ? may_read_job(call, job) : foreign))
+        return;
+    if (!is_tombstone && !asks_the_same(&call->request, job))
+        call_answer(call, result_saying(OUTCOME_INVALID, "that job id belongs to another request"));
+    else if (call_is_audited(call, QUOTA_LOOKS, "a repeated request, which starts nothing"))
+        call_follow(call, job, follow_mode_of(call));
+}
+
+/* Only someone who could cancel a job can spoil it by settling its id first. */
+static bool is_binding(const struct call *call, const struct job *tombstone)
+{
+    struct ruling ruling = policy_judge(call_policy(call), &tombstone->caller, call->request.action,
+                                        &call->request.params);
+    strmap_free(&ruling.values);
+    return job_is_from(tombstone, &call->caller) || ruling.outcome == OUTCOME_OK;
+}
+
+/* A gate: whether the id has certainly never run here. */
+static bool id_is_new(struct call *call)
+{
+    struct job *job;
+    struct result refusal;
+    if (!call_find_job(call, &job))
+        return false;
+    if (job && (job->kind != JOB_TOMBSTONE || is_binding(call, job)))
+        rejoin(call, job);
+    else if (!job && call->lookup.found != JOB_MISSING)
+        call_answer(call, result_for_no_record(call->lookup.found));
+    else if (!id_is_remembered(call, &refusal))
+        call_answer(call, refusal);
+    else if (call->request.resent_after_ms.value > clock_steady_ms())
+        call_answer(call,
+                    result_saying(OUTCOME_UNKNOWN, "the node has rebooted since the job was sent"));
+    else
+        return true;
+    return false;
+}
+
+/* The first copy of a resent request may still be on its way, and must get the same answer. */
+static void refuse(struct call *call, struct result refusal)
+{
+    if (call->request.resent_after_ms.known && !call->request.dry_run && !call->lookup.job)
+        call_add_tombstone(call, refusal);
+    else
+        call_answer(call, refusal);
+}
+
+static bool suits_action(const struct request *request, const struct action *action,
+                         struct error *why)
+{
+    const char *reason = request->reason;
+    if (action->needs_reason && (!reason || !reason[strspn(reason, " ")]))
+        return error_set(why, "\"%s\" needs a --reason", action->name);
+    if (request->delay_ms + request->splay_ms > REQUEST_SPAN_MAX_MS)
+        return error_set(why, "a job cannot be put off for more than 7 days");
+    if (request->until_stable && !action->engine && !action->changed_exit.count)
+        return error_set(why, "\"%s\" has no changed_exit, so nothing tells when it is stable",
+                         action->name);
+    return true;
+}
+
+static struct job *make_job(const struct call *call, const struct ruling *ruling)
+{
+    const struct request *request = &call->request;
+    struct job *job = job_new(JOB_ACTION, &call->id, &call->caller);
+    job->action = xstrdup(request->action);
+    job->params = strmap_copy(&request->params);
+    job->values = strmap_copy(&ruling->values);
+    job->until_stable = request->until_stable;
+    job->hold = request->hold;
+    job->explicit = ruling->action->explicit;
+    job->reboots = ruling->action->reboots;
+    int64_t delay_ms =
+        request->delay_ms + (int64_t)(jobid_random() % ((uint64_t)request->splay_ms + 1));
+    if (delay_ms)
+        job->due = (struct moment){clock_wall_ms() + delay_ms, clock_steady_ms() + delay_ms};
+    return job;
+}
+
+static void offer_job(struct call *call, const struct ruling *ruling)
+{
+    const struct request *request = &call->request;
+    const struct action *action = ruling->action;
+    struct job *job = make_job(call, ruling);
+    struct turn turn = turn_of_newcomer(call_queue(call), job, request->delay_ms, request->dry_run);
+    if (turn.kind == TURN_UNSURE) {
+        call_await_sighting(call);
+    } else if (turn.kind == TURN_REFUSED) {
+        refuse(call, turn.refusal);
+    } else if (request->dry_run) {
+        call_answer(call, result_saying(OUTCOME_OK, "would be accepted"));
+    } else if (request->ask_pace && (action->parallel || action->max_fail)) {
+        call_reply(call, (struct reply){REPLY_PACE, .parallel = action->parallel,
+                                        .max_fail = action->max_fail, .reboots = action->reboots});
+    } else if (call_has_quota(call)) {
+        call_add_job(call, job, follow_mode_of(call));
+        return;
+    }
+    job_free(job);
+}
+
+static void consider(struct call *call, const struct ruling *ruling)
+{
+    struct error why;
+    struct result refusal;
+    if (ruling->outcome != OUTCOME_OK)
+        refuse(call, result_saying(ruling->outcome, "%s", ruling->verdict.why.text));
+    else if (!suits_action(&call->request, ruling->action, &why))
+        refuse(call, result_saying(OUTCOME_INVALID, "%s", why.text));
+    else if (!call_has_facts(call))
+        return;
+    else if (!facts_match(call->facts, &call->request.where, &refusal))
+        refuse(call, refusal);
+    else if (ruling->action->exclusive && call_policy(call)->incomplete)
+        refuse(call, result_for_unsure_engine());
+    else
+        offer_job(call, ruling);
+}
+
+void serve_start(struct call *call)
+{
+    const struct policy *policy = call_policy(call);
+    const struct request *request = &call->request;
+    if (!call_permit(call, policy_may_try(policy, &call->caller, request->action)) ||
+        !id_is_new(call))
+        return;
+    struct ruling ruling = policy_judge(policy, &call->caller, request->action, &request->params);
+    call->verdict = ruling.verdict;
+    consider(call, &ruling);
+    strmap_free(&ruling.values);
+}
