@@ -128,9 +128,10 @@ def message(kind: int, identifier: int = 0, body: bytes = b"", number: int = 0,
     return struct.pack("=IIQqq", kind, identifier, len(body) + 1, number, 0) + body + b"\0"
 
 
-def call(caller: bytes, request: bytes) -> bytes:
+def call(caller: bytes, request: bytes, client: int = 1) -> bytes:
     """The two messages with which a front brings a request."""
-    return message(CALLER, 1, number=1 << 53, caller=caller) + message(REQUEST, 1, request)
+    return (message(CALLER, client, number=1 << 53, caller=caller)
+            + message(REQUEST, client, request))
 
 
 def client_hello() -> bytes:

@@ -201,6 +201,7 @@ def test_the_front_ends_with_the_warden(lab):
     os.kill(front, signal.SIGSTOP)
     kill(node.warden)
     wait_until(lambda: not alive(front), "the front to end")
+    node.process.wait()
     assert serves(node.restart())
 
 
@@ -270,11 +271,10 @@ def test_a_front_cannot_flood_or_forge_the_log(lab):
 def test_a_front_that_never_reads_is_no_longer_heard(lab):
     node = lab.node(actions={"long": {"command": "/bin/true", "description": "x" * 900}})
     os.kill(node.front, signal.SIGSTOP)
-    requests = call(b"alice", pack(op=ACTIONS)) * 100
     with intruder.ipc_of(node.front) as ipc, pytest.raises(TimeoutError):
         ipc.settimeout(1)
-        for _ in range(1000):
-            ipc.sendall(requests)
+        for first in range(1, 100_000, 100):
+            ipc.sendall(b"".join(call(b"alice", pack(op=ACTIONS), first + n) for n in range(100)))
     if not intruder.is_sanitized(node.warden):
         assert intruder.anonymous_kib(node.warden) < 16 * 1024
     node.roused("--request", "run").check(0)

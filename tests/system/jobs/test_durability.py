@@ -212,7 +212,7 @@ def test_records_that_a_crash_tore_start_nothing_twice(lab):
         record.write('{"type":"ru')
     unborn, future = job_id(), job_id()
     write(node.state_dir / "open" / unborn, '{"type":"job","form')
-    write(node.state_dir / "open" / future, f'{{"type":"job","format":2,"job":"{future}"}}\n')
+    write(node.state_dir / "open" / future, f'{{"type":"job","format":99,"job":"{future}"}}\n')
     client = node.start().client()
     assert client.request("cancel", job=waiting)["outcome"] == "cancelled"
     assert node.restart().client().request("show", job=waiting)["outcome"] == "cancelled"

@@ -238,3 +238,15 @@ def test_cron_stays_out_while_an_orphaned_run_is_being_ended(lab):
     assert told.exists() and not is_free(lock)
     gate.open()
     assert running.finish()["outcome"] == "interrupted" and is_free(lock)
+
+
+@pytest.mark.parametrize("name", ["roused", "roused-front", "rouse-keeper", "rouse-hold"])
+def test_a_process_is_not_spared_for_its_name(lab, name):
+    listed = lab.dir / "pids"
+    impostor = lab.script(name, f"echo $$ >> {listed}; sleep 600 & echo $! >> {listed}; wait")
+    client = lab.node(actions={"run": f"setsid {impostor} & wait"}).client()
+    job = client.start(wait=False)["job"]
+    pids = pids_in(listed, 2)
+    assert Path(f"/proc/{pids[0]}/comm").read_text() == f"{name}\n"
+    assert client.request("cancel", job=job)["outcome"] == "cancelled"
+    assert not any(map(alive, pids))

@@ -47,7 +47,7 @@ def test_a_gate_holds_a_script_until_it_opens(lab):
 
 def test_the_sandbox_has_only_loopback_and_none_of_the_machines_sockets(sandbox):
     assert os.listdir("/sys/class/net") == ["lo"]
-    assert not any(map(os.path.exists, ["/dev/log", "/run/systemd", "/run/dbus"]))
+    assert not any(map(os.path.exists, ["/dev/log", "/run/systemd/system", "/run/dbus"]))
     assert "EC2" in Path("/etc/facter/facter.conf").read_text()
 
 

@@ -80,7 +80,8 @@ BOTH_WAYS = {
     "a longer chain": Case("more than 5 certificates", UNFIT, by="deep 5", sent=DEEP),
     "a key that is slow to check":
         Case('"Slow" has an unusual key', UNFIT, by="slow", sent=("slow",)),
-    "an own key that is slow to check": Case("an unusual key", UNFIT, make={"key": "huge exponent"}),
+    "an own key that is slow to check":
+        Case("an unusual key", UNFIT, make={"key": "huge exponent"}),
     "a slow key from another ca":
         Case("an unusual key", UNFIT, by="stranger", make={"key": "huge exponent"}),
     "unknown critical extension":

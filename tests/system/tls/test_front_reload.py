@@ -2,23 +2,33 @@
 
 import base64
 import contextlib
+import errno
 import os
 import shutil
+import signal
 import ssl
 from pathlib import Path
 
 import pytest
 
 from harness import alive, kill, wait_until, write
+from harness.disk import Disk
+from harness.saboteur import Call, Saboteur, no_descriptors
 
 REPLACED = "a new front is in service"
+BOTH = "[allow both]\nwho = alice, bob\ngroups = all\nactions = *\n"
+
+
+def outcome_for(node, who):
+    """None if it does not get as far as an answer."""
+    try:
+        return node.client(who).request("ping")["outcome"]
+    except OSError:
+        return None
 
 
 def admitted(node, who="alice"):
-    try:
-        return node.client(who).request("ping")["outcome"] == "ok"
-    except OSError:
-        return False
+    return outcome_for(node, who) == "ok"
 
 
 def push(node, crl):
@@ -31,7 +41,7 @@ def push(node, crl):
 
 @pytest.fixture
 def node(lab):
-    return lab.node(acl="[allow both]\nwho = alice, bob\ngroups = all\nactions = *\n")
+    return lab.node(acl=BOTH)
 
 
 def test_revoking_a_caller_ends_its_connections_and_sessions(lab, node):
@@ -237,3 +247,109 @@ def test_with_the_disk_full_a_pushed_crl_is_kept_in_memory(lab, sandbox):
     reply = push(node, lab.ca.write_crl(lab.dir / "2.pem").read_bytes())
     assert reply["outcome"] == "changed" and "until a reboot" not in reply["message"]
     assert not (node.runtime_dir / "pushed-crl.pem").exists()
+
+
+def revoke_bob(lab):
+    return lab.ca.revoke(lab.identity("bob"), path=lab.dir / "newer.pem").read_bytes()
+
+
+@pytest.mark.parametrize("damage", ["a fifo", "a dangling link", "open to all", "unreadable"])
+def test_only_a_missing_pushed_crl_counts_as_none(lab, damage):
+    saboteur = Saboteur(lab)
+    node = lab.node(acl=BOTH, env=saboteur.env)
+    assert push(node, revoke_bob(lab))["outcome"] == "changed"
+    kept = node.state_dir / "pushed-crl.pem"
+    crl = kept.read_bytes()
+    with contextlib.ExitStack() as fault:
+        if damage == "unreadable":
+            fault.enter_context(saboteur.failing(kept, errno.EIO))
+        elif damage == "open to all":
+            kept.chmod(0o666)
+        else:
+            kept.unlink()
+            os.mkfifo(kept) if damage == "a fifo" else kept.symlink_to("nowhere")
+        node.process.signal(signal.SIGHUP)
+        node.wait_log(REPLACED, 2)
+        assert not admitted(node, "bob") and not admitted(node)
+        assert f"ERROR: {kept}: " in node.log()
+    if damage != "unreadable":
+        write(kept, crl)
+    wait_until(lambda: admitted(node), "the node to try again by itself")
+    assert not admitted(node, "bob")
+
+
+def test_an_old_crl_in_runtime_dir_undoes_nothing(lab, node):
+    older = lab.ca.crl.read_bytes()
+    assert push(node, revoke_bob(lab))["outcome"] == "changed"
+    write(node.runtime_dir / "pushed-crl.pem", older)
+    assert admitted(node.restart()) and not admitted(node, "bob")
+    write(node.runtime_dir / "pushed-crl.pem", b"")
+    assert not admitted(node.restart())
+
+
+def test_a_runtime_dir_that_another_account_made_is_never_used(lab, sandbox):
+    node = lab.node(acl=BOTH, start=False)
+    disk = sandbox.tmpfs(node.state_dir)
+    assert push(node.start(), revoke_bob(lab))["outcome"] == "changed"
+    node.stop()
+    planted = write(node.runtime_dir / "pushed-crl.pem", "nonsense\n")
+    for path in (planted, node.runtime_dir):
+        os.chown(path, 4242, 4242)
+    assert admitted(node.start()) and not admitted(node, "bob")
+    assert f"{node.runtime_dir} belongs to user 4242" in node.log()
+    sandbox.fill(disk)
+    assert push(node, lab.ca.write_crl(lab.dir / "3.pem").read_bytes())["outcome"] == "busy"
+    assert planted.read_text() == "nonsense\n"
+    node.stop()
+    sandbox.read_only(disk)
+    assert "roused --request will not work" in node.start().log()
+    assert not (node.runtime_dir / "control").exists()
+
+
+@pytest.mark.parametrize("fault", ["EIO", "no descriptors", "no pids"])
+def test_a_crl_that_comes_during_a_fault_shuts_all_out_until_it_passes(lab, fault):
+    saboteur = Saboteur(lab)
+    node = lab.node(acl=BOTH, env=saboteur.env)
+    assert push(node, lab.ca.write_crl(lab.dir / "1.pem").read_bytes())["outcome"] == "changed"
+    old = node.front
+    with {"EIO": saboteur.failing(lab.ca.crl, errno.EIO), "no descriptors": no_descriptors(node),
+          "no pids": saboteur.no_pids()}[fault]:
+        lab.ca.revoke(lab.identity("bob"))
+        wait_until(lambda: not alive(old), "the front with the old CRL to end")
+        assert not node.fronts() or not admitted(node, "bob")
+    wait_until(lambda: outcome_for(node, "alice"), "the node to try again by itself")
+    with pytest.raises(ssl.SSLError):
+        node.client("bob").request("ping")
+
+
+def test_a_certificate_that_could_not_be_read_is_taken_up_later(lab):
+    saboteur = Saboteur(lab)
+    node = lab.node(env=saboteur.env)
+    renewed = lab.ca.issue("web01", "node")
+    with saboteur.failing(node.identity.cert, errno.EIO, Call.READ):
+        write(node.identity.cert, renewed.cert.read_bytes())
+        write(node.identity.key, renewed.key.read_bytes(), 0o600)
+        node.wait_log("the last good CA, certificate and key stay in force")
+        assert admitted(node)
+    node.wait_log(REPLACED)
+    with node.client().connect() as connection:
+        assert int(connection.tls.getpeercert()["serialNumber"], 16) == renewed.serial
+
+
+def test_with_the_disk_frozen_it_starts_and_takes_a_crl(lab, sandbox):
+    disk = Disk(sandbox)
+    node = lab.node(acl=BOTH, listener={"state_dir": disk.path / "state"})
+    node.stop()
+    with disk.frozen():
+        assert admitted(node.start(), "bob")
+        reply = push(node, revoke_bob(lab))
+        assert reply["outcome"] == "changed" and "has stalled" in reply["message"]
+        assert admitted(node) and not admitted(node, "bob")
+        node.roused("--request", "run").check(0)
+        # A thread that waits for the disk keeps the process from being reaped, but no more.
+        node.process.signal(signal.SIGTERM)
+        wait_until(lambda: not alive(node.warden), "the listener to stop")
+        with pytest.raises(ConnectionRefusedError):
+            node.client().connect()
+    node.process.check(0)
+    assert admitted(node.start()) and not admitted(node, "bob")
