@@ -4,6 +4,7 @@ libevent = dependency('libevent_core')
 subdir('base')
 subdir('config')
 subdir('protocol')
+subdir('net')
 subdir('tls')
 
-common = declare_dependency(dependencies: [common_protocol, common_tls])
+common = declare_dependency(dependencies: [common_net, common_protocol, common_tls])

@@ -1,6 +1,7 @@
 needs = [common_base, dependency('inih')]
 common_config = declare_dependency(dependencies: needs, link_with: static_library('common_config',
   'ini.c',
+  'proxy.c',
   'puppet.c',
   'puppet_conf.c',
   'settings.c',

@@ -1,9 +1,10 @@
-/* What the tool hears from the network: a node's lines, and a SOCKS proxy's answers. */
+/* What the tool hears from the network: a node's lines, and a proxy's answers. */
 #include "tests/fuzz/fuzz.h"
 
+#include "common/net/http_connect.h"
+#include "common/net/socks.h"
 #include "common/protocol/wire.h"
 #include "trigger/net/exchange.h"
-#include "trigger/net/socks.h"
 
 static void check_output(const struct buffer *bytes)
 {
@@ -64,11 +65,18 @@ static void hear_proxy(const char *bytes, size_t length)
     struct buffer out = {0};
     struct error error;
     REQUIRE(proxy_parse("socks5://user:secret@bastion", &proxy, &error));
-    socks_begin(&socks, &proxy, "web01", WIRE_PORT, &out);
+    socks_begin(&socks, &proxy, "web01", WIRE_PORT, "the node", &out);
     for (size_t at = 0, wanted; at < length && (wanted = socks_wanted(&socks)); at += wanted)
         if (!socks_take(&socks, bytes + at, wanted < length - at ? wanted : length - at, &out,
                         &error))
             break;
+    struct http_connect http;
+    http_connect_begin(&http, &proxy, "web01", WIRE_PORT, "the node", &out);
+    for (size_t at = 0; at < length && http_connect_wanted(&http); at++)
+        if (!http_connect_take(&http, bytes[at], &error))
+            break;
+    REQUIRE(http_connect_wanted(&http) || bytes[strlen("HTTP/1.1 ")] == '2' ||
+            memchr(bytes, '\r', sizeof "HTTP/1.1 "));
     buffer_free(&out);
     proxy_free(&proxy);
 }

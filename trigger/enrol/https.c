@@ -7,9 +7,11 @@
 #include <unistd.h>
 
 #include "common/base/address.h"
+#include "common/base/clock.h"
 #include "common/base/units.h"
+#include "common/net/dial.h"
 #include "common/tls/mbed_ssl.h"
-#include "trigger/net/dial.h"
+#include "trigger/net/resolver.h"
 
 /* From the connection to the end of the response. Jetty can sit on a request for 30 seconds. */
 #define ANSWER_MS MINUTE_MS
@@ -47,7 +49,8 @@ static bool connect_to(struct call *call, const struct https_server *server, str
     evtimer_add(deadline, &span);
     struct dial *dial = dial_new(&(struct dial_setup){
         .base = server->base,
-        .resolver = resolver,
+        .names = resolver_service(resolver),
+        .title = "the server",
         .host = server->name.host,
         .port = server->name.port,
         .proxy = server->proxy,

@@ -8,7 +8,7 @@
 
 #include "common/tls/trust.h"
 #include "trigger/enrol/http.h"
-#include "trigger/net/socks.h"
+#include "common/config/proxy.h"
 #include "trigger/targets/hostname.h"
 
 /* All is borrowed. */

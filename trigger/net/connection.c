@@ -8,8 +8,9 @@
 
 #include "common/base/text.h"
 #include "common/base/units.h"
-#include "trigger/net/dial.h"
+#include "common/net/dial.h"
 #include "trigger/net/pool.h"
+#include "trigger/net/resolver.h"
 #include "trigger/net/session_cache.h"
 #include "trigger/net/workers.h"
 #include "trigger/targets/host.h"
@@ -303,7 +304,8 @@ static void dial_out(struct connection *connection)
     enter_throttle(connection, THROTTLE_DIAL_PATIENCE_MS);
     connection->dial = dial_new(&(struct dial_setup){
         .base = connection->net->base,
-        .resolver = connection->net->resolver,
+        .names = resolver_service(connection->net->resolver),
+        .title = "the node",
         .host = connection->address,
         .port = connection->port,
         .proxy = connection->proxy.host ? &connection->proxy : NULL,

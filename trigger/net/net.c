@@ -6,9 +6,10 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "common/net/dial.h"
 #include "common/tls/passphrase.h"
-#include "trigger/net/dial.h"
 #include "trigger/net/pool.h"
+#include "trigger/net/resolver.h"
 #include "trigger/net/session_cache.h"
 #include "trigger/net/workers.h"
 #include "trigger/process/stall.h"
@@ -76,8 +77,12 @@ static bool load_credentials(struct net *net, const struct net_settings *setting
 
 bool net_check_proxy(const char *url, struct error *error)
 {
-    struct proxy proxy = {0};
-    bool ok = strcmp(url, SETTING_NONE) == 0 || proxy_parse(url, &proxy, error);
+    if (strcmp(url, SETTING_NONE) == 0)
+        return true;
+    if (strncasecmp(url, "socks5", strlen("socks5")) != 0)
+        return error_set(error, "only a SOCKS5 proxy will do, given as socks5://HOST:PORT");
+    struct proxy proxy;
+    bool ok = proxy_parse(url, &proxy, error);
     proxy_free(&proxy);
     return ok;
 }

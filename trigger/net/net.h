@@ -18,6 +18,7 @@
 #include "common/base/error.h"
 #include "common/config/tls_paths.h"
 #include "common/protocol/info.h"
+#include "common/net/step.h"
 #include "common/tls/files.h"
 
 #define NET_CONNECT_TIMEOUT_MS (10 * SECOND_MS)
@@ -57,17 +58,6 @@ enum connection_end {
     CONNECTION_DROPPED,     /* it broke after the request left */
     CONNECTION_MISBEHAVED,  /* a line longer than WIRE_REPLY_MAX */
     CONNECTION_CLEAN,       /* the node closed; the caller judges whether it had said all */
-};
-
-/* The way to a node, in order. */
-enum connection_step {
-    STEP_LOOKUP,
-    STEP_CONNECT,
-    STEP_PROXY,
-    STEP_HANDSHAKE,
-    STEP_NODE_CERTIFICATE,
-    STEP_OWN_CERTIFICATE,
-    STEP_REPLY,
 };
 
 struct connection_closed {

@@ -1,7 +1,5 @@
 #include "trigger/net/resolver.h"
 
-#include <errno.h>
-#include <netdb.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,40 +45,6 @@ struct question {
     char *name;
 };
 
-static const struct addrinfo *next_of(const struct addrinfo *entry, int family)
-{
-    while (entry && entry->ai_family != family)
-        entry = entry->ai_next;
-    return entry;
-}
-
-static int resolve(const char *name, int flags, struct addresses *found)
-{
-    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = flags};
-    struct addrinfo *list;
-    int status = getaddrinfo(name, NULL, &hints, &list);
-    if (status != 0)
-        return status;
-    /* Taking turns, so that a broken family costs one try and not all of its addresses. */
-    const struct addrinfo *next[] = {next_of(list, AF_INET), next_of(list, AF_INET6)};
-    memset(found, 0, sizeof *found);
-    for (bool turn = list->ai_family == AF_INET6;
-         (next[0] || next[1]) && found->count < ADDRESSES_MAX; turn = !turn) {
-        const struct addrinfo *entry = next[turn];
-        if (!entry)
-            continue;
-        memcpy(&found->items[found->count++], entry->ai_addr, entry->ai_addrlen);
-        next[turn] = next_of(entry->ai_next, entry->ai_family);
-    }
-    freeaddrinfo(list);
-    return found->count ? 0 : EAI_NODATA;
-}
-
-bool resolve_numeric(const char *name, struct addresses *found)
-{
-    return resolve(name, AI_NUMERICHOST, found) == 0;
-}
-
 static void answer(struct question *question, enum answer type, const void *bytes, size_t length)
 {
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
@@ -95,13 +59,11 @@ static void *look_up(void *context)
 {
     struct question *question = context;
     struct addresses found;
-    int status = resolve(question->name, 0, &found);
-    if (status == 0) {
+    struct error cause;
+    if (lookup_blocking(question->name, &found, &cause))
         answer(question, ANSWER_FOUND, &found, sizeof found);
-    } else {
-        const char *cause = status == EAI_SYSTEM ? strerror(errno) : gai_strerror(status);
-        answer(question, ANSWER_FAILED, cause, strlen(cause));
-    }
+    else
+        answer(question, ANSWER_FAILED, cause.text, strlen(cause.text));
     return NULL;
 }
 
@@ -130,7 +92,7 @@ static void desk_free(struct desk *desk)
 }
 
 /* Frees the desk too, if all it has left are threads that nobody waits for. */
-void lookup_cancel(struct lookup *lookup)
+static void lookup_cancel(struct lookup *lookup)
 {
     struct desk *desk = lookup->desk;
     TAILQ_REMOVE(&desk->wanted, lookup, siblings);
@@ -191,9 +153,10 @@ static struct desk *desk_with_room(struct resolver *resolver, struct error *erro
     return desk;
 }
 
-struct lookup *lookup_start(struct resolver *resolver, const char *name, lookup_done *done,
-                            void *context, struct error *error)
+static struct lookup *lookup_start(void *self, const char *name, lookup_done *done, void *context,
+                                   struct error *error)
 {
+    struct resolver *resolver = self;
     struct desk *desk = desk_with_room(resolver, error);
     if (!desk)
         return NULL;
@@ -211,6 +174,11 @@ struct resolver *resolver_new(struct event_base *base)
     struct resolver *resolver = xcalloc(1, sizeof *resolver);
     resolver->base = base;
     return resolver;
+}
+
+struct name_service resolver_service(struct resolver *resolver)
+{
+    return (struct name_service){lookup_start, lookup_cancel, resolver};
 }
 
 void resolver_free(struct resolver *resolver)

@@ -6,7 +6,6 @@ unit_tests = [
   'targets',
   'throttle',
   'helper',
-  'socks',
   'schedule',
   'job',
 ]

@@ -1,13 +1,8 @@
-#include "trigger/net/socks.h"
+#include "common/net/socks.h"
 
 #include <arpa/inet.h>
 #include <assert.h>
-#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-
-#include "common/base/address.h"
-#include "common/base/text.h"
 
 #define VERSION 5
 #define LOGIN_VERSION 1
@@ -20,76 +15,11 @@
 #define HEADER_SIZE 4
 #define PORT_SIZE 2
 
-#define URL_FORM "socks5://HOST:PORT"
-
 static const char *const refusals[] = {
     [1] = "general failure",   [2] = "not allowed by its rules",  [3] = "network unreachable",
     [4] = "host unreachable",  [5] = "connection refused",        [6] = "timed out",
     [7] = "command not known", [8] = "kind of address not known",
 };
-
-/* Undoes %XX. NULL if that is malformed, or the result has a NUL or is too long. */
-static char *url_decode(const char *text, const char *end)
-{
-    struct buffer out = {0};
-    bool ok = true;
-    for (; ok && text < end; text++) {
-        char byte = *text;
-        if (byte == '%') {
-            ok = end - text > 2 && strspn(text + 1, TEXT_DIGITS "abcdefABCDEF") >= 2;
-            byte = (char)(ok ? strtol((char[]){text[1], text[2], '\0'}, NULL, 16) : 0);
-            text += ok ? 2 : 0;
-        }
-        ok = ok && byte && out.length < SOCKS_TEXT_MAX;
-        buffer_add_char(&out, byte);
-    }
-    if (!ok)
-        buffer_free(&out);
-    return ok ? buffer_take(&out) : NULL;
-}
-
-static bool parse_login(const char *text, const char *end, struct proxy *proxy, struct error *error)
-{
-    const char *colon = memchr(text, ':', (size_t)(end - text));
-    if (colon && colon > text) {
-        proxy->user = url_decode(text, colon);
-        proxy->password = url_decode(colon + 1, end);
-    }
-    return (proxy->user && proxy->password) ||
-           error_set(error,
-                     "a proxy's login is USER:PASSWORD@, each up to %d bytes, with %%25 for a %%",
-                     SOCKS_TEXT_MAX);
-}
-
-static bool parse_place(const char *text, struct proxy *proxy, struct error *error)
-{
-    char *place = xstrndup(text, strlen(text) - text_ends(text, "/"));
-    bool ok = address_split(place, &proxy->host, &proxy->port, error) &&
-              text_made_of(proxy->host, TEXT_ALNUM ".-_:%");
-    free(place);
-    return ok || error_set(error, "the proxy is not of the form " URL_FORM
-                                  ", with a port from 1 to 65535");
-}
-
-bool proxy_parse(const char *url, struct proxy *proxy, struct error *error)
-{
-    *proxy = (struct proxy){.port = SOCKS_PORT};
-    if (strncasecmp(url, "socks5://", strlen("socks5://")) != 0 &&
-        strncasecmp(url, "socks5h://", strlen("socks5h://")) != 0)
-        return error_set(error, "only a SOCKS5 proxy will do, given as " URL_FORM);
-    const char *rest = strchr(url, '/') + 2;
-    const char *at = strrchr(rest, '@');
-    return (!at || parse_login(rest, at, proxy, error)) &&
-           parse_place(at ? at + 1 : rest, proxy, error);
-}
-
-void proxy_free(struct proxy *proxy)
-{
-    free(proxy->host);
-    free(proxy->user);
-    free(proxy->password);
-    *proxy = (struct proxy){0};
-}
 
 static void add_counted(struct buffer *out, const char *text)
 {
@@ -98,9 +28,9 @@ static void add_counted(struct buffer *out, const char *text)
 }
 
 void socks_begin(struct socks *socks, const struct proxy *proxy, const char *host, int port,
-                 struct buffer *out)
+                 const char *title, struct buffer *out)
 {
-    *socks = (struct socks){.proxy = proxy, .host = host, .port = port};
+    *socks = (struct socks){.proxy = proxy, .host = host, .port = port, .title = title};
     char methods = proxy->user ? 2 : 1;
     buffer_add(out, (char[]){VERSION, methods, METHOD_OPEN, METHOD_PASSWORD}, 2 + (size_t)methods);
 }
@@ -168,7 +98,7 @@ static bool check_so_far(const struct socks *socks, struct error *error)
     if (socks->state == SOCKS_LOGGING_IN)
         return reply[1] == 0 || error_set(error, "refused the user name or password");
     if (reply[1] != 0)
-        return error_set(error, "cannot reach the node: %s",
+        return error_set(error, "cannot reach %s: %s", socks->title,
                          reply[1] < COUNT_OF(refusals) ? refusals[reply[1]] : "no reason given");
     return socks->reply_length < HEADER_SIZE || reply[3] == TYPE_IPV4 || reply[3] == TYPE_NAME ||
            reply[3] == TYPE_IPV6 || error_set(error, "sent a malformed reply");

@@ -6,25 +6,10 @@
 
 #include "common/base/buffer.h"
 #include "common/base/error.h"
+#include "common/config/proxy.h"
 
-#define SOCKS_PORT 1080
 #define SOCKS_TEXT_MAX 255
 #define SOCKS_REPLY_MAX (4 + 1 + SOCKS_TEXT_MAX + 2)
-
-struct proxy {
-    char *host;
-    int port;
-    char *user; /* NULL, or set along with the password */
-    char *password;
-};
-
-/*
- * "socks5://[USER:PASSWORD@]HOST[:PORT]". With socks5h:// it means the same: the proxy always looks
- * up names, since those behind a bastion are seldom known in front of it. No error quotes a
- * password. Free the result either way.
- */
-bool proxy_parse(const char *url, struct proxy *proxy, struct error *error);
-void proxy_free(struct proxy *proxy);
 
 enum socks_state {
     SOCKS_GREETED,
@@ -37,15 +22,19 @@ struct socks {
     const struct proxy *proxy;
     const char *host;
     int port;
+    const char *title;
     enum socks_state state;
     unsigned char reply[SOCKS_REPLY_MAX];
     size_t reply_length;
 };
 
-/* Borrows `proxy` and `host`. This and socks_take() add what must now be sent to `out`. */
+/*
+ * Borrows its arguments. `title` is what errors call the host, such as "the node". This and
+ * socks_take() add what must now be sent to `out`.
+ */
 void socks_begin(struct socks *socks, const struct proxy *proxy, const char *host, int port,
-                 struct buffer *out);
-/* The most bytes that may be read now, as any more could be the node's. 0 once connected. */
+                 const char *title, struct buffer *out);
+/* The most bytes that may be read now, as any more could be the host's. 0 once connected. */
 size_t socks_wanted(const struct socks *socks);
 /* An error reads on from "the proxy". */
 bool socks_take(struct socks *socks, const void *bytes, size_t length, struct buffer *out,

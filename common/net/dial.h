@@ -4,9 +4,9 @@
 #include <event2/event.h>
 #include <stdint.h>
 
-#include "trigger/net/net.h"
-#include "trigger/net/resolver.h"
-#include "trigger/net/socks.h"
+#include "common/config/proxy.h"
+#include "common/net/lookup.h"
+#include "common/net/step.h"
 
 /* The most sockets that one dial has open. */
 #define DIAL_SOCKETS 2
@@ -16,7 +16,8 @@ struct dial;
 /* Borrowed until the dial is freed. */
 struct dial_setup {
     struct event_base *base;
-    struct resolver *resolver;
+    struct name_service names;
+    const char *title; /* what messages call the host: "the node" */
     const char *host;
     int port;
     const struct proxy *proxy; /* or NULL */

@@ -1,6 +1,7 @@
 #include "tests/unit/unit.h"
 
-#include "trigger/net/socks.h"
+#include "common/net/http_connect.h"
+#include "common/net/socks.h"
 
 #define BYTES(literal) (literal), sizeof(literal) - 1
 
@@ -21,6 +22,7 @@ TEST(reads_urls)
 {
     expect_url("socks5://localhost:1081", "localhost", 1081, "-", "-");
     expect_url("SOCKS5H://bastion.example.com/", "bastion.example.com", 1080, "-", "-");
+    expect_url("http://u:p@proxy:3128/", "proxy", 3128, "u", "p");
     expect_url("socks5://[::1]:9", "::1", 9, "-", "-");
     expect_url("socks5://al%3Aice:p@ss%25:w@h", "h", 1080, "al:ice", "p@ss%:w");
 }
@@ -30,7 +32,7 @@ TEST(refuses_bad_urls_without_quoting_a_password)
     static const char *const urls[] = {
         "",
         "localhost:1080",
-        "http://u:secret@h",
+        "https://u:secret@h",
         "socks4://h",
         "socks5://",
         "socks5://h:0",
@@ -71,7 +73,7 @@ static struct talk talk(const char *url, const char *host, const char *replies, 
     struct proxy proxy;
     struct socks socks;
     result.ok = proxy_parse(url, &proxy, &result.error);
-    socks_begin(&socks, &proxy, host, 0x1fcb, &result.sent);
+    socks_begin(&socks, &proxy, host, 0x1fcb, "the node", &result.sent);
     while (result.ok && socks_wanted(&socks) && result.taken < length) {
         size_t size = 1 + random_below(&seed, socks_wanted(&socks));
         size = size < length - result.taken ? size : length - result.taken;
@@ -138,9 +140,57 @@ TEST(comes_to_an_end_on_any_replies)
     }
 }
 
+static struct talk talk_http(const char *url, const char *host, const char *reply)
+{
+    struct talk result = {.ok = true};
+    struct proxy proxy;
+    struct http_connect http;
+    assert_true(proxy_parse(url, &proxy, &result.error));
+    http_connect_begin(&http, &proxy, host, 4222, "the broker", &result.sent);
+    while (result.ok && reply[result.taken] && http_connect_wanted(&http))
+        result.ok = http_connect_take(&http, reply[result.taken++], &result.error);
+    result.connected = !http_connect_wanted(&http);
+    proxy_free(&proxy);
+    return result;
+}
+
+TEST(connects_by_http_and_leaves_the_hosts_bytes_unread)
+{
+    static const char reply[] = "HTTP/1.0 200 Connection established\r\nVia: x\r\n\r\nINFO {}";
+    struct talk result = talk_http("http://Aladdin:open%20sesame@h", "::1", reply);
+    assert_true(result.connected);
+    assert_string_equal(reply + result.taken, "INFO {}");
+    assert_string_equal(result.sent.data,
+                        "CONNECT [::1]:4222 HTTP/1.1\r\nHost: [::1]:4222\r\n"
+                        "Proxy-Authorization: Basic QWxhZGRpbjpvcGVuIHNlc2FtZQ==\r\n\r\n");
+    buffer_free(&result.sent);
+}
+
+TEST(explains_an_http_proxys_refusal)
+{
+    static char endless[2 * HTTP_REPLY_MAX];
+    memset(endless, 'x', sizeof endless - 1);
+    static const char *const cases[][2] = {
+        {"HTTP/1.1 403 No\033[2J\r\n", "does not connect to the broker: 403 No\\x1b[2J"},
+        {"HTTP/1.1 407 Who\r\n", "wants a login"},
+        {"HTTP/1.1 2000\r\n", "does not speak HTTP"},
+        {"SSH-2.0-OpenSSH\r\n", "does not speak HTTP"},
+        {"\n", "does not speak HTTP"},
+        {endless, "more than 16384 bytes"},
+    };
+    for (size_t at = 0; at < COUNT_OF(cases); at++) {
+        struct talk result = talk_http("http://h", "broker", cases[at][0]);
+        assert_false(result.ok || result.connected);
+        assert_contains(result.error.text, cases[at][1]);
+        buffer_free(&result.sent);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(connects_by_http_and_leaves_the_hosts_bytes_unread),
+        cmocka_unit_test(explains_an_http_proxys_refusal),
         cmocka_unit_test(reads_urls),
         cmocka_unit_test(refuses_bad_urls_without_quoting_a_password),
         cmocka_unit_test(connects_and_leaves_the_nodes_bytes_alone),

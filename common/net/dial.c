@@ -1,4 +1,4 @@
-#include "trigger/net/dial.h"
+#include "common/net/dial.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -7,6 +7,9 @@
 #include <unistd.h>
 
 #include "common/base/address.h"
+#include "common/base/clock.h"
+#include "common/net/http_connect.h"
+#include "common/net/socks.h"
 
 /* How long an address has before the next is tried beside it (RFC 8305). */
 #define HEAD_START_MS 250
@@ -33,6 +36,7 @@ struct dial {
     struct event *next_timer;
     struct buffer failures;
     struct socks socks;
+    struct http_connect http;
 };
 
 static void try_next(struct dial *dial);
@@ -48,10 +52,10 @@ static int hop_port(const struct dial *dial)
     return dial->setup.proxy ? dial->setup.proxy->port : dial->setup.port;
 }
 
-/* Messages name no address of the node unless it has several, so that a report can fold them. */
+/* Messages name no address of the host unless it has several, so that a report can fold them. */
 static const char *hop_title(const struct dial *dial)
 {
-    return dial->setup.proxy ? "the proxy" : "the node";
+    return dial->setup.proxy ? "the proxy" : dial->setup.title;
 }
 
 static void add_address(struct buffer *out, const union socket_address *address)
@@ -107,21 +111,33 @@ static bool tell_proxy(int fd, struct buffer *out, struct error *error)
     return ok;
 }
 
+static bool speaks_http(const struct dial *dial)
+{
+    return dial->setup.proxy->kind == PROXY_HTTP;
+}
+
+static size_t wanted_from_proxy(const struct dial *dial)
+{
+    return speaks_http(dial) ? http_connect_wanted(&dial->http) : socks_wanted(&dial->socks);
+}
+
 static bool hear_proxy(struct dial *dial, int fd, struct error *error)
 {
-    while (socks_wanted(&dial->socks)) {
+    while (wanted_from_proxy(dial)) {
         char bytes[SOCKS_REPLY_MAX];
-        ssize_t got = recv(fd, bytes, socks_wanted(&dial->socks), 0);
+        ssize_t got = recv(fd, bytes, wanted_from_proxy(dial), 0);
         if (got < 0)
             return errno == EAGAIN || errno == EINTR ||
                    error_errno(error, "dropped the connection");
+        if (got == 0 && dial->socks.state == SOCKS_CONNECTING)
+            return error_set(error, "closed the connection: it may not reach %s",
+                             dial->setup.title);
         if (got == 0)
-            return error_set(error, dial->socks.state == SOCKS_CONNECTING
-                                        ? "closed the connection: it may not reach the node"
-                                        : "closed the connection");
+            return error_set(error, "closed the connection");
         struct buffer out = {0};
-        if (!socks_take(&dial->socks, bytes, (size_t)got, &out, error) ||
-            !tell_proxy(fd, &out, error))
+        bool ok = speaks_http(dial) ? http_connect_take(&dial->http, bytes[0], error)
+                                    : socks_take(&dial->socks, bytes, (size_t)got, &out, error);
+        if (!ok || !tell_proxy(fd, &out, error))
             return false;
     }
     return true;
@@ -139,8 +155,8 @@ static void on_proxy_readable(evutil_socket_t fd, short what UNUSED, void *conte
     struct error error;
     if (!hear_proxy(dial, fd, &error)) {
         fail_at_proxy(dial, &error);
-    } else if (!socks_wanted(&dial->socks)) {
-        report_step(dial, "SOCKS5");
+    } else if (!wanted_from_proxy(dial)) {
+        report_step(dial, speaks_http(dial) ? "HTTP CONNECT" : "SOCKS5");
         dial->setup.on_done(dial->setup.context, attempt_release(&dial->attempts[0]), NULL);
     }
 }
@@ -153,7 +169,11 @@ static void greet_proxy(struct dial *dial, int fd)
     event_add(dial->attempts[0].event, NULL);
     struct buffer out = {0};
     struct error error;
-    socks_begin(&dial->socks, dial->setup.proxy, dial->setup.host, dial->setup.port, &out);
+    const struct dial_setup *setup = &dial->setup;
+    if (speaks_http(dial))
+        http_connect_begin(&dial->http, setup->proxy, setup->host, setup->port, setup->title, &out);
+    else
+        socks_begin(&dial->socks, setup->proxy, setup->host, setup->port, setup->title, &out);
     if (!tell_proxy(fd, &out, &error))
         fail_at_proxy(dial, &error);
 }
@@ -303,11 +323,12 @@ void dial_start(struct dial *dial)
 {
     struct addresses found;
     struct error error;
-    if (resolve_numeric(hop_host(dial), &found)) {
+    if (lookup_numeric(hop_host(dial), &found)) {
         on_lookup(dial, &found, NULL);
         return;
     }
-    dial->lookup = lookup_start(dial->setup.resolver, hop_host(dial), on_lookup, dial, &error);
+    const struct name_service *names = &dial->setup.names;
+    dial->lookup = names->start(names->self, hop_host(dial), on_lookup, dial, &error);
     if (!dial->lookup)
         on_lookup(dial, NULL, error.text);
 }
@@ -322,7 +343,7 @@ void dial_describe(const struct dial *dial, struct error *text)
     if (dial->step == STEP_LOOKUP)
         error_set(text, "looking up %s's name", hop_title(dial));
     else if (dial->step == STEP_PROXY)
-        error_set(text, "waiting for the proxy to reach the node");
+        error_set(text, "waiting for the proxy to reach %s", dial->setup.title);
     else
         error_set(text, "connecting to %s", hop_title(dial));
     if (dial->step == STEP_CONNECT && dial->failures.length)
@@ -334,7 +355,7 @@ void dial_free(struct dial *dial)
     if (!dial)
         return;
     if (dial->lookup)
-        lookup_cancel(dial->lookup);
+        dial->setup.names.cancel(dial->lookup);
     close_attempts(dial);
     event_free(dial->next_timer);
     buffer_free(&dial->failures);
