@@ -66,10 +66,8 @@ enum flag {
 };
 #define FLAG_COUNT (FLAG_VERSION + 1)
 
-/* A set of flags is the sum of these. */
-_Static_assert(FLAG_COUNT <= 64, "a set of flags needs a wider type");
-#define FLAG(name) (UINT64_C(1) << FLAG_##name)
-#define FLAGS_HAVE(set, flag) (((set) >> (flag)) & 1)
+/* A set of flags is a bool[FLAG_COUNT], written as {FLAG(JSON), FLAG(YES)}. */
+#define FLAG(name) [FLAG_##name] = true
 
 struct flag_row {
     const char *name;

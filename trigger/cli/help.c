@@ -99,7 +99,7 @@ static void add_flags(struct buffer *out, const struct command *command)
     for (int flag = 0; flag < FLAG_COUNT; flag++) {
         const struct flag_row *row = &flag_table[flag];
         heading = row->heading ? row->heading : heading;
-        if (!FLAGS_HAVE(command->flags, flag))
+        if (!command->flags[flag])
             continue;
         if (heading)
             buffer_printf(out, "\n%s:\n", heading);
@@ -197,7 +197,7 @@ static void add_manual_flag(struct buffer *out, const struct command *table, int
     struct buffer takers = {0};
     bool all = true;
     for (const struct command *command = table; command->name; command++) {
-        if (FLAGS_HAVE(command->flags, flag))
+        if (command->flags[flag])
             buffer_printf(&takers, "%s%s", takers.length ? ", " : "", command->name);
         else
             all = false;

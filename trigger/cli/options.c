@@ -29,7 +29,7 @@ static bool names(const struct flag_row *row, const char *word)
 int options_find_flag(const struct command *command, const char *word)
 {
     for (int flag = 0; command && flag < FLAG_COUNT; flag++)
-        if (FLAGS_HAVE(command->flags, flag) && names(&flag_table[flag], word))
+        if (command->flags[flag] && names(&flag_table[flag], word))
             return flag;
     /* Backwards, so that -c before "kick" is still the configuration. */
     for (int flag = FLAG_COUNT - 1; flag >= 0; flag--)
@@ -43,7 +43,7 @@ static bool refuse_flag(const struct command *command, const char *word, struct 
     char *typed = xstrndup(word, strcspn(word, "="));
     struct suggestion suggestion = {.word = typed};
     for (int flag = 0; strlen(typed) > 2 && flag < FLAG_COUNT; flag++) {
-        if (command && !FLAGS_HAVE(command->flags, flag))
+        if (command && !command->flags[flag])
             continue;
         char *spelt = xasprintf("--%s", flag_table[flag].name);
         text_suggest(&suggestion, spelt);
@@ -133,7 +133,7 @@ static bool take_word(struct options *options, const char *word, struct error *e
 static bool check_together(const struct options *options, struct error *error)
 {
     for (int flag = 0; options->command && flag < FLAG_COUNT; flag++)
-        if (option_given(options, flag) && !FLAGS_HAVE(options->command->flags, flag))
+        if (option_given(options, flag) && !options->command->flags[flag])
             return error_set(error, "--%s does not apply to \"%s\"", flag_table[flag].name,
                              options->command->name);
     if (option_given(options, FLAG_JSON) && option_given(options, FLAG_STREAM))

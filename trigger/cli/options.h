@@ -29,7 +29,7 @@ struct command {
     const char *summary;
     const char *details;
     const char *examples[COMMAND_EXAMPLES_MAX];
-    uint64_t flags;
+    bool flags[FLAG_COUNT];
     enum operand first;
     bool runs_program; /* what follows "--" */
     bool paced;        /* the pacing defaults of rouse.conf apply */

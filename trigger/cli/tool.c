@@ -7,8 +7,8 @@
 #include "trigger/process/signals.h"
 #include "trigger/process/spool.h"
 
-#define PACING                                                                                     \
-    (FLAG(PARALLEL) | FLAG(BATCH) | FLAG(BATCH_WAIT) | FLAG(CANARY) | FLAG(MAX_FAIL) | FLAG(QUORUM))
+static const bool is_pacing[FLAG_COUNT] = {FLAG(PARALLEL), FLAG(BATCH),    FLAG(BATCH_WAIT),
+                                           FLAG(CANARY),   FLAG(MAX_FAIL), FLAG(QUORUM)};
 
 static char *spell_invocation(const struct tool *tool)
 {
@@ -30,7 +30,7 @@ bool tool_configure(struct tool *tool, struct error *error)
     if (!config_load(&tool->config, option_text(options, FLAG_CONFIG), error))
         return false;
     for (int flag = 0; flag < FLAG_COUNT; flag++)
-        if (!FLAGS_HAVE(PACING, flag) || (options->command && options->command->paced))
+        if (!is_pacing[flag] || (options->command && options->command->paced))
             options->defaults[flag] = tool->config.defaults[flag];
     tool->invocation = spell_invocation(tool);
     spool_set_directory(tool->config.state_dir);

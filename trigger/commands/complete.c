@@ -102,9 +102,10 @@ static void offer_value(struct offers *offers, struct tool *tool, int flag)
 
 static void offer_flags(struct offers *offers, const struct command *command)
 {
-    uint64_t flags = command ? command->flags : FLAG(CONFIG) | FLAG(HELP) | FLAG(VERSION);
+    static const bool general[FLAG_COUNT] = {FLAG(CONFIG), FLAG(HELP), FLAG(VERSION)};
+    const bool *flags = command ? command->flags : general;
     for (int flag = 0; flag < FLAG_COUNT; flag++)
-        if (FLAGS_HAVE(flags, flag))
+        if (flags[flag])
             offer(offers, "--", flag_table[flag].name);
 }
 

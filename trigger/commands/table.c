@@ -2,16 +2,16 @@
 #include "trigger/cli/flags.h"
 #include "trigger/commands/commands.h"
 
-#define ALWAYS (FLAG(CONFIG) | FLAG(HELP) | FLAG(VERSION))
-#define SELECTING (ALWAYS | FLAG(QUERY) | FLAG(INVENTORY) | FLAG(EXCLUDE))
-#define CONNECTING (SELECTING | FLAG(PROXY) | FLAG(CONNECT_TIMEOUT))
-#define REPORTING (CONNECTING | FLAG(TIMEOUT) | FLAG(JSON))
-#define ASKING (REPORTING | FLAG(PARALLEL) | FLAG(WHERE) | FLAG(REASON))
-#define CHANGING (ASKING | FLAG(DRY_RUN) | FLAG(YES))
-#define OUTPUT (FLAG(STREAM) | FLAG(OUTDIR))
+#define ALWAYS FLAG(CONFIG), FLAG(HELP), FLAG(VERSION)
+#define SELECTING ALWAYS, FLAG(QUERY), FLAG(INVENTORY), FLAG(EXCLUDE)
+#define CONNECTING SELECTING, FLAG(PROXY), FLAG(CONNECT_TIMEOUT)
+#define REPORTING CONNECTING, FLAG(TIMEOUT), FLAG(JSON)
+#define ASKING REPORTING, FLAG(PARALLEL), FLAG(WHERE), FLAG(REASON)
+#define CHANGING ASKING, FLAG(DRY_RUN), FLAG(YES)
+#define OUTPUT FLAG(STREAM), FLAG(OUTDIR)
 #define STARTING                                                                                   \
-    (CHANGING | OUTPUT | FLAG(BATCH) | FLAG(BATCH_WAIT) | FLAG(CANARY) | FLAG(MAX_FAIL) |          \
-     FLAG(QUORUM) | FLAG(NO_WAIT) | FLAG(IN) | FLAG(SPLAY))
+    CHANGING, OUTPUT, FLAG(BATCH), FLAG(BATCH_WAIT), FLAG(CANARY), FLAG(MAX_FAIL), FLAG(QUORUM),   \
+        FLAG(NO_WAIT), FLAG(IN), FLAG(SPLAY)
 
 const struct command command_table[] = {
     {
@@ -22,8 +22,8 @@ const struct command command_table[] = {
         "finishes first and then runs again.",
         {"rouse run @web", "rouse run 'web[01-40]' --canary 1 --max-fail 10%",
          "rouse run db1 --noop --tag postgres", "rouse run @all --splay 10m"},
-        STARTING | FLAG(NOOP) | FLAG(TAG) | FLAG(SKIP_TAG) | FLAG(ENVIRONMENT) |
-            FLAG(IGNORESCHEDULES) | FLAG(UNTIL_STABLE),
+        {STARTING, FLAG(NOOP), FLAG(TAG), FLAG(SKIP_TAG), FLAG(ENVIRONMENT), FLAG(IGNORESCHEDULES),
+         FLAG(UNTIL_STABLE)},
         .paced = true,
         .perform = command_run,
     },
@@ -37,7 +37,7 @@ const struct command command_table[] = {
         "acting on more than ten hosts.",
         {"rouse do service name=nscd op=restart @all",
          "rouse do reboot @db --wait-back --reason 'new kernel'"},
-        STARTING | FLAG(WAIT_BACK),
+        {STARTING, FLAG(WAIT_BACK)},
         OPERAND_ACTION,
         .paced = true,
         .perform = command_do,
@@ -48,7 +48,7 @@ const struct command command_table[] = {
         "check that hosts answer and let you in",
         NULL,
         {"rouse ping @all", "rouse ping @all --where os=debian"},
-        ASKING,
+        {ASKING},
         .perform = command_ping,
     },
     {
@@ -59,7 +59,7 @@ const struct command command_table[] = {
         "and its CRL expire; its version and groups. Below come the jobs that wait, with their "
         "ids, and any configuration file that is broken.",
         {"rouse status @web"},
-        ASKING,
+        {ASKING},
         .perform = command_status,
     },
     {
@@ -68,7 +68,7 @@ const struct command command_table[] = {
         "show facts about hosts",
         NULL,
         {"rouse facts web01", "rouse facts @all --fact kernel --fact load1"},
-        ASKING | FLAG(FACT),
+        {ASKING, FLAG(FACT)},
         .perform = command_facts,
     },
     {
@@ -77,7 +77,7 @@ const struct command command_table[] = {
         "list what you may do on hosts",
         NULL,
         {"rouse actions web01"},
-        ASKING,
+        {ASKING},
         .perform = command_actions,
     },
     {
@@ -86,7 +86,7 @@ const struct command command_table[] = {
         "print the names that targets stand for",
         "One name a line. No node is contacted.",
         {"rouse list '@web&@prod' -x web07", "rouse list --groups"},
-        SELECTING | FLAG(JSON) | FLAG(GROUPS),
+        {SELECTING, FLAG(JSON), FLAG(GROUPS)},
         .perform = command_list,
     },
     {
@@ -96,7 +96,7 @@ const struct command command_table[] = {
         "The last 20, or COUNT. The newest comes last, with its outcomes as last recorded. No node "
         "is contacted.",
         {"rouse jobs", "rouse jobs 100"},
-        ALWAYS | FLAG(JSON),
+        {ALWAYS, FLAG(JSON)},
         OPERAND_NONE,
         .perform = command_jobs,
     },
@@ -107,7 +107,7 @@ const struct command command_table[] = {
         "JOB is an id or \"last\". The nodes are asked for whatever is still open. With targets, "
         "the job need not have been started from here.",
         {"rouse show last --follow", "rouse show 20260301-140509-9f3a6c1d2e4b web17"},
-        REPORTING | OUTPUT | FLAG(PARALLEL) | FLAG(REASON) | FLAG(FOLLOW),
+        {REPORTING, OUTPUT, FLAG(PARALLEL), FLAG(REASON), FLAG(FOLLOW)},
         OPERAND_JOB,
         .perform = command_show,
     },
@@ -118,7 +118,7 @@ const struct command command_table[] = {
         "Ends the job where it is running or waiting, and keeps it from starting where it has yet "
         "to arrive. A run that another job shares goes on.",
         {"rouse cancel last", "rouse cancel last web17"},
-        REPORTING | FLAG(PARALLEL) | FLAG(REASON) | FLAG(YES),
+        {REPORTING, FLAG(PARALLEL), FLAG(REASON), FLAG(YES)},
         OPERAND_JOB,
         .perform = command_cancel,
     },
@@ -129,7 +129,7 @@ const struct command command_table[] = {
         "Starts a new job with the same request and pace. Hosts that have succeeded count towards "
         "its canary and quorum. A host on which the first may still be running is left alone.",
         {"rouse retry last", "rouse retry last -x web17 --parallel 1"},
-        STARTING | FLAG(WAIT_BACK),
+        {STARTING, FLAG(WAIT_BACK)},
         OPERAND_JOB,
         .paced = true,
         .perform = command_retry,
@@ -144,7 +144,7 @@ const struct command command_table[] = {
         "waits that long for another hold to end.",
         {"rouse hold db1 --reason 'schema change' --for 2h", "rouse hold db1 --extend --for 1h",
          "rouse hold @all --quorum 95% --reason deploy -- r10k deploy environment"},
-        CHANGING | FLAG(FOR) | FLAG(EXTEND) | FLAG(KEEP_ON_FAILURE) | FLAG(QUORUM) | FLAG(NO_WAIT),
+        {CHANGING, FLAG(FOR), FLAG(EXTEND), FLAG(KEEP_ON_FAILURE), FLAG(QUORUM), FLAG(NO_WAIT)},
         .runs_program = true,
         .perform = command_hold,
     },
@@ -155,7 +155,7 @@ const struct command command_table[] = {
         "Ends the hold in ROUSE_HOLD, or else any that you took from here and whose command is not "
         "still running.",
         {"rouse release db1", "rouse release @web --force --reason 'bob has left'"},
-        CHANGING | FLAG(FORCE),
+        {CHANGING, FLAG(FORCE)},
         .perform = command_release,
     },
     {
@@ -164,7 +164,7 @@ const struct command command_table[] = {
         "send hosts a newer revocation list",
         "A node takes only a CRL that its CA signed and that is newer than the one it has.",
         {"rouse push-crl /etc/puppetlabs/puppetserver/ca/ca_crl.pem @all"},
-        CHANGING,
+        {CHANGING},
         OPERAND_FILE,
         .perform = command_push_crl,
     },
@@ -176,8 +176,8 @@ const struct command command_table[] = {
         "hour or for --timeout. It trusts the CA only by a fingerprint that you give or confirm. "
         "Run again, it goes on where it stopped, or fetches the latest CRL.",
         {"rouse enrol alice --server puppet.example.com"},
-        ALWAYS | FLAG(SERVER) | FLAG(FINGERPRINT) | FLAG(NO_WAIT) | FLAG(TIMEOUT) | FLAG(PROXY) |
-            FLAG(CONNECT_TIMEOUT),
+        {ALWAYS, FLAG(SERVER), FLAG(FINGERPRINT), FLAG(NO_WAIT), FLAG(TIMEOUT), FLAG(PROXY),
+         FLAG(CONNECT_TIMEOUT)},
         OPERAND_NONE,
         .perform = command_enrol,
     },
@@ -188,7 +188,7 @@ const struct command command_table[] = {
         "Without targets, describes your certificate. With them, shows the name that each node "
         "takes you for.",
         {"rouse whoami", "rouse whoami web01"},
-        ASKING,
+        {ASKING},
         .perform = command_whoami,
     },
     {
@@ -198,7 +198,7 @@ const struct command command_table[] = {
         "Walks from the configuration to the node's ACL, and says which step fails and how to "
         "mend it.",
         {"rouse doctor web01"},
-        CONNECTING,
+        {CONNECTING},
         .own_config = true,
         .perform = command_doctor,
     },
@@ -209,9 +209,9 @@ const struct command command_table[] = {
         "Also installed as puppetrun. It contacts one host at a time, waits only with "
         "--foreground, and exits 3 if any host failed.",
         {"rouse kick -p 10 -t webserver --host web01 --host web02", "rouse kick -f --class web"},
-        REPORTING | OUTPUT | FLAG(HOST) | FLAG(CLASS) | FLAG(ALL) | FLAG(TAG) | FLAG(PARALLEL) |
-            FLAG(FOREGROUND) | FLAG(IGNORESCHEDULES) | FLAG(PING) | FLAG(TEST) | FLAG(NO_FQDN) |
-            FLAG(PUPPETPORT) | FLAG(DEBUG) | FLAG(REASON) | FLAG(YES),
+        {REPORTING, OUTPUT, FLAG(HOST), FLAG(CLASS), FLAG(ALL), FLAG(TAG), FLAG(PARALLEL),
+         FLAG(FOREGROUND), FLAG(IGNORESCHEDULES), FLAG(PING), FLAG(TEST), FLAG(NO_FQDN),
+         FLAG(PUPPETPORT), FLAG(DEBUG), FLAG(REASON), FLAG(YES)},
         .perform = command_kick,
     },
     {
@@ -220,7 +220,7 @@ const struct command command_table[] = {
         "describe a command",
         NULL,
         {"rouse help run"},
-        ALWAYS,
+        {ALWAYS},
         OPERAND_COMMAND,
         .own_config = true,
         .perform = command_help,
