@@ -10,6 +10,13 @@
 #include "common/base/error.h"
 
 #define WIRE_VERSION 1
+/*
+ * Within the version, what a node knows: the first revision is that of release 1.0.0. A node says
+ * that it knows the second by agreeing to this ALPN name in the TLS handshake.
+ */
+#define WIRE_REVISION_FIRST 1
+#define WIRE_REVISION 2
+#define WIRE_REVISION_ALPN "rouse/1.2"
 #define WIRE_PORT 8139
 /* Both count the newline. */
 #define WIRE_REQUEST_MAX ((size_t)64 << 10)

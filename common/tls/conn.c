@@ -180,6 +180,12 @@ struct tls_endpoint *tls_endpoint_new(struct tls_credentials *credentials, enum 
     return endpoint;
 }
 
+void tls_endpoint_set_alpn(struct tls_endpoint *endpoint, const char *name)
+{
+    endpoint->alpn[0] = name;
+    mbedtls_ssl_conf_alpn_protocols(&endpoint->config, endpoint->alpn);
+}
+
 void tls_endpoint_free(struct tls_endpoint *endpoint)
 {
     if (!endpoint)

@@ -15,6 +15,7 @@ struct tls_endpoint {
     enum tls_side side;
     int64_t session_lifetime_ms;
     mbedtls_ssl_config config;
+    const char *alpn[2]; /* ends in NULL */
     struct mbed_cache cache;
     struct sessions sessions;
     /* The one that is in a handshake step: the library does not tell the cache's callbacks. */

@@ -13,4 +13,6 @@ struct tls_endpoint;
  */
 struct tls_endpoint *tls_endpoint_new(struct tls_credentials *credentials, enum tls_side side,
                                       int64_t session_lifetime_ms);
+/* Offers or accepts this one ALPN name, which is borrowed. A peer need not use ALPN at all. */
+void tls_endpoint_set_alpn(struct tls_endpoint *endpoint, const char *name);
 void tls_endpoint_free(struct tls_endpoint *endpoint);

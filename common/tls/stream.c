@@ -454,6 +454,11 @@ bool tls_stream_resumed(const struct tls_stream *stream)
     return stream->verified && stream->conn->resumed;
 }
 
+bool tls_stream_has_alpn(const struct tls_stream *stream)
+{
+    return stream->verified && mbedtls_ssl_get_alpn_protocol(&stream->conn->ssl);
+}
+
 const char *tls_stream_version(const struct tls_stream *stream)
 {
     return stream->verified ? mbedtls_ssl_get_version(&stream->conn->ssl) : "";

@@ -97,6 +97,8 @@ const struct tls_identity *tls_stream_peer(const struct tls_stream *stream);
 /* After on_open: when the first certificate or CRL that vouched for the peer runs out. */
 int64_t tls_stream_trusted_until(const struct tls_stream *stream);
 bool tls_stream_resumed(const struct tls_stream *stream);
+/* After on_open: whether both ends agreed on the name from tls_endpoint_set_alpn(). */
+bool tls_stream_has_alpn(const struct tls_stream *stream);
 /* "TLSv1.2" and the cipher suite's name, after on_open. */
 const char *tls_stream_version(const struct tls_stream *stream);
 const char *tls_stream_cipher(const struct tls_stream *stream);

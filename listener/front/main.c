@@ -14,6 +14,7 @@
 #include "build_settings.h"
 #include "common/base/clock.h"
 #include "common/protocol/info.h"
+#include "common/protocol/wire.h"
 #include "common/tls/credentials.h"
 #include "common/tls/issuer.h"
 #include "common/tls/mbed.h"
@@ -300,6 +301,7 @@ int main(int argc, char **argv)
     }
     struct tls_endpoint *endpoint =
         tls_endpoint_new(self.credentials, TLS_SERVER, self.setup->session_lifetime_ms);
+    tls_endpoint_set_alpn(endpoint, WIRE_REVISION_ALPN);
     connections_start(self.base, endpoint, &self.warden, on_activity);
     self.trim = evtimer_new(self.base, on_trim, NULL);
     memory_trim();

@@ -11,6 +11,7 @@
 struct answer {
     struct result result;
     enum op op;       /* of the request */
+    int revision;     /* of the protocol, that the node knows (wire.h); 0 if it was not reached */
     bool about_job;   /* it says what became of the job, and not only of one request */
     bool provisional; /* the node may know better later */
     struct spool output[OUTPUT_STREAM_COUNT];

@@ -9,6 +9,7 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "common/net/dial.h"
+#include "common/protocol/wire.h"
 #include "trigger/net/pool.h"
 #include "trigger/net/resolver.h"
 #include "trigger/net/session_cache.h"
@@ -53,6 +54,7 @@ struct connection {
     bool counted; /* by the throttle */
     size_t retries;
     bool cut_off;
+    int revision;
     struct event *deadline;
     struct event *timer; /* for the throttle's patience, or the pause before a retry */
 
@@ -189,8 +191,14 @@ void connection_send(struct connection *connection, const char *lines, size_t le
         transmit(connection, lines, length);
 }
 
-static void on_open(struct connection *connection, bool resumed, const char *description)
+int connection_revision(const struct connection *connection)
 {
+    return connection->revision;
+}
+
+static void on_open(struct connection *connection, int64_t traits, const char *description)
+{
+    bool resumed = traits & LINK_RESUMED;
     struct net *net = connection->net;
     net->throttle.resumed += resumed;
     net->throttle.declined += connection->session.length && !resumed;
@@ -198,6 +206,7 @@ static void on_open(struct connection *connection, bool resumed, const char *des
     leave_throttle(connection);
     evtimer_del(connection->deadline);
     on_step(connection, STEP_NODE_CERTIFICATE, description);
+    connection->revision = traits & LINK_HAS_ALPN ? WIRE_REVISION : WIRE_REVISION_FIRST;
     connection->state = CONNECTION_GREETING;
     if (connection->handler->on_connected)
         connection->handler->on_connected(connection->context);

@@ -232,6 +232,7 @@ static void on_connected(void *context)
         finish_as(exchange, OUTCOME_SKIPPED, "");
         return;
     }
+    exchange->answer.revision = connection_revision(exchange->connection);
     send_request(exchange);
     if (!exchange->sent++)
         exchange->first_sent_ms = clock_steady_ms();

@@ -26,7 +26,9 @@ static void on_open(void *context)
     struct error text;
     error_set(&text, "%s, issued by %s; %s, %s", peer->name, peer->issuer,
               tls_stream_version(link->stream), tls_stream_cipher(link->stream));
-    tell(link, LINK_OPEN, tls_stream_resumed(link->stream), text.text, strlen(text.text));
+    int traits = (tls_stream_resumed(link->stream) ? LINK_RESUMED : 0) |
+                 (tls_stream_has_alpn(link->stream) ? LINK_HAS_ALPN : 0);
+    tell(link, LINK_OPEN, traits, text.text, strlen(text.text));
 }
 
 /* Only a reply proves that the node accepted us, and under TLS 1.3 its ticket comes that late. */

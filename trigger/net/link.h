@@ -7,8 +7,13 @@
 #include "common/tls/endpoint.h"
 #include "trigger/net/helper.h"
 
+enum link_trait {
+    LINK_RESUMED = 1 << 0,
+    LINK_HAS_ALPN = 1 << 1,
+};
+
 enum link_event {
-    LINK_OPEN,    /* number: whether it was resumed; bytes: a description for people */
+    LINK_OPEN,    /* number: enum link_trait bits; bytes: a description for people */
     LINK_SESSION, /* number: until when it is valid; bytes: a session worth keeping */
     LINK_LINE,    /* bytes */
     LINK_DRAINED,

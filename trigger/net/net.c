@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 
 #include "common/net/dial.h"
+#include "common/protocol/wire.h"
 #include "common/tls/passphrase.h"
 #include "trigger/net/pool.h"
 #include "trigger/net/resolver.h"
@@ -63,6 +64,7 @@ static bool load_credentials(struct net *net, const struct net_settings *setting
         bool resumes = settings->state_dir && !tls_credentials_key_was_encrypted(net->credentials);
         int64_t lifetime_ms = resumes ? settings->session_lifetime_ms : 0;
         net->endpoint = tls_endpoint_new(net->credentials, TLS_CLIENT, lifetime_ms);
+        tls_endpoint_set_alpn(net->endpoint, WIRE_REVISION_ALPN);
         if (settings->state_dir)
             net->cache = session_cache_new(settings->state_dir, tls_files_fingerprint(&files).text,
                                            lifetime_ms);

@@ -121,6 +121,8 @@ struct connection *connection_open(struct net *net, const struct host *host, con
                                    void *context);
 /* Straight after connection_open(): it begins before all that wait and are not urgent too. */
 void connection_make_urgent(struct connection *connection);
+/* Which revision of the protocol the node knows (wire.h). Only in or after on_connected. */
+int connection_revision(const struct connection *connection);
 /* Queues a copy of further lines, each with its newline. Only in or after on_connected. */
 void connection_send(struct connection *connection, const char *lines, size_t length);
 /* Ends and frees the connection, with no further callback. Before on_connected, nothing has left.
