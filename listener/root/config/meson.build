@@ -5,6 +5,7 @@ root_config = declare_dependency(dependencies: needs, link_with: static_library(
   'advice.c',
   'config.c',
   'fronts_settings.c',
+  'libexec.c',
   'ownership.c',
   'program.c',
   'watch.c',

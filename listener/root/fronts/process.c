@@ -6,17 +6,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "build_settings.h"
 #include "common/base/files.h"
 #include "common/base/text.h"
 #include "listener/ipc/build_id.h"
 #include "listener/ipc/limits.h"
-#include "listener/root/config/ownership.h"
+#include "listener/root/config/libexec.h"
 #include "listener/root/system/log.h"
 
 #define REPORT_DEADLINE_MS (30 * SECOND_MS)
@@ -41,74 +38,20 @@ struct process {
     int64_t due_ms;
 };
 
-/* `path` is beside `own`, which root is running already, and is no easier to change than that. */
-static bool is_as_safe(const char *path, const struct stat *own)
-{
-    struct stat front;
-    return lstat(path, &front) == 0 && front.st_uid == own->st_uid && front.st_gid == own->st_gid &&
-           !(front.st_mode & ~own->st_mode & (S_IWGRP | S_IWOTH));
-}
-
-/* A build tree has it beside roused, and a relocated installation in its own libexec. */
-static int open_program(struct error *error)
-{
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel put a pointer there */
-    const char *started_as = (const char *)getauxval(AT_EXECFN);
-    char *self = realpath("/proc/self/exe", NULL);
-    if (!self && started_as)
-        self = realpath(started_as, NULL);
-    struct stat own = {0};
-    char *path = NULL;
-    bool trusted = false;
-    if (self && stat(self, &own) == 0 && !text_starts(self, ROUSE_SBINDIR "/")) {
-        path = path_beside(self, FRONT_NAME);
-        trusted = is_as_safe(path, &own);
-        if (access(path, F_OK) != 0) {
-            free(path);
-            path = path_beside(self, "../libexec/rouse/" FRONT_NAME);
-        }
-    }
-    if (!path || access(path, F_OK) != 0) {
-        free(path);
-        path = xstrdup(ROUSE_LIBEXECDIR "/" FRONT_NAME);
-    }
-    int fd = -1;
-    if ((trusted || ownership_check_for(path, own.st_uid, error)) &&
-        (fd = open(path, O_PATH | O_CLOEXEC)) < 0)
-        error_errno(error, "%s", path);
-    if (fd < 0)
-        error_set(error, "cannot use the front's program: %s", error->text);
-    free(path);
-    free(self);
-    return fd;
-}
-
 bool launcher_open(struct launcher *launcher, struct event_base *loop, struct error *error)
 {
-    *launcher = (struct launcher){.loop = loop, .program = open_program(error)};
+    *launcher = (struct launcher){.loop = loop, .program = libexec_open(FRONT_NAME, error)};
     return launcher->program >= 0;
 }
 
-/* Returns only on failure. The front gets nothing of the warden's environment that it can spare. */
 static void execute(int program, const char *name, struct error *error)
 {
-    struct strlist variables = {0};
-    strlist_add(&variables, "TZ=UTC0");
-    /* malloc_trim() cannot reach that cache, so after a crowd each chunk in it pins a page. */
-    strlist_add(&variables, "GLIBC_TUNABLES=glibc.malloc.tcache_count=0");
-    for (char **variable = environ; *variable; variable++)
-        if (text_starts(*variable, "LD_LIBRARY_PATH=") ||
-            (BUILT_WITH_ASAN &&
-             (text_starts(*variable, "ASAN_OPTIONS=") || text_starts(*variable, "UBSAN_OPTIONS="))))
-            strlist_add(&variables, *variable);
-    fexecve(program, (char *[]){(char *)name, (char *)FRONT_BUILD, NULL}, variables.items);
-    error_errno(error, "cannot execute " FRONT_NAME);
-    strlist_free(&variables);
+    libexec_execute(program, (char *[]){(char *)name, (char *)FRONT_BUILD, NULL}, error);
 }
 
 void launcher_print_version(struct error *error)
 {
-    int program = open_program(error);
+    int program = libexec_open(FRONT_NAME, error);
     if (program >= 0)
         execute(program, VERSION_NAME, error);
 }

@@ -10,6 +10,7 @@
 
 #include "common/base/files.h"
 #include "listener/root/config/accounts.h"
+#include "listener/root/config/libexec.h"
 #include "listener/root/config/ownership.h"
 
 #define CHUNK_SIZE 2048
@@ -100,20 +101,6 @@ static bool memfd_equal(const struct memfd *a, const struct memfd *b)
     return equal;
 }
 
-static bool read_user(struct snapshot *snapshot, const char *user, struct error *error)
-{
-    struct account account;
-    if (geteuid() != 0)
-        return true;
-    if (!account_find(&account, user ? user : "rouse", error) &&
-        (user || !account_find(&account, "nobody", error)))
-        return error_set(error, "the front needs a user: %s", error->text);
-    snapshot->uid = account.uid;
-    snapshot->gid = account.gid;
-    account_free(&account);
-    return true;
-}
-
 /* Puppet's own account often owns the TLS files. 0 if there is none. */
 static uid_t puppet_uid(void)
 {
@@ -182,7 +169,7 @@ struct snapshot snapshot_read(const struct fronts_settings *settings)
     uid_t also = puppet_uid();
     if (checks_revocation(settings) && !read_crls(&snapshot, settings, also, &error))
         snapshot.crl_problem = xstrdup(error.text);
-    if (!read_user(&snapshot, settings->user, &error) ||
+    if (!libexec_find_user(settings->user, &snapshot.uid, &snapshot.gid, &error) ||
         !read_file(&snapshot, FRONT_CA, settings->tls.ca, also, &error) ||
         !read_file(&snapshot, FRONT_CERT, settings->tls.cert, also, &error) ||
         !read_file(&snapshot, FRONT_KEY, settings->tls.key, also, &error))
