@@ -188,17 +188,12 @@ static bool is_configured(const struct puppet_conf *conf, const char *name)
 }
 
 /* Every run writes the state file, and rouse never does. */
-static bool locks_are_confirmed(const struct puppet_conf *conf)
+static bool locks_are_confirmed(const struct puppet_conf *conf, const char *state_file)
 {
-    if (is_configured(conf, "vardir") || is_configured(conf, "statedir") ||
-        (is_configured(conf, "agent_catalog_run_lockfile") &&
-         is_configured(conf, "agent_disabled_lockfile")))
-        return true;
-    char *state = NULL;
-    struct error ignored;
-    bool has_run = puppet_conf_path(conf, "statefile", &state, &ignored) && exists(state);
-    free(state);
-    return has_run;
+    return is_configured(conf, "vardir") || is_configured(conf, "statedir") ||
+           (is_configured(conf, "agent_catalog_run_lockfile") &&
+            is_configured(conf, "agent_disabled_lockfile")) ||
+           (state_file && exists(state_file));
 }
 
 static void set_defaults(struct puppet_conf *conf, const struct layout *layout)
@@ -244,7 +239,8 @@ static bool read_layout(struct puppet *puppet, const struct layout *layout, cons
          puppet_conf_path(&conf, "lastrunreport", &puppet->report, error) &&
          find_summary(&conf, &puppet->summary, error);
     puppet->revocation = read_revocation(&conf);
-    puppet->locks_known |= locks_are_confirmed(&conf);
+    puppet_conf_path(&conf, "statefile", &puppet->state_file, &(struct error){0});
+    puppet->locks_known |= locks_are_confirmed(&conf, puppet->state_file);
     puppet_conf_free(&conf);
     free(given);
     return ok;
@@ -331,9 +327,10 @@ bool puppet_check_locks(const struct puppet *puppet, struct error *error)
 
 void puppet_free(struct puppet *puppet)
 {
-    char *all[] = {puppet->program,  puppet->confdir,       puppet->config,  puppet->certname,
-                   puppet->ca,       puppet->cert,          puppet->key,     puppet->crl,
-                   puppet->run_lock, puppet->disabled_lock, puppet->summary, puppet->report};
+    char *all[] = {puppet->program,   puppet->confdir,       puppet->config,  puppet->certname,
+                   puppet->ca,        puppet->cert,          puppet->key,     puppet->crl,
+                   puppet->run_lock,  puppet->disabled_lock, puppet->summary, puppet->report,
+                   puppet->state_file};
     for (size_t i = 0; i < COUNT_OF(all); i++)
         free(all[i]);
     *puppet = (struct puppet){0};

@@ -40,6 +40,7 @@ struct puppet {
      * puppet.conf does not say where they are, and no run has left its state beside them.
      */
     bool locks_known;
+    char *state_file; /* may be NULL */
     char *summary;
     char *report;
 };

@@ -6,6 +6,7 @@
 
 #include "common/base/text.h"
 #include "common/base/words.h"
+#include "listener/ctl/agent_check.h"
 #include "listener/root/config/advice.h"
 #include "listener/root/fronts/fronts.h"
 #include "listener/root/policy/names.h"
@@ -62,6 +63,7 @@ int check_config(const char *path)
     advice_on_actions(config, &faults, &warnings);
     if (!fronts_check(&config->fronts, &identity, &warnings, &error))
         strlist_add(&faults, error.text);
+    agent_check(config, &faults, &warnings);
     struct caller node = identity_as_caller(&identity);
     if (config->policy.acl)
         advice_on_acl(config->policy.acl, &config->policy, &node, &warnings);

@@ -54,3 +54,23 @@ def test_as_a_user(lab, sandbox):
     write(home / ".puppet/etc/puppet.conf", "certname = alice")
     write(home / ".puppet/etc/ssl/certs/ca.pem", "")
     compare(lab, home=home)
+
+
+@pytest.fixture
+def enrolled(lab, sandbox):
+    """A listener that has only Debian's agent and its files to go by."""
+    identity, ssldir = lab.ca.issue("web01", "node"), Path("/var/lib/puppet/ssl")
+    for name, source in {"certs/ca.pem": identity.ca, "certs/web01.pem": identity.cert,
+                         "private_keys/web01.pem": identity.key, "crl.pem": identity.crl}.items():
+        write(ssldir / name, source.read_bytes(), 0o640)
+    write(Path("/etc/puppet/puppet.conf"), "certname = web01\n")
+    return lab.node(start=False, identity=identity, tls=dict.fromkeys(identity.tls()),
+                    actions={"run": None})
+
+
+def test_check_notices_an_agent_with_other_defaults(lab, sandbox, enrolled):
+    assert enrolled.roused("--check").check().stderr == ""
+    repackaged = lab.script("puppet", 'exec /usr/bin/puppet "$@" --vardir=/var/lib/puppet')
+    enrolled.configure(sections={"puppet": {"program": repackaged}})
+    assert "agent_disabled_lockfile = /var/lib/puppet/state/agent_disabled.lock" in (
+        enrolled.roused("--check").check(2).stderr)

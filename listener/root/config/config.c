@@ -124,6 +124,11 @@ const struct puppet *config_engine(const struct config *config)
     return NULL;
 }
 
+bool config_knows_locks(const struct config *config, struct error *error)
+{
+    return !config_engine(config) || puppet_check_locks(&config->puppet, error);
+}
+
 static bool add_action(struct config *config, const struct ini_section *section,
                        struct error *error)
 {
@@ -256,6 +261,8 @@ static bool load_puppet(struct config *config, struct strlist *sources, struct e
         strlist_add(sources, config->puppet.config);
     if (!found)
         return false;
+    if (!config->puppet.locks_known && config->puppet.state_file)
+        strlist_add(sources, config->puppet.state_file); /* the first run settles it */
     tls_paths_complete(tls, &config->puppet);
     char kind[] = "action";
     char name[] = ACTION_RUN;

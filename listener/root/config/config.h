@@ -48,3 +48,5 @@ void config_free(struct config *config);
 struct acl *config_load_acl(const struct config *config, struct error *error);
 /* The agent, if an action uses the Puppet engine. Otherwise its locks are none of our business. */
 const struct puppet *config_engine(const struct config *config);
+/* False if the agent's locks are only a guess, so that a hold might not keep its runs out. */
+bool config_knows_locks(const struct config *config, struct error *error);

@@ -81,8 +81,11 @@ struct result engine_judge(const struct engine_evidence *evidence)
     if (fresh && after->applied)
         return judge_applied(evidence->exit_code, after);
     if (evidence->exit_code == 0)
-        return fresh ? result_saying(OUTCOME_INTERRUPTED, "Puppet was stopped before it finished")
-                     : result_saying(OUTCOME_FAILED, "Puppet exited 0, but wrote no run summary");
-    return result_saying(OUTCOME_FAILED, "Puppet exited %d, and wrote no summary of a whole run",
-                         evidence->exit_code);
+        return fresh
+                   ? result_saying(OUTCOME_INTERRUPTED, "Puppet was stopped before it finished")
+                   : result_saying(OUTCOME_FAILED,
+                                   "Puppet exited 0, but wrote no run summary; see roused --check");
+    return result_saying(
+        OUTCOME_FAILED, "Puppet exited %d, and wrote no summary of a whole run; see roused --check",
+        evidence->exit_code);
 }

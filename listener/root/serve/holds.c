@@ -70,6 +70,7 @@ void serve_hold(struct call *call)
         return;
     struct queue *queue = call_queue(call);
     const struct job *hold = queue->hold;
+    struct error doubt;
     if (hold && jobid_equal(&hold->id, &call->id) && job_is_from(hold, &call->caller) &&
         hold->state != JOB_CANCELLING && hold_left_ms(queue))
         renew(call, queue);
@@ -79,6 +80,8 @@ void serve_hold(struct call *call)
         call_answer(call, hold_refusal(queue));
     else if (call_policy(call)->incomplete)
         call_answer(call, result_for_unsure_engine());
+    else if (!config_knows_locks(call->server->config, &doubt))
+        call_answer(call, result_saying(OUTCOME_BUSY, "%s", doubt.text));
     else if (call->request.dry_run)
         call_answer(call, result_saying(OUTCOME_OK, "would be held"));
     else if (call_has_quota(call))
