@@ -3,6 +3,7 @@ fuzz_targets = {
   'acl': listener,
   'certificate': common,
   'config': listener,
+  'dispatch': listener,
   'enrol': trigger,
   'inventory': trigger,
   'messages': root_fronts,

@@ -6,4 +6,5 @@ unit_tests = [
   'admission',
   'engine',
   'family',
+  'queue_model',
 ]
