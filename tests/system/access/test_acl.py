@@ -319,3 +319,11 @@ def test_check_acl_needs_no_configuration(lab):
     assert lab.run([ROUSED, "--check-acl", bad]).check(2).stderr == (
         f'{bad}:6: unknown key "action" (did you mean "actions"?)\n')
     assert "No such file" in lab.run([ROUSED, "--check-acl", "absent"]).check(2).stderr
+
+
+@pytest.mark.parametrize("narrowing, warns", [
+    ("param.noop = yes\nparam.environment = feature_*", True),
+    ("param.noop = yes", False), ("param.environment = feature_*", False)])
+def test_a_preview_of_a_callers_branch_is_called_root(lab, narrowing, warns):
+    acl = lab.write("acl", f"[allow a]\nwho = a\ngroups = all\nactions = run\n{narrowing}\n")
+    assert ("is root here" in lab.run([ROUSED, "--check-acl", acl]).check().stderr) == warns

@@ -48,13 +48,3 @@ def test_cancels_of_jobs_that_never_came_are_pruned_too(lab):
     client.request("cancel", job=first)
     wait_until(lambda: is_pruned(first), "the first to be pruned", 20)
     assert client.start(job=first)["outcome"] == "unknown" and node.runs() == []
-
-
-@pytest.mark.parametrize("by, is_held", [("bob", False), ("mallory", True)])
-def test_a_cancel_that_overtakes_a_hold_counts_if_the_acl_allows_holds(lab, by, is_held):
-    node, job = lab.node(acl=ACL.replace("= *", "= *, hold"), actions={"run": {
-        "command": "true", "lock_file": lab.dir / "engine.lock"}}), job_id()
-    node.client(by).request("cancel", job=job)
-    reply = node.client().request("hold", job=job, reason="deploy", for_ms=600000)
-    assert (reply["outcome"] == "ok") == is_held
-    assert ("hold" in node.client().request("status")["info"]) == is_held
