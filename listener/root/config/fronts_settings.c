@@ -1,5 +1,6 @@
 #include "listener/root/config/fronts_settings.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -42,7 +43,9 @@ bool listen_parse(const char *item, struct listen_address *address, struct error
     if (!address_split(item, &host, &address->port, error))
         return false;
     address->everywhere = strcmp(host, "*") == 0;
-    bool ok = address->everywhere || address_parse(host, &address->host);
+    const char *zone = "";
+    bool ok = address->everywhere || address_parse_zoned(host, &address->host, &zone);
+    snprintf(address->zone, sizeof address->zone, "%s", zone);
     free(host);
     return ok || error_set(error,
                            "\"%s\" is not a numeric address like 192.0.2.7:8139, "

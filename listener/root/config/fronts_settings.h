@@ -1,6 +1,7 @@
 /* The settings that say where the listener is reached, and whom it trusts. */
 #pragma once
 
+#include <net/if.h>
 #include <netinet/in.h>
 #include <stdint.h>
 
@@ -24,6 +25,7 @@ void fronts_settings_free(struct fronts_settings *settings);
 struct listen_address {
     bool everywhere; /* "*" */
     struct in6_addr host;
+    char zone[IF_NAMESIZE]; /* the interface of a link-local address; or empty */
     int port;
 };
 bool listen_parse(const char *item, struct listen_address *address, struct error *error);

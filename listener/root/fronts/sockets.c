@@ -33,7 +33,11 @@ static char *describe(const union socket_address *address)
     struct in6_addr host = address_of(&address->any);
     if (address->any.sa_family == AF_INET)
         return xasprintf("%s:%d", address_format(&host).text, ntohs(address->ipv4.sin_port));
-    return xasprintf("[%s]:%d", address_format(&host).text, ntohs(address->ipv6.sin6_port));
+    char zone[IF_NAMESIZE] = "";
+    if (address->ipv6.sin6_scope_id)
+        if_indextoname(address->ipv6.sin6_scope_id, zone);
+    return xasprintf("[%s%s%s]:%d", address_format(&host).text, *zone ? "%" : "", zone,
+                     ntohs(address->ipv6.sin6_port));
 }
 
 static struct listening *find(const struct sockets *sockets, const union socket_address *address)
@@ -44,7 +48,8 @@ static struct listening *find(const struct sockets *sockets, const union socket_
     return NULL;
 }
 
-static void want(struct sockets *wanted, struct in6_addr host, int port, bool optional)
+static void want(struct sockets *wanted, struct in6_addr host, uint32_t zone, int port,
+                 bool optional)
 {
     union socket_address address;
     memset(&address, 0, sizeof address);
@@ -56,6 +61,7 @@ static void want(struct sockets *wanted, struct in6_addr host, int port, bool op
         address.ipv6.sin6_family = AF_INET6;
         address.ipv6.sin6_port = htons((uint16_t)port);
         address.ipv6.sin6_addr = host;
+        address.ipv6.sin6_scope_id = zone;
     }
     if (!find(wanted, &address))
         *ARRAY_PUSH(wanted->items, wanted->count) =
@@ -69,9 +75,16 @@ static bool want_item(struct sockets *wanted, const char *item, struct error *er
         return false;
     if (address.everywhere)
         address_parse("0.0.0.0", &address.host);
-    want(wanted, address.host, address.port, false);
+    /* A zone is an interface's name or its number. */
+    int64_t zone = *address.zone ? if_nametoindex(address.zone) : 0;
+    if (!zone && *address.zone && !units_number(address.zone, 1, INT32_MAX, &zone, error))
+        return error_set(error, "cannot listen on %s: there is no such interface", item);
+    if (!zone && IN6_IS_ADDR_LINKLOCAL(&address.host))
+        return error_set(error, "cannot listen on %s: name its interface, as in fe80::1%%eth0",
+                         item);
+    want(wanted, address.host, (uint32_t)zone, address.port, false);
     if (address.everywhere)
-        want(wanted, in6addr_any, address.port, true);
+        want(wanted, in6addr_any, 0, address.port, true);
     return true;
 }
 

@@ -2,6 +2,7 @@
 
 import socket
 import stat
+import subprocess
 import sys
 from pathlib import Path
 
@@ -47,6 +48,21 @@ def test_without_ipv6_the_default_works_and_an_ipv6_address_is_an_error(lab):
     other.launch()
     assert other.process.wait().status != 0
     assert f"cannot listen on [::1]:{other.port}" in other.log()
+
+
+@pytest.mark.isolated
+def test_a_link_local_address_works_with_its_zone(lab):
+    lab.run(["ip", "address", "add", "fe80::7/64", "dev", "lo", "nodad"]).check()
+    lab.cleanup.callback(subprocess.run, ["ip", "address", "del", "fe80::7/64", "dev", "lo"])
+    node = lab.node(address="fe80::7%lo", identity=lab.ca.issue("web01", "node",
+                                                                sans=["web01", "fe80::7"]))
+    assert f"listening on [fe80::7%lo]:{node.port}\n" in node.log()
+    admin = lab.admin(inventory=f"web01 ansible_host=fe80::7%lo port={node.port}\n")
+    for target in ("web01", node.endpoint, f"[fe80::7%1]:{node.port}"):
+        assert admin.json("ping", target).outcomes == {target: "ok"}
+    for listen, cause in {"fe80::7": "name its interface", "fe80::7%no0": "no such interface"}.items():
+        node.configure(listener={"listen": listen})
+        assert cause in node.roused("--check").check(2).stderr
 
 
 @pytest.mark.parametrize("listen", ["localhost", "127.0.0.1:0", "[::1", "127.0.0.1:http"])
