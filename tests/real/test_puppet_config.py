@@ -1,6 +1,7 @@
 """rouse reads puppet.conf itself, and must come to the same paths as `puppet config print`."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -74,3 +75,14 @@ def test_check_notices_an_agent_with_other_defaults(lab, sandbox, enrolled):
     enrolled.configure(sections={"puppet": {"program": repackaged}})
     assert "agent_disabled_lockfile = /var/lib/puppet/state/agent_disabled.lock" in (
         enrolled.roused("--check").check(2).stderr)
+
+
+def test_the_advice_for_a_group_with_another_member_outlasts_puppets_runs(lab, enrolled):
+    lab.run(["gpasswd", "--add", "nobody", "puppet"]).check()
+    lab.run(["puppet", "ssl", "show"]).check()
+    refusal = enrolled.roused("--check").check(2).stderr
+    with open("/etc/puppet/puppet.conf", "a") as conf:
+        print(re.search(r'put "(.*)" in puppet.conf', refusal)[1], file=conf)
+    lab.run(["puppet", "ssl", "show"]).check()
+    enrolled.start()
+    assert lab.admin().json("ping", "web01").outcomes == {"web01": "ok"}

@@ -38,8 +38,15 @@ static bool check_one(const struct walk *walk, const char *path, const struct st
         return true;
     if (lgetxattr(path, "system.posix_acl_access", NULL, 0) > 0)
         return error_set(error, "an access control list lets others write %s", path);
-    return account_group_is_private(status->st_gid, owner) ||
-           error_set(error, "group %u can write %s", (unsigned)status->st_gid, path);
+    if (account_group_is_private(status->st_gid, owner))
+        return true;
+    /* Puppet gives its ssldir this mode again on every run, so chmod is no cure. */
+    if (status->st_mode == (S_IFDIR | 0771))
+        return error_set(error,
+                         "group %u can write %s; if that is Puppet's, put \"ssldir = %s "
+                         "{mode = 0751}\" in puppet.conf",
+                         (unsigned)status->st_gid, path, path);
+    return error_set(error, "group %u can write %s", (unsigned)status->st_gid, path);
 }
 
 static void cut_to(struct buffer *path, size_t length)
