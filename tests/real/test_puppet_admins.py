@@ -1,10 +1,12 @@
 """Giving an admin a certificate and taking it back, with a real Puppet CA."""
 
 import re
+from datetime import datetime
 
 from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
 
-from harness import wait_until
+from harness import wait_until, write
 
 
 def test_a_revocation_makes_a_fresh_crl_that_can_be_pushed(lab, puppet):
@@ -50,3 +52,22 @@ def test_an_admin_without_puppet_enrols_and_is_let_in(lab, puppet):
     assert "revoked" in enrol(dave, "dave").check(1).stderr
     enrol(carol, "manual-carol").check()
     assert (carol.home / ".config/rouse/crl.pem").read_bytes() == puppet.crl.read_bytes()
+
+
+def test_the_manuals_recovery_from_an_expired_crl_needs_no_run(lab, puppet):
+    def outcome():
+        return admin.json("ping", agent.name).result["outcome"]
+
+    agent = puppet.agent("web01.example.test")
+    agent.node(lab)
+    admin = lab.admin(identity=puppet.agent("alice", pp_auth_role="operator").identity)
+    signers, roots = re.findall(rb"(?s)-----BEGIN.*?-----END X509 CRL-----\n", puppet.crl.read_bytes())
+    key = serialization.load_pem_private_key((puppet.dir / "ca/ca_key.pem").read_bytes(), None)
+    expired = x509.CertificateRevocationListBuilder(
+        x509.load_pem_x509_crl(signers).issuer, datetime(2020, 1, 1), datetime(2021, 1, 1))
+    write(agent.identity.crl,
+          expired.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM) + roots)
+    wait_until(lambda: outcome() == "untrusted", "the node to refuse")
+    agent.identity.crl.unlink()
+    agent.puppet("ssl", "bootstrap").check()
+    wait_until(lambda: outcome() == "ok", "the node to take the new CRL")
