@@ -116,6 +116,16 @@ static bool read_caller(const struct explain_question *question, struct caller *
     return true;
 }
 
+static bool is_explicit_stock_action(const char *name)
+{
+    static const char *const names[] = {"health", "logs",     "package", "package-info",
+                                        "reboot", "resource", "shell"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    return false;
+}
+
 /* One ACL goes to every node, so an action that this one lacks is judged on the rules alone. */
 static struct ruling judge(const struct policy *policy, const struct caller *caller,
                            const char *action, const struct strmap *params)
@@ -123,8 +133,7 @@ static struct ruling judge(const struct policy *policy, const struct caller *cal
     if (policy_action(policy, action))
         return policy_judge(policy, caller, action, params);
     bool looks = name_only_looks(action);
-    bool explicit = strcmp(action, "shell") == 0 || strcmp(action, "resource") == 0 ||
-                    strcmp(action, "package") == 0 || strcmp(action, "reboot") == 0;
+    bool explicit = is_explicit_stock_action(action);
     if (!looks && !name_is_built_in(action))
         fprintf(stderr, "warning: this node has no action \"%s\"; judging by the rules alone\n",
                 action);

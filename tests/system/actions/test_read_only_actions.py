@@ -2,6 +2,7 @@
 test_stock_actions.py has the health of units, and tests/real/ has `package-info`."""
 
 import os
+import re
 import shutil
 import socket
 import stat
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ALLOW_ALICE, PATIENCE, free_port, write, write_script
+from harness import ALLOW_ALICE, PATIENCE, TOP, free_port, write, write_script
 
 NAMES = ["logs", "package-info", "health"]
 ACL = f"[allow alice]\nwho = alice\ngroups = all\nactions = {', '.join(NAMES)}\n"
@@ -37,6 +38,13 @@ def test_a_star_allows_none_of_them_and_denies_all(lab):
         client = lab.node(name, acl=acl, listener={"stock_actions": NAMES}).client()
         for action, params in requests.items():
             assert client.start(action, params=params)["outcome"] == "denied", action
+
+
+def test_explain_knows_which_stock_actions_a_star_leaves_out_on_a_node_without_them(lab):
+    node = lab.node(start=False)
+    for conf in TOP.glob("conf/actions/*.conf"):
+        is_explicit = re.search(r"(?m)^explicit *= yes", conf.read_text())
+        node.roused("--explain", "alice", conf.stem).check(1 if is_explicit else 0)
 
 
 def test_a_sites_own_action_of_the_same_name_is_still_its_own(lab):
