@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/base/text.h"
+#include "common/protocol/condition.h"
 #include "common/protocol/name.h"
 #include "common/protocol/wire.h"
 
@@ -29,10 +30,10 @@ static bool check_line(const char *text, struct error *error)
 
 static bool check_condition(const char *text, struct error *error)
 {
-    size_t length = strcspn(text, "!=");
-    if (!text_starts(text + length, "=") && !text_starts(text + length, "!="))
-        return error_set(error, "\"%.60s\" is neither fact=value nor fact!=value", text);
-    char *fact = xstrndup(text, length);
+    struct condition condition;
+    if (!condition_parse(text, &condition, error))
+        return false;
+    char *fact = xstrndup(text, condition.fact_length);
     bool ok = name_check(fact, error) && check_line(text, error);
     free(fact);
     return ok;

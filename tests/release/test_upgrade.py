@@ -120,3 +120,10 @@ def test_a_ca_of_the_last_release_goes_on_issuing_and_revoking(lab):
     ca(ROUSE_CA, "revoke", "bob")
     wait_until(lambda: outcome("bob") == "untrusted", "the revocation")
     assert (outcome("alice"), outcome("carol")) == ("ok", "untrusted")
+
+
+def test_a_comparison_says_which_hosts_need_a_newer_listener(lab, site):
+    lab.node("web02")
+    done = lab.admin("alice").json("run", "web01", "web02", "--where", "cpus>0")
+    assert done.outcomes == {"web01": "invalid", "web02": "ok"} and site.ran() == []
+    assert "needs a newer listener" in done.stdout

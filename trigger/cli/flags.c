@@ -5,6 +5,7 @@
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "common/protocol/condition.h"
 #include "common/protocol/wire.h"
 #include "trigger/enrol/fingerprint.h"
 #include "trigger/net/net.h"
@@ -33,10 +34,8 @@ static bool check_reason(const char *value, struct error *error)
 
 static bool check_condition(const char *value, struct error *error)
 {
-    size_t name = strcspn(value, "!=");
-    if (!name || !(value[name] == '=' || text_starts(value + name, "!=")))
-        return error_set(error, "\"%s\" is neither fact=value nor fact!=value", value);
-    return check_text(value, error);
+    struct condition condition;
+    return condition_parse(value, &condition, error) && check_text(value, error);
 }
 
 static bool check_time(const char *value, struct error *error)
@@ -152,7 +151,7 @@ const struct flag_row flag_table[FLAG_COUNT] = {
     [FLAG_EXCLUDE] = {"exclude", "x", "TARGET", "leave these hosts out", check_path,
                       .repeats = true},
     [FLAG_WHERE] = {"where", NULL, "FACT=VALUE",
-                    "only nodes with this fact (or !=); * matches anything", check_condition,
+                    "only nodes with this fact; also !=, *, and < > <= >=", check_condition,
                     .repeats = true},
 
     [FLAG_PARALLEL] = {"parallel", "p", "N|N%", "how many hosts at once", check_some,

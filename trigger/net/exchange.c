@@ -6,6 +6,8 @@
 
 #include "common/base/clock.h"
 #include "common/base/units.h"
+#include "common/protocol/condition.h"
+#include "common/protocol/wire.h"
 #include "trigger/process/stall.h"
 
 /* How long to wait in all, when there is no --timeout. */
@@ -395,6 +397,9 @@ static void take_result(struct exchange *exchange, struct reply *reply)
     struct answer *answer = &exchange->answer;
     bool starting = exchange->plan.kind == EXCHANGE_START;
     answer_take_result(answer, &reply->result);
+    if (answer->revision == WIRE_REVISION_FIRST && answer->result.outcome == OUTCOME_INVALID &&
+        condition_any_is_numeric(&exchange->plan.request->where))
+        result_set(&answer->result, OUTCOME_INVALID, "--where with < or > needs a newer listener");
     bool disowned = disowns_job(exchange);
     bool missing = disowned || answer->result.missing;
     /* The answer to the only copy of a request is also the fate of its job. */

@@ -12,6 +12,7 @@
 #include "build_settings.h"
 #include "common/base/text.h"
 #include "common/base/words.h"
+#include "common/protocol/condition.h"
 #include "listener/root/engine/agent.h"
 #include "listener/root/serve/site_facts.h"
 
@@ -170,7 +171,7 @@ void facts_free(struct facts *facts)
 static bool names_built_in_only(const struct strlist *texts)
 {
     for (size_t i = 0; i < texts->count; i++)
-        if (!is_built_in(texts->items[i], strcspn(texts->items[i], "!=")))
+        if (!is_built_in(texts->items[i], condition_fact_length(texts->items[i])))
             return false;
     return true;
 }
@@ -191,22 +192,33 @@ static bool groups_match(const char *pattern, const char *groups)
     return matches;
 }
 
-/* `ok`, or a refusal. */
-static struct result judge_condition(const struct facts *facts, const char *condition)
+static bool holds(const struct condition *condition, const char *name, const char *value)
 {
-    size_t length = strcspn(condition, "!=");
-    bool negated = condition[length] == '!';
-    const char *pattern = condition + length + 1 + negated;
-    char *name = text_lower(xstrndup(condition, length));
+    if (condition_is_numeric(condition))
+        return condition_holds_for_number(condition, value);
+    bool matches = strcmp(name, "groups") == 0 ? groups_match(condition->value, value)
+                                               : text_glob(condition->value, value, true);
+    return matches == (condition->comparison == COMPARISON_MATCHES);
+}
+
+/* `ok`, or a refusal. */
+static struct result judge_condition(const struct facts *facts, const char *text)
+{
+    struct condition condition;
+    struct error error;
+    if (!condition_parse(text, &condition, &error))
+        return result_saying(OUTCOME_INVALID, "%s", error.text);
+    char *name = text_lower(xstrndup(text, condition.fact_length));
     const char *value = strmap_get(&facts->values, name);
     struct result result = {.outcome = OUTCOME_OK};
-    if (!value && facts->problems && !is_built_in(name, length))
-        result_set(&result, OUTCOME_BUSY, "cannot tell whether %s: %s", condition, facts->problems);
+    if (!value && facts->problems && !is_built_in(name, condition.fact_length))
+        result_set(&result, OUTCOME_BUSY, "cannot tell whether %s: %s", text, facts->problems);
     else if (!value)
         result_set(&result, OUTCOME_UNMATCHED, "this node has no fact \"%s\"", name);
-    else if (negated == (strcmp(name, "groups") == 0 ? groups_match(pattern, value)
-                                                     : text_glob(pattern, value, true)))
-        result_set(&result, OUTCOME_UNMATCHED, "%s does not hold here", condition);
+    else if (condition_is_numeric(&condition) && !condition_is_number(value))
+        result_set(&result, OUTCOME_INVALID, "%s is not a plain number here", name);
+    else if (!holds(&condition, name, value))
+        result_set(&result, OUTCOME_UNMATCHED, "%s does not hold here", text);
     free(name);
     return result;
 }

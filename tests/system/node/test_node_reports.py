@@ -83,10 +83,14 @@ def test_a_bad_site_fact_costs_only_its_own_facts(lab):
     (["rack=r8"], "unmatched"), (["rack=r7", "cpus=0"], "unmatched"), (["row!=1"], "unmatched"),
     (["rack"], "invalid"), (["groups=prod", "groups=w*", "groups=all", "groups!=db"], "ok"),
     (["groups!=web"], "unmatched"), (["groups=a*"], "unmatched"),
+    (["used>9", "used<100", "used>=90", "used<=90.0", "USED>-1", "load1>=0"], "ok"),
+    (["used>90"], "unmatched"), (["used<90"], "unmatched"), (["used<=89.99"], "unmatched"),
+    (["row>1"], "unmatched"), (["rack=<r7>"], "unmatched"), (["rack>1", "cpus<1"], "unmatched"),
+    (["rack>1"], "invalid"), (["used>90%"], "invalid"), (["used>1e1"], "invalid"),
 ])
 def test_where_is_judged_on_the_node(lab, where, outcome):
     node = lab.node(groups=["web", "prod"])
-    write_script(node.dir / "facts.d/rack", "echo rack=r7")
+    write_script(node.dir / "facts.d/rack", "echo rack=r7; echo used=90")
     assert node.client().start(where=where)["outcome"] == outcome
     assert len(node.runs()) == (outcome == "ok")
 

@@ -33,6 +33,7 @@ def echo(lab):
     ("run db1 --parallel 0", "more than 0"),
     ("run db1 --timeout soon", "not a time"),
     ("run db1 --where os", "fact=value"),
+    ("run db1 --where load1>4%", "> needs a plain number"),
     ("run db1 --json --stream", "choose one"),
     ("run db1 --batch-wait 5", "needs --batch"),
     ("run db1 --quorum 2", "more hosts than"),
