@@ -87,6 +87,6 @@ void keeper_hold(struct keeper_setup *setup)
         poll(NULL, 0, KEEPER_SHORTAGE_RETRY_MS);
     locks_release(&guard.locks);
     struct result failure = result_saying(OUTCOME_BUSY, "%s", guard.failure.text);
-    keeper_conclude(setup, failure.message ? &failure : NULL);
+    keeper_conclude(setup, failure.message ? &failure : NULL, false);
     _exit(0);
 }

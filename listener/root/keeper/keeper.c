@@ -32,34 +32,34 @@ void keeper_notify_output(const struct keeper_setup *setup, struct capture *capt
     capture->has_news = false;
 }
 
-static void notify_line(const struct keeper_setup *setup, json_t *line)
+bool keeper_announce(struct keeper_setup *setup, json_t *line)
 {
     struct buffer text = {0};
     wire_format(&text, line);
+    bool recorded = run_file_append(&setup->file, line);
     notify(setup, text.data, text.length);
     buffer_free(&text);
-    json_decref(line);
-}
-
-bool keeper_announce(struct keeper_setup *setup, json_t *line)
-{
-    bool recorded = run_file_append(&setup->file, json_copy(line));
-    notify_line(setup, line);
     return recorded;
 }
 
-void keeper_conclude(struct keeper_setup *setup, struct result *result)
+/* In one write, which wakes the warden once. The result comes last, since it acts on that. */
+void keeper_conclude(struct keeper_setup *setup, struct result *result, bool has_output)
 {
+    struct buffer news = {0};
     if (result) {
         result->is_volatile = setup->file.place == PLACE_VOLATILE;
         json_t *line = json_pack("{ss}", "type", "result");
         schema_write(result_fields, VARIANT(OP_START), result, line);
-        keeper_announce(setup, line);
-        notify_line(setup,
-                    json_pack("{ss sI}", "type", "size", "bytes", (json_int_t)setup->file.size));
+        run_file_append(&setup->file, json_incref(line));
+        buffer_printf(&news, "%s{\"type\":\"size\",\"bytes\":%lld}\n", has_output ? "\n" : "",
+                      (long long)setup->file.size);
+        wire_format(&news, line);
+        json_decref(line);
     }
     flock(setup->file.lock_fd, LOCK_UN);
+    notify(setup, news.data, news.length);
     close(setup->pipe);
+    buffer_free(&news);
 }
 
 int keeper_signals(void)

@@ -34,6 +34,6 @@ bool keeper_record_process(struct keeper_setup *setup, const char *type, pid_t p
 bool keeper_announce(struct keeper_setup *setup, json_t *line);
 void keeper_notify_output(const struct keeper_setup *setup, struct capture *capture);
 /* Announces the result, if there is one, and lets the warden go on. */
-void keeper_conclude(struct keeper_setup *setup, struct result *result);
+void keeper_conclude(struct keeper_setup *setup, struct result *result, bool has_output);
 /* Like detach_signals(), but waits out a shortage of descriptors. */
 int keeper_signals(void);

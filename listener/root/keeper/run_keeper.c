@@ -282,8 +282,7 @@ void keeper_run(struct keeper_setup *setup, const struct action *action, bool un
         capture_finish(&runner.capture);
     runner.result.truncated = runner.capture.truncated;
     locks_release(&runner.locks);
-    keeper_notify_output(setup, &runner.capture);
-    keeper_conclude(setup, &runner.result);
+    keeper_conclude(setup, &runner.result, runner.capture.has_news);
 
     /* After the answer has left, and only where it is cheap beside the run: losing this record to
      * a power cut costs no more than an "interrupted". */

@@ -302,13 +302,13 @@ static void on_pipe(evutil_socket_t fd, short what UNUSED, void *context)
         keeper->orphans_ended = keeper->orphans_ended || has_empty;
     else
         keeper->saw_output = keeper->saw_output || has_empty;
-    if (keeper->heard.has_result && got == 0)
+    if (keeper->heard.has_result)
         report_end(keeper, &keeper->heard.result, keeper->heard.size);
     else if (got == 0)
         poll_in(keeper, 0);
-    else if (keeper->heard.quiet && !keeper->heard.has_result)
+    else if (keeper->heard.quiet)
         supervisor->on_quiet(supervisor->context, keeper->run);
-    else if (has_empty && !keeper->heard.has_result)
+    else if (has_empty)
         supervisor->on_output(supervisor->context, keeper->run);
 }
 

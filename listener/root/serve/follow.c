@@ -306,12 +306,13 @@ void followers_update(struct followers *followers, const struct job *job)
             update(follower);
 }
 
-void followers_note_output(struct followers *followers, const struct run *run)
+void followers_note_output(struct followers *followers, const struct run *run, bool has_ended)
 {
     EACH_FOLLOWER (follower, followers) {
         if (follower->job && follower->job->run == run) {
             follower->has_unread = true;
-            pump(follower);
+            if (!has_ended)
+                pump(follower);
         }
     }
 }

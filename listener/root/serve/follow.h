@@ -30,7 +30,8 @@ void followers_list_runs(const struct followers *followers, struct strlist *ids)
 
 /* News from the queue. A job that has ended is not looked at again. */
 void followers_update(struct followers *followers, const struct job *job);
-void followers_note_output(struct followers *followers, const struct run *run);
+/* The last output of a run that has ended waits, to be sent together with the result. */
+void followers_note_output(struct followers *followers, const struct run *run, bool has_ended);
 /* Ends those who wait for a hold to be quiet. */
 void followers_answer(struct followers *followers, const struct job *hold,
                       const struct result *result);

@@ -177,7 +177,7 @@ static void on_disk_recovery(void *context)
 
 static void on_output(void *context, struct run *run)
 {
-    followers_note_output(((struct scheduler *)context)->followers, run);
+    followers_note_output(((struct scheduler *)context)->followers, run, false);
 }
 
 static void on_quiet(void *context, struct run *run)
@@ -195,7 +195,7 @@ static void on_run_end(void *context, struct run *run, const struct result *resu
     if (job && result && run->action)
         ledger_count_run(scheduler->setup.ledger, job, result->outcome);
     if (supervisor_saw_output(run))
-        followers_note_output(scheduler->followers, run);
+        followers_note_output(scheduler->followers, run, true);
     pruning_note_growth(&scheduler->pruning, size);
     queue_run_ended(&scheduler->queue, run, result);
 }

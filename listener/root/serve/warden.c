@@ -135,7 +135,8 @@ static void set_up_process(struct warden *warden)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     umask(022);
-    mallopt(M_ARENA_MAX, 1); /* a heap for each worker would stay resident */
+    mallopt(M_ARENA_MAX, 1);       /* a heap for each worker would stay resident */
+    mallopt(M_TRIM_THRESHOLD, -1); /* housekeeping trims it, once a burst is over */
     clock_boot_id();
     spawn_set_up();
     struct event_base *loop = warden->server.loop = event_base_new();
