@@ -33,9 +33,10 @@ struct connection {
     enum phase phase;
     int fd; /* the stream's, once there is one */
     struct in6_addr address;
-    struct event *timer; /* while silent, it also waits for the first byte */
+    struct event *timer; /* it also waits for the first byte, and later for an early hang-up */
     struct tls_stream *stream;
     uint32_t id;          /* 0 until it is announced to the warden */
+    int64_t held_up_ms;   /* by the warden, before the request could be read */
     int64_t line_due_ms;  /* 0 unless the warden wants a line */
     uint64_t queued;      /* reply bytes, in all */
     uint64_t credited;    /* those of them that the warden knows have left */
@@ -161,8 +162,19 @@ static void finish(struct connection *connection)
     tls_stream_finish(connection->stream);
 }
 
+static void on_timer(evutil_socket_t fd, short what, void *context);
+
+static void stop_watching_for_hang_up(struct connection *connection)
+{
+    event_del(connection->timer);
+    evtimer_assign(connection->timer, front.base, on_timer, connection);
+    set_timer(connection, INSPECTION_PERIOD_MS);
+}
+
 static void send_reply(struct connection *connection, const char *bytes, size_t length)
 {
+    if (!connection->queued && event_get_events(connection->timer) & EV_CLOSED)
+        stop_watching_for_hang_up(connection);
     connection->queued += length;
     tls_stream_send(connection->stream, bytes, length);
 }
@@ -219,6 +231,7 @@ static void announce(struct connection *connection)
     while (!front.last_id || find_by_id(front.last_id));
     connection->id = front.last_id;
     connection->phase = PHASE_ANNOUNCED;
+    connection->held_up_ms = -clock_steady_ms();
     TAILQ_REMOVE(&front.all, connection, link);
     TAILQ_INSERT_HEAD(&front.all, connection, link);
     set_timer(connection, LINE_DEADLINE_MS);
@@ -277,6 +290,8 @@ static bool begin_serving(struct connection *connection)
     admission_leave(&front.admission, &connection->applicant);
     connection->phase = PHASE_SERVED;
     front.served_count++;
+    event_del(connection->timer);
+    event_assign(connection->timer, front.base, connection->fd, EV_CLOSED, on_timer, connection);
     set_timer(connection, INSPECTION_PERIOD_MS);
     return true;
 }
@@ -289,7 +304,10 @@ static void on_line(void *context, const char *line, size_t length)
         return;
     struct buffer body = {0};
     enum message_type type = (is_request ? parse_request : parse_data)(line, length, &body);
-    pass_on(connection, &(struct message){.type = type, .bytes = body.data, .length = body.length});
+    pass_on(connection, &(struct message){.type = type,
+                                          .numbers = {clock_steady_ms() - connection->held_up_ms},
+                                          .bytes = body.data,
+                                          .length = body.length});
     buffer_free(&body);
 }
 
@@ -379,10 +397,20 @@ static void inspect(struct connection *connection)
         set_timer(connection, INSPECTION_PERIOD_MS);
 }
 
-static void on_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+/* The warden needs to know only while it has yet to accept the request. */
+static void note_hang_up(struct connection *connection)
+{
+    if (connection->phase == PHASE_SERVED)
+        ipc_send(front.warden, &(struct message){.type = MESSAGE_HUNG_UP, .id = connection->id});
+    stop_watching_for_hang_up(connection);
+}
+
+static void on_timer(UNUSED evutil_socket_t fd, short what, void *context)
 {
     struct connection *connection = context;
-    if (connection->phase == PHASE_HANDSHAKE)
+    if (what & EV_CLOSED)
+        note_hang_up(connection);
+    else if (connection->phase == PHASE_HANDSHAKE)
         drop(connection, "the handshake did not finish in time");
     else if (connection->phase == PHASE_ANNOUNCED)
         drop(connection, "the listener did not attend to it in time");
@@ -471,6 +499,7 @@ void connections_obey(const struct message *message)
         send_reply(connection, message->bytes, message->length);
     } else if (message->type == MESSAGE_PROCEED) {
         connection->phase = PHASE_REQUEST;
+        connection->held_up_ms += clock_steady_ms();
         tls_stream_pause(connection->stream, false);
     } else if (message->type == MESSAGE_WANT_DATA) {
         connection->line_due_ms = clock_steady_ms() + LINE_DEADLINE_MS;

@@ -42,6 +42,7 @@ static const struct shape {
     [MESSAGE_DATA] = {FROM_FRONT, false, MESSAGE_DATA_MAX},
     [MESSAGE_BAD_DATA] = {FROM_FRONT, false, 0},
     [MESSAGE_CREDIT] = {FROM_FRONT, false, 0},
+    [MESSAGE_HUNG_UP] = {FROM_FRONT, false, 0},
     [MESSAGE_GONE] = {FROM_FRONT, false, 0},
     [MESSAGE_STANDING] = {FROM_FRONT, false, 0},
     [MESSAGE_CRL_PART] = {FROM_FRONT, false, MESSAGE_DATA_MAX},

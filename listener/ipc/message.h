@@ -25,11 +25,12 @@ enum message_type {
     MESSAGE_UNTRUSTED, /* caller, bytes: why its certificate was refused */
     MESSAGE_ACTIVITY,  /* numbers: 1 if any connection is open */
     MESSAGE_CALLER,    /* id, caller. numbers: until when it is trusted */
-    MESSAGE_REQUEST,   /* id, bytes: from message_pack_request() */
+    MESSAGE_REQUEST,   /* id, bytes: from message_pack_request(). numbers: when it came */
     MESSAGE_INVALID,   /* id, bytes: why the request did not parse */
     MESSAGE_DATA,      /* id, bytes. This or the next answers each MESSAGE_WANT_DATA */
     MESSAGE_BAD_DATA,  /* id */
     MESSAGE_CREDIT,    /* id, numbers: how many bytes of MESSAGE_REPLY have left */
+    MESSAGE_HUNG_UP,   /* id: before any reply. It may have left, or only have no more to say */
     MESSAGE_GONE,      /* id */
     MESSAGE_STANDING,  /* numbers: an enum standing, and until when. One for each query, in order */
     /* From a checker. */

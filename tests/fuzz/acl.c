@@ -26,7 +26,7 @@ static void question(const struct acl *acl, const struct caller *caller)
         struct verdict verdict = acl_judge(acl, &request);
         if (!verdict.allowed)
             continue;
-        REQUIRE(*verdict.rule && acl_names(acl, caller));
+        REQUIRE(*verdict.rule);
         REQUIRE(!acl->classic_count || strcmp(request.action, "run") == 0);
     }
     acl_judge_any(acl, caller, &groups);

@@ -5,12 +5,59 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/base/units.h"
 
 #define PASSWD_FILE "/etc/passwd"
 #define GROUP_FILE "/etc/group"
+
+/* Workers read these too, so libc's own buffer and lock would be shared, even across a fork. */
+struct table {
+    FILE *file;
+    char *space;
+    size_t size;
+    struct passwd user;
+    struct group group;
+};
+
+static bool table_open(struct table *table, const char *path)
+{
+    struct stat status = {0};
+    *table = (struct table){.file = fopen(path, "re")};
+    if (!table->file)
+        return false;
+    fstat(fileno(table->file), &status);
+    /* Room for the whole file as one line, with a pointer for each member of one letter. */
+    table->size = (size_t)status.st_size * (1 + sizeof(char *) / 2) + BUFSIZ;
+    table->space = xrealloc(NULL, table->size);
+    return true;
+}
+
+static void table_close(struct table *table)
+{
+    if (table->file)
+        fclose(table->file);
+    free(table->space);
+}
+
+static const struct group *next_group(struct table *table)
+{
+    struct group *group = NULL;
+    fgetgrent_r(table->file, &table->group, table->space, table->size, &group);
+    return group;
+}
+
+/* Lines that start with + or - stand for NIS, and read as uid 0. */
+static const struct passwd *next_user(struct table *table)
+{
+    struct passwd *user = NULL;
+    while (fgetpwent_r(table->file, &table->user, table->space, table->size, &user) == 0)
+        if (!strchr("+-", user->pw_name[0]))
+            return user;
+    return NULL;
+}
 
 static bool has_member(const struct group *group, const char *name)
 {
@@ -23,42 +70,34 @@ static bool has_member(const struct group *group, const char *name)
 static void add_groups(struct account *account)
 {
     *ARRAY_PUSH(account->groups, account->group_count) = account->gid;
-    FILE *file = fopen(GROUP_FILE, "re");
-    if (!file)
+    struct table groups;
+    if (!table_open(&groups, GROUP_FILE))
         return;
-    for (const struct group *group; (group = fgetgrent(file));)
+    for (const struct group *group; (group = next_group(&groups));)
         if (group->gr_gid != account->gid && has_member(group, account->name))
             *ARRAY_PUSH(account->groups, account->group_count) = group->gr_gid;
-    fclose(file);
-}
-
-/* Lines that start with + or - stand for NIS, and read as uid 0. */
-static const struct passwd *next_user(FILE *file)
-{
-    const struct passwd *user;
-    while ((user = fgetpwent(file)) && strchr("+-", user->pw_name[0]))
-        continue;
-    return user;
+    table_close(&groups);
 }
 
 bool account_find(struct account *account, const char *user, struct error *error)
 {
     int64_t uid = -1;
     bool numeric = units_number(user, 0, UINT32_MAX - 1, &uid, error);
-    FILE *file = fopen(PASSWD_FILE, "re");
-    if (!file)
+    struct table users;
+    if (!table_open(&users, PASSWD_FILE))
         return error_errno(error, PASSWD_FILE);
     const struct passwd *entry;
-    while ((entry = next_user(file)))
+    while ((entry = next_user(&users)))
         if (numeric ? entry->pw_uid == uid : strcmp(entry->pw_name, user) == 0)
             break;
-    fclose(file);
+    if (entry)
+        *account = (struct account){.name = xstrdup(entry->pw_name),
+                                    .home = xstrdup(entry->pw_dir),
+                                    .uid = entry->pw_uid,
+                                    .gid = entry->pw_gid};
+    table_close(&users);
     if (!entry)
         return error_set(error, "no user \"%s\" in " PASSWD_FILE, user);
-    *account = (struct account){.name = xstrdup(entry->pw_name),
-                                .home = xstrdup(entry->pw_dir),
-                                .uid = entry->pw_uid,
-                                .gid = entry->pw_gid};
     if (account->uid != geteuid())
         add_groups(account);
     return true;
@@ -73,10 +112,10 @@ void account_free(struct account *account)
 }
 
 /* A group that is not in the file may have any members. */
-static bool only_member_is(FILE *groups, gid_t gid, const char *name)
+static bool only_member_is(struct table *groups, gid_t gid, const char *name)
 {
     bool known = false;
-    for (const struct group *group; (group = fgetgrent(groups));) {
+    for (const struct group *group; (group = next_group(groups));) {
         if (group->gr_gid != gid)
             continue;
         known = true;
@@ -89,20 +128,18 @@ static bool only_member_is(FILE *groups, gid_t gid, const char *name)
 
 bool account_group_is_private(gid_t gid, uid_t uid)
 {
-    FILE *users = fopen(PASSWD_FILE, "re");
-    FILE *groups = fopen(GROUP_FILE, "re");
+    struct table users;
+    struct table groups = {0};
     char name[256] = "root";
-    bool alone = users && groups;
-    for (const struct passwd *user; alone && (user = next_user(users));) {
+    bool alone = table_open(&users, PASSWD_FILE) && table_open(&groups, GROUP_FILE);
+    for (const struct passwd *user; alone && (user = next_user(&users));) {
         if (user->pw_uid == uid)
             snprintf(name, sizeof name, "%s", user->pw_name);
         else if (user->pw_gid == gid && user->pw_uid != 0)
             alone = false;
     }
-    alone = alone && only_member_is(groups, gid, name);
-    if (users)
-        fclose(users);
-    if (groups)
-        fclose(groups);
+    alone = alone && only_member_is(&groups, gid, name);
+    table_close(&users);
+    table_close(&groups);
     return alone;
 }

@@ -14,6 +14,17 @@ const struct caller *client_caller(const struct client *client)
     return &client->caller;
 }
 
+int64_t client_asked_ms(const struct client *client)
+{
+    int64_t now_ms = clock_steady_ms();
+    return client->asked_ms && client->asked_ms < now_ms ? client->asked_ms : now_ms;
+}
+
+bool client_has_hung_up(const struct client *client)
+{
+    return client->has_hung_up;
+}
+
 void client_attach(struct client *client, const struct client_handler *handler, void *context)
 {
     client->handler = handler ? *handler : (struct client_handler){0};
@@ -146,6 +157,7 @@ static bool take_for_client(struct relayed *relayed, const struct message *messa
     struct request request = {0};
     if (type == MESSAGE_REQUEST && client->state == CLIENT_CONNECTED &&
         message_unpack_request(message, &request)) {
+        client->asked_ms = message->numbers[0];
         client_take_request(client, &request);
     } else if (type == MESSAGE_INVALID && client->state == CLIENT_CONNECTED) {
         client_take_invalid(client, message->bytes);
@@ -154,6 +166,8 @@ static bool take_for_client(struct relayed *relayed, const struct message *messa
         client_take_data(client, type == MESSAGE_DATA ? message->bytes : NULL, message->length);
     } else if (type == MESSAGE_CREDIT && (uint64_t)message->numbers[0] <= client->unsent) {
         client_note_sent(client, (size_t)message->numbers[0]);
+    } else if (type == MESSAGE_HUNG_UP) {
+        client->has_hung_up = true;
     } else if (type == MESSAGE_GONE) {
         forget(relayed);
     } else {

@@ -21,6 +21,10 @@ struct client_handler {
 };
 
 const struct caller *client_caller(const struct client *client);
+/* When its request reached this node, on the steady clock. */
+int64_t client_asked_ms(const struct client *client);
+/* Whether it closed its side before any reply. It may still be listening. */
+bool client_has_hung_up(const struct client *client);
 /* Copies `handler`. NULL detaches. */
 void client_attach(struct client *client, const struct client_handler *handler, void *context);
 /* Queues formatted lines, with their newlines, room or not. */

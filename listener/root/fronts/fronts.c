@@ -477,8 +477,6 @@ enum standing fronts_standing(struct fronts *fronts, const struct caller *caller
 {
     if (caller->local)
         return STANDING_GOOD;
-    if (caller->expires_at && clock_wall_ms() > caller->expires_at)
-        return STANDING_REVOKED;
     if (!fronts->serving || fronts->starting || fronts->reading != READ_IDLE)
         return STANDING_UNKNOWN;
     return standings_get(&fronts->standings, caller, fronts->relay.front);

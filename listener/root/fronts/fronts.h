@@ -83,8 +83,7 @@ void fronts_free(struct fronts *fronts);
  * Whether a caller that was recorded earlier would still be trusted under the CA and CRLs in
  * force. It answers from memory. UNKNOWN means that a front is being asked, that changed files are
  * not in force yet, or that the CRL is broken or out of date: on_standing follows when that ends.
- * A caller whose CA was revoked or removed is REVOKED. So is one that is past its `expires_at`,
- * though no on_standing marks that moment.
+ * A caller whose CA was revoked or removed is REVOKED. Its own `expires_at` is not looked at.
  */
 enum standing fronts_standing(struct fronts *fronts, const struct caller *caller);
 

@@ -37,6 +37,8 @@ struct client {
     void *context;
     size_t unsent; /* reply bytes that are not known to have left */
     bool wants_room;
+    bool has_hung_up;
+    int64_t asked_ms; /* by the front's word; 0 on the control socket */
 };
 
 /* Each of these calls a handler, which may end the client. */

@@ -24,6 +24,7 @@ void job_free(struct job *job)
     strmap_free(&job->values);
     free(job->reason);
     free(job->rule);
+    free(job->others);
     result_free(&job->result);
     free(job->file.events);
     free(job);
@@ -39,9 +40,30 @@ bool job_has_ended(const struct job *job)
     return job->state == JOB_ENDING || job->state == JOB_ENDED;
 }
 
+bool caller_is_same(const struct caller *a, const struct caller *b)
+{
+    return a->local == b->local && strcmp(a->name, b->name) == 0;
+}
+
 bool job_is_from(const struct job *job, const struct caller *caller)
 {
-    return job->caller.local == caller->local && strcmp(job->caller.name, caller->name) == 0;
+    return caller_is_same(&job->caller, caller);
+}
+
+const struct caller *job_settler(const struct job *tombstone, size_t number)
+{
+    if (number < tombstone->other_count)
+        return &tombstone->others[number];
+    return number == tombstone->other_count ? &tombstone->caller : NULL;
+}
+
+void job_pass_to(struct job *job, const struct caller *caller)
+{
+    if (strcmp(job->caller.serial, caller->serial) == 0 &&
+        strcmp(job->caller.issuer_id, caller->issuer_id) == 0)
+        return;
+    job->caller = *caller;
+    job->file.has_new_caller = true;
 }
 
 bool job_same_work(const struct job *a, const struct job *b)

@@ -60,6 +60,8 @@ struct job {
     struct jobid hold; /* the one that it passes */
     bool explicit;
     bool reboots;
+    struct caller *others; /* who had settled a tombstone's id before its caller did */
+    size_t other_count;
     struct moment due; /* zero unless it was put off */
 
     /* What has happened since. */
@@ -72,8 +74,10 @@ struct job {
     /* The queue's, while the job is open. */
     TAILQ_ENTRY(job) link;
     struct run *run;
-    bool accepted; /* it is on record, and the caller may be told so */
-    int64_t blocked_since_ms;
+    bool accepted;             /* it is on record, and the caller may be told so */
+    int64_t blocked_since_ms;  /* by a lock or a hold */
+    int64_t in_doubt_since_ms; /* as to its caller's rights */
+    int64_t false_starts_since_ms;
     uint64_t judged_under; /* the edition of the policy that last allowed it */
     char waiting_for[JOB_WAITING_SIZE];
     int writes_pending;
@@ -88,6 +92,8 @@ struct job {
         bool named_durably;      /* its directory has been synced */
         bool outdated_on_disk;   /* state_dir may have an older copy, which would start it again */
         bool replaces_tombstone; /* of someone who had no say over this job */
+        bool start_is_synced;    /* late, after the queue had given that start up */
+        bool has_new_caller;     /* so its first line must be written again */
         bool in_batch;
         int appends;
         char *events; /* the lines after the first, as last written */
@@ -101,6 +107,11 @@ void job_free(struct job *job);
 bool job_is_waiting(const struct job *job);
 bool job_has_ended(const struct job *job);
 bool job_is_from(const struct job *job, const struct caller *caller);
+/* Each who has settled a tombstone's id, from 0; then NULL. */
+const struct caller *job_settler(const struct job *tombstone, size_t number);
+bool caller_is_same(const struct caller *a, const struct caller *b);
+/* From now on it stands or falls with this certificate, which has the same name. */
+void job_pass_to(struct job *job, const struct caller *caller);
 /* Whether one run would do for both. */
 bool job_same_work(const struct job *a, const struct job *b);
 

@@ -10,6 +10,8 @@
 #define LAUNCH_RETRY_MS 200
 /* A caller may send a request and hang up. One who hung up on a node this slow has given up. */
 #define PROMPT_ACCEPTANCE_MS SECOND_MS
+/* By then the tool has given up too, though a dead network may not have said so. */
+#define ACCEPTANCE_MAX_MS (20 * SECOND_MS)
 
 void queue_init(struct queue *queue, const struct queue_host *host, void *context,
                 const char *places)
@@ -271,12 +273,14 @@ static void finish(struct queue *queue, struct job *job, bool recorded)
 
 static void consider_accepting(struct queue *queue, struct job *job, enum write_status status)
 {
-    bool prompt = queue_now(queue).steady_ms - job->arrived_ms < PROMPT_ACCEPTANCE_MS;
+    int64_t took_ms = queue_now(queue).steady_ms - job->arrived_ms;
     if (status == WRITE_FAILED)
         give_up(queue, job,
                 result_saying(OUTCOME_BUSY, "there is no room to record the %s in %s",
                               job->kind == JOB_HOLD ? "hold" : "job", queue->places));
-    else if (!prompt && !queue->host->is_awaited(queue->context, job))
+    else if (took_ms >= ACCEPTANCE_MAX_MS)
+        give_up(queue, job, result_saying(OUTCOME_BUSY, "the node took too long to accept it"));
+    else if (took_ms >= PROMPT_ACCEPTANCE_MS && !queue->host->is_awaited(queue->context, job))
         give_up(queue, job,
                 result_saying(OUTCOME_SKIPPED, "its caller left before the node could accept it"));
     else
@@ -323,6 +327,15 @@ void queue_prepared(struct queue *queue, struct run *run, bool recorded)
     queue_wake(queue);
 }
 
+static void keep_waiting(struct queue *queue, struct job *job, struct round *round)
+{
+    struct turn turn = turn_after_false_start(queue, job, round);
+    if (turn.kind == TURN_REFUSED)
+        queue_end(queue, job, turn.refusal);
+    else
+        queue_set_waiting(queue, job, turn.waiting_for);
+}
+
 void queue_run_ended(struct queue *queue, struct run *run, const struct result *result)
 {
     struct job *job;
@@ -338,6 +351,8 @@ void queue_run_ended(struct queue *queue, struct run *run, const struct result *
             queue_leave_run(job);
             if (cancelled)
                 queue_end(queue, job, (struct result){.outcome = OUTCOME_CANCELLED});
+            else
+                keep_waiting(queue, job, &(struct round){.now = queue_now(queue)});
         }
     }
     drop_run(queue, run);
@@ -387,11 +402,7 @@ static void launch(struct queue *queue, struct run *run, struct round *round)
             queue->host->on_change(queue->context, job);
             continue;
         }
-        struct turn turn = turn_without_process(queue, job, round);
-        if (turn.kind == TURN_REFUSED)
-            queue_end(queue, job, turn.refusal);
-        else
-            queue_set_waiting(queue, job, turn.waiting_for);
+        keep_waiting(queue, job, round);
     }
 }
 

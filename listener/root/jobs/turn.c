@@ -9,6 +9,7 @@
 #include "listener/root/jobs/hold.h"
 
 #define LOCK_STEP_MS 200
+#define PATIENCE_MIN_MS (30 * SECOND_MS)
 #define WAITING_JOBS_MAX 1000 /* for each action, however many runs they share */
 
 void round_look_again(struct round *round, int64_t steady_ms)
@@ -33,22 +34,34 @@ static struct turn refuse(struct result refusal)
     return (struct turn){TURN_REFUSED, .refusal = refusal};
 }
 
-static bool has_patience(struct job *job, const struct action *action, struct round *round)
+/* `since_ms` is set at the first call. */
+static bool has_patience(int64_t *since_ms, int64_t patience_ms, struct round *round)
 {
-    if (!job->blocked_since_ms)
-        job->blocked_since_ms = round->now.steady_ms;
-    round_look_again(round, job->blocked_since_ms + action->max_wait_ms);
-    return round->now.steady_ms < job->blocked_since_ms + action->max_wait_ms;
+    if (!*since_ms)
+        *since_ms = round->now.steady_ms;
+    round_look_again(round, *since_ms + patience_ms);
+    return round->now.steady_ms < *since_ms + patience_ms;
 }
 
 /* For what is in others' hands, and so could last for ever. */
-static struct turn wait_a_while_for(const char *what, struct job *job, const struct action *action,
+static struct turn wait_a_while_for(const char *what, int64_t *since_ms, int64_t patience_ms,
                                     struct round *round)
 {
-    if (has_patience(job, action, round))
+    if (has_patience(since_ms, patience_ms, round))
         return wait_for("%s", what);
     return refuse(result_saying(OUTCOME_BUSY, "gave up after waiting %s for %s",
-                                units_span(action->max_wait_ms).text, what));
+                                units_span(patience_ms).text, what));
+}
+
+/* A short max_wait is meant for others' locks, and not for the node's own passing troubles. */
+static int64_t patience_with_node(const struct action *action)
+{
+    return action && action->max_wait_ms > PATIENCE_MIN_MS ? action->max_wait_ms : PATIENCE_MIN_MS;
+}
+
+static bool has_expired(const struct job *job, struct moment now)
+{
+    return job->caller.expires_at && now.at > job->caller.expires_at;
 }
 
 static enum standing standing_of(const struct queue *queue, const struct job *job)
@@ -58,7 +71,7 @@ static enum standing standing_of(const struct queue *queue, const struct job *jo
 
 struct result turn_revocation(enum outcome outcome)
 {
-    return result_saying(outcome, "its caller's certificate has been revoked, or has expired");
+    return result_saying(outcome, "its caller's certificate has been revoked");
 }
 
 static int64_t count_runs(const struct queue *queue, const struct action *action)
@@ -115,10 +128,19 @@ static struct turn ask_policy_again(const struct queue *queue, struct job *job)
 static struct turn check_rights(const struct queue *queue, struct job *job,
                                 const struct action *action, struct round *round)
 {
+    int64_t *since_ms = &job->in_doubt_since_ms;
+    if (has_expired(job, round->now)) { /* unless it is the clock that is wrong */
+        round_look_again(round, round->now.steady_ms + SECOND_MS);
+        if (has_patience(since_ms, patience_with_node(action), round))
+            return wait_for("the clock, by which its caller's certificate has expired");
+        return refuse(result_saying(OUTCOME_DENIED, "its caller's certificate has expired"));
+    }
     if (standing_of(queue, job) != STANDING_GOOD)
-        return wait_a_while_for("a CRL to check its caller against", job, action, round);
+        return wait_a_while_for("a CRL to check its caller against", since_ms,
+                                patience_with_node(action), round);
     if (!queue->policy->acl && !job->caller.local)
-        return wait_a_while_for("the ACL to be mended", job, action, round);
+        return wait_a_while_for("the ACL to be mended", since_ms, action->max_wait_ms, round);
+    *since_ms = 0;
     if (!queue->host->can_record_start(queue->context, job))
         return wait_for("state_dir, which has stalled with the job's record on it");
     return ask_policy_again(queue, job);
@@ -147,8 +169,9 @@ static struct turn turn_of_due(const struct queue *queue, struct job *job,
 {
     /* Nobody is there to try a scheduled job again, so it outlasts a short hold by itself. */
     if (action->exclusive && hold_keeps_out(queue, job))
-        return job->due.at && has_patience(job, action, round) ? wait_for("the hold to end")
-                                                               : refuse(hold_refusal(queue));
+        return job->due.at && has_patience(&job->blocked_since_ms, action->max_wait_ms, round)
+                   ? wait_for("the hold to end")
+                   : refuse(hold_refusal(queue));
     struct obstacle obstacle = obstacle_for(queue, action);
     if (obstacle.kind == OBSTACLE_DISABLED)
         return refuse_disabled(obstacle);
@@ -164,7 +187,7 @@ static struct turn turn_of_due(const struct queue *queue, struct job *job,
     if (obstacle.kind == OBSTACLE_NONE)
         return check_rights(queue, job, action, round);
     round_look_again(round, round->now.steady_ms + LOCK_STEP_MS);
-    return wait_a_while_for(obstacle.text, job, action, round);
+    return wait_a_while_for(obstacle.text, &job->blocked_since_ms, action->max_wait_ms, round);
 }
 
 struct turn turn_of(const struct queue *queue, struct job *job, struct round *round)
@@ -250,8 +273,8 @@ bool turn_still_stands(const struct queue *queue, const struct job *job)
            (hold_is_quiet(queue) && !hold_keeps_out(queue, job));
 }
 
-struct turn turn_without_process(const struct queue *queue, struct job *job, struct round *round)
+struct turn turn_after_false_start(const struct queue *queue, struct job *job, struct round *round)
 {
-    return wait_a_while_for("a free process or descriptor", job,
-                            policy_action(queue->policy, job->action), round);
+    return wait_a_while_for("a free process, descriptor or lock", &job->false_starts_since_ms,
+                            patience_with_node(policy_action(queue->policy, job->action)), round);
 }

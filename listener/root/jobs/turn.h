@@ -34,5 +34,5 @@ bool turn_may_share(const struct queue *queue, struct job *job, const struct job
 bool turn_still_stands(const struct queue *queue, const struct job *job);
 /* The end of a job or a hold whose caller is no longer trusted. */
 struct result turn_revocation(enum outcome outcome);
-/* For a job whose keeper could not be forked. */
-struct turn turn_without_process(const struct queue *queue, struct job *job, struct round *round);
+/* For a job whose keeper could not be forked, or could not start the program. */
+struct turn turn_after_false_start(const struct queue *queue, struct job *job, struct round *round);

@@ -15,6 +15,10 @@
 #include "listener/root/system/detach.h"
 
 #define RETRY_MS 100
+/* So that the queue, which tries again at once, cannot spin. */
+#define BEFORE_WITHDRAWING_MS 500
+/* After a longer wait for the locks, the queue has to judge the job again. */
+#define LOCKING_MAX_MS 1000
 /* Time for "started" to reach the caller; and afterwards, for the shutdown to reach us. */
 #define BEFORE_REBOOT_MS 1000
 #define AFTER_REBOOT_MS 5000
@@ -30,6 +34,7 @@ struct runner {
     struct strlist words;
     struct strlist variables;
     struct result result;
+    bool has_made_pass;
     struct error obstacle; /* why the last attempt did not begin */
 };
 
@@ -178,6 +183,7 @@ static bool execute(struct runner *runner)
 /* The warden saw the locks free, but cron may have been quicker. */
 static bool attempt(struct runner *runner)
 {
+    int64_t began_ms = clock_steady_ms();
     runner->capturing = runner->capturing || capture_open(&runner->capture, &runner->setup->file,
                                                           runner->action->max_output);
     struct error message;
@@ -190,11 +196,24 @@ static bool attempt(struct runner *runner)
         return end_pass(runner,
                         result_saying(OUTCOME_HELD, "Puppet is disabled: %s", message.text));
     enum lock_state state = locks_take(&runner->locks, &runner->obstacle);
+    if (clock_steady_ms() - began_ms > LOCKING_MAX_MS)
+        return error_set(&runner->obstacle, "the disk that the locks are on");
     if (state == LOCKS_BROKEN)
         return end_pass(runner, result_saying(OUTCOME_BUSY, "%s", runner->obstacle.text));
     return state == LOCKS_FREE &&
            ((runner->action->reboots && is_stopped_within(runner, BEFORE_REBOOT_MS)) ||
             execute(runner));
+}
+
+/* Only the queue may keep a job waiting, since only it hears of a revocation or a new hold. */
+static void withdraw_unless_stopped(struct runner *runner)
+{
+    locks_release(&runner->locks);
+    if (is_stopped_within(runner, BEFORE_WITHDRAWING_MS))
+        return;
+    keeper_announce(runner->setup, json_pack("{ss}", "type", "withdrawn"));
+    keeper_conclude(runner->setup, NULL, false);
+    _exit(0);
 }
 
 static void run_pass(struct runner *runner)
@@ -204,6 +223,10 @@ static void run_pass(struct runner *runner)
         locks_release(&runner->locks);
         if (is_stopped_within(runner, pause_ms) || attempt(runner))
             return;
+        if (!runner->has_made_pass) {
+            withdraw_unless_stopped(runner);
+            return;
+        }
         if (clock_steady_ms() >= deadline_ms)
             break;
     }
@@ -217,6 +240,7 @@ static void run_until_stable(struct runner *runner, int64_t most)
     int64_t changed = 0;
     do {
         run_pass(runner);
+        runner->has_made_pass = true;
         changed += result->resources ? result->resources->changed : 0;
     } while (++passes < most && result->outcome == OUTCOME_CHANGED);
 

@@ -167,10 +167,10 @@ static void end_orphans(struct keeper *keeper, const struct run_file *file,
     keeper->pid = 0;
 }
 
-bool supervisor_never_began(const struct run_summary *summary)
+/* Whether a record proves that its program was never started, and never will be. */
+static bool never_began(const struct run_summary *summary)
 {
-    return !summary->unreadable && !summary->has_keeper && summary->is_of_this_boot &&
-           !summary->keeper.pid && !summary->has_result;
+    return summary->withdrawn || (summary->is_of_this_boot && !summary->keeper.pid);
 }
 
 /* Frees the keeper, by way of the queue. */
@@ -185,7 +185,7 @@ static void conclude(struct keeper *keeper, const struct run_file *file,
     keeper->saw_output = true;
     if (summary->has_result) {
         report_end(keeper, &summary->result, summary->size);
-    } else if (!keeper->run->action || supervisor_never_began(summary)) {
+    } else if (!keeper->run->action || never_began(summary)) {
         report_end(keeper, NULL, summary->size);
     } else if (summary->is_of_this_boot && !keeper->orphans_ended) {
         end_orphans(keeper, file, summary);
@@ -304,6 +304,8 @@ static void on_pipe(evutil_socket_t fd, short what UNUSED, void *context)
         keeper->saw_output = keeper->saw_output || has_empty;
     if (keeper->heard.has_result)
         report_end(keeper, &keeper->heard.result, keeper->heard.size);
+    else if (got == 0 && keeper->heard.withdrawn)
+        report_end(keeper, NULL, 1);
     else if (got == 0)
         poll_in(keeper, 0);
     else if (keeper->heard.quiet)

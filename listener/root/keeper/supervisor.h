@@ -30,6 +30,3 @@ void supervisor_cancel(struct run *run);
 bool supervisor_saw_output(const struct run *run);
 /* Stops watching. The keeper lives on. */
 void supervisor_detach(struct run *run);
-
-/* Whether a record proves that its program was never started, and never will be. */
-bool supervisor_never_began(const struct run_summary *summary);

@@ -87,8 +87,6 @@ struct verdict acl_judge(const struct acl *acl, const struct acl_request *reques
 /* Whether the caller is allowed anything at all on a node in these groups. */
 struct verdict acl_judge_any(const struct acl *acl, const struct caller *caller,
                              const struct strlist *groups);
-/* Whether any allow names the caller, whatever the node. */
-bool acl_names(const struct acl *acl, const struct caller *caller);
 /* Adds the values of `param` that the allows grant. False if one of them does not narrow it. */
 bool acl_granted_values(const struct acl *acl, const struct acl_request *request, const char *param,
                         struct strlist *values);

@@ -238,15 +238,6 @@ struct verdict acl_judge_any(const struct acl *acl, const struct caller *caller,
     return verdict;
 }
 
-bool acl_names(const struct acl *acl, const struct caller *caller)
-{
-    for (size_t i = 0; i < acl->rule_count; i++)
-        if (acl->rules[i].allows && covers_caller(&acl->rules[i], caller))
-            return true;
-    const struct acl_classic_entry *entry = classic_match(acl, caller);
-    return entry && entry->allows;
-}
-
 bool acl_granted_values(const struct acl *acl, const struct acl_request *request, const char *param,
                         struct strlist *values)
 {

@@ -7,6 +7,7 @@
 
 /* Each may hold a request of 64 KiB while it waits, whether or not its caller does. */
 #define PARKED_MAX 4096
+#define SETTLERS_MAX 16
 
 static void (*const handlers[OP_COUNT])(struct call *call) = {
     [OP_PING] = serve_ping,     [OP_STATUS] = serve_status, [OP_ACTIONS] = serve_actions,
@@ -37,7 +38,7 @@ static struct call *new_call(struct server *server, struct client *client)
     *call = (struct call){.server = server,
                           .client = client,
                           .caller = *client_caller(client),
-                          .arrived_ms = clock_steady_ms()};
+                          .arrived_ms = client_asked_ms(client)};
     TAILQ_INSERT_TAIL(&server->calls, call, link);
     server->call_count++;
     client_attach(client, &handler, call);
@@ -96,7 +97,8 @@ static bool audit(struct call *call, enum quota quota, const struct result *answ
                                                 .note = note,
                                                 .starts_nothing = answer || quota != QUOTA_WORK});
     if (call->verdict.allowed || policy_may_look(call_policy(call), &call->caller).allowed)
-        quota_charge(&call->server->quotas, &call->caller, quota, size);
+        quota_charge(&call->server->quotas, &call->caller, quota,
+                     quota == QUOTA_WORK ? 2 * size : size); /* for its result's line too */
     return true;
 }
 
@@ -168,9 +170,11 @@ void call_add_job(struct call *call, struct job *job, enum follow_mode mode)
 void call_add_tombstone(struct call *call, struct result result)
 {
     struct quotas *quotas = &call->server->quotas;
-    if (!quota_allows(quotas, &call->caller, QUOTA_TOMBSTONES)) {
+    const struct job *earlier = call->lookup.job;
+    if ((earlier && job_settler(earlier, SETTLERS_MAX - 1)) ||
+        !quota_allows(quotas, &call->caller, QUOTA_TOMBSTONES)) {
         result_set(&result, OUTCOME_UNKNOWN,
-                   "this caller has settled too many jobs that never arrived; try again later");
+                   "too many ids were settled by this caller, or this one by too many");
         call_answer(call, result);
         return;
     }
@@ -178,6 +182,8 @@ void call_add_tombstone(struct call *call, struct result result)
     count_answer(call, &result);
     struct job *job = job_new(JOB_TOMBSTONE, &call->id, &call->caller);
     job->result = result;
+    for (size_t i = 0; earlier && job_settler(earlier, i); i++)
+        *ARRAY_PUSH(job->others, job->other_count) = *job_settler(earlier, i);
     audit(call, QUOTA_WORK, &result, NULL);
     hand_in(call, job, FOLLOW_FOR_END);
 }
@@ -211,6 +217,8 @@ static void on_lookup(void *context, struct lookup lookup)
 {
     struct call *call = context;
     call->lookup = lookup;
+    if (lookup.seems_open && call->server->scheduler->is_unsure)
+        forget_lookup(call); /* which leaves JOB_UNREADABLE */
     call->has_lookup = true;
     serve(call);
 }

@@ -78,7 +78,10 @@ void call_answer(struct call *call, struct result result);
 void call_answer_at_once(struct call *call, struct result result);
 void call_follow(struct call *call, const struct job *job, enum follow_mode mode);
 void call_add_job(struct call *call, struct job *job, enum follow_mode mode);
-/* Records the end of a job that never ran, so that a late copy of its request cannot start it. */
+/*
+ * Records the end of a job that never ran, so that a late copy of its request cannot start it. The
+ * lookup must have found nothing, or a tombstone, whose callers still count.
+ */
 void call_add_tombstone(struct call *call, struct result result);
 /* One line and no audit, for a request that is to be sent again. */
 void call_reply(struct call *call, struct reply reply);

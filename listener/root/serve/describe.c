@@ -80,6 +80,8 @@ static void add_troubles(struct strlist *troubles, const struct server *server,
     reloader_list_troubles(server->reloader, troubles);
     if (worker_is_stalled(writer_worker(scheduler->writer)))
         strlist_add(troubles, "state_dir has stalled; new records last only until a reboot");
+    if (scheduler->is_unsure)
+        strlist_add(troubles, "the open jobs in state_dir cannot be read, so no run can start");
     if (audit_is_stalled(server->audit))
         strlist_add(troubles, "the audit log has stalled; its lines go to runtime_dir");
     if (sighting->stalled)

@@ -331,7 +331,7 @@ void followers_answer(struct followers *followers, const struct job *hold,
 bool followers_await(const struct followers *followers, const struct job *job)
 {
     EACH_FOLLOWER (follower, followers)
-        if (follower->job == job)
+        if (follower->job == job && !client_has_hung_up(follower->client))
             return true;
     return false;
 }

@@ -26,6 +26,7 @@ static void renew(struct call *call, struct queue *queue)
         call_answer(call, (struct result){.outcome = OUTCOME_OK});
     } else if ((call->is_audited || call_has_quota(call)) &&
                call_is_audited(call, QUOTA_WORK, NULL)) {
+        job_pass_to(queue->hold, &call->caller);
         hold_renew(queue, expiry_of(call));
         call_follow(call, queue->hold, follow_mode_of(call));
     }
@@ -42,8 +43,12 @@ static void take(struct call *call)
 /* Only someone who could release a hold can spoil it by settling its id first. */
 static bool uses_up_id(const struct call *call, const struct job *job)
 {
-    return job->kind != JOB_TOMBSTONE || job_is_from(job, &call->caller) ||
-           policy_has(call_policy(call), &job->caller, PERMISSION_RELEASE_ANY).allowed;
+    const struct caller *settler;
+    for (size_t i = 0; (settler = job_settler(job, i)); i++)
+        if (caller_is_same(settler, &call->caller) ||
+            policy_has(call_policy(call), settler, PERMISSION_RELEASE_ANY).allowed)
+            return true;
+    return job->kind != JOB_TOMBSTONE;
 }
 
 /* A gate: whether the id has certainly never been used here. */
@@ -78,6 +83,8 @@ void serve_hold(struct call *call)
         return;
     else if (hold)
         call_answer(call, hold_refusal(queue));
+    else if (call->server->scheduler->is_unsure)
+        call_answer(call, result_saying(OUTCOME_BUSY, "it cannot read which jobs are open"));
     else if (call_policy(call)->incomplete)
         call_answer(call, result_for_unsure_engine());
     else if (!config_knows_locks(call->server->config, &doubt))

@@ -9,6 +9,7 @@
 
 /* Further callers share the last account. */
 #define ACCOUNTS_MAX 256
+#define FORGIVEN_MS (5 * MINUTE_MS)
 #define NOTES_APART_MS MINUTE_MS
 
 static const struct {
@@ -17,7 +18,7 @@ static const struct {
 } limits[QUOTA_COUNT] = {
     [QUOTA_LOOKS] = {16 << 20, "audit lines for requests that only ask"},
     [QUOTA_REFUSALS] = {2 << 20, "audit lines for refused requests"},
-    [QUOTA_WORK] = {128 << 20, "requests that change something"},
+    [QUOTA_WORK] = {256 << 20, "requests that change something"},
     [QUOTA_TOMBSTONES] = {1000, "records of jobs that never arrived"},
 };
 
@@ -28,10 +29,10 @@ struct quota_account {
     int64_t next_note_ms;
 };
 
-static bool owes_nothing(const struct quota_account *account)
+static bool is_repaid_within(const struct quota_account *account, int64_t span_ms)
 {
     for (int quota = 0; quota < QUOTA_COUNT; quota++)
-        if (account->repaid_at_ms[quota] > (double)clock_steady_ms())
+        if (account->repaid_at_ms[quota] > (double)(clock_steady_ms() + span_ms))
             return false;
     return true;
 }
@@ -42,7 +43,7 @@ static struct quota_account *account_of(struct quotas *quotas, const struct call
     for (size_t i = 0; i < quotas->count; i++) {
         if (strcmp(quotas->accounts[i].name, caller->name) == 0)
             return &quotas->accounts[i];
-        if (!account && owes_nothing(&quotas->accounts[i]))
+        if (!account && is_repaid_within(&quotas->accounts[i], 0))
             account = &quotas->accounts[i];
     }
     if (!account && quotas->count == ACCOUNTS_MAX)
@@ -80,6 +81,14 @@ void quota_charge(struct quotas *quotas, const struct caller *caller, enum quota
     if (*repaid_at_ms < (double)clock_steady_ms())
         *repaid_at_ms = (double)clock_steady_ms();
     *repaid_at_ms += (double)amount / limits[quota].a_day * (double)DAY_MS;
+}
+
+bool quotas_may_be_forgotten(const struct quotas *quotas)
+{
+    for (size_t i = 0; i < quotas->count; i++)
+        if (!is_repaid_within(&quotas->accounts[i], FORGIVEN_MS))
+            return false;
+    return true;
 }
 
 void quotas_free(struct quotas *quotas)

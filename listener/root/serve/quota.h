@@ -23,4 +23,6 @@ struct quotas {
 bool quota_allows(struct quotas *quotas, const struct caller *caller, enum quota quota);
 void quota_charge(struct quotas *quotas, const struct caller *caller, enum quota quota,
                   size_t amount);
+/* Whether so little is owed that a listener which is started on demand may forget it. */
+bool quotas_may_be_forgotten(const struct quotas *quotas);
 void quotas_free(struct quotas *quotas);

@@ -39,6 +39,7 @@ struct load {
     bool is_asked;
     bool only_polls;
 
+    bool files_differ;
     bool has_read;
     bool is_blind;
     struct config *config;
@@ -80,7 +81,8 @@ static void log_advice(struct load *load)
 static void run_load(struct task *task)
 {
     struct load *load = (struct load *)task;
-    if (load->only_polls && !watch_files_differ(load->watch))
+    load->files_differ = watch_files_differ(load->watch);
+    if (load->only_polls && !load->files_differ)
         return;
     load->has_read = true;
     struct strlist sources = {0};
@@ -157,7 +159,7 @@ static void finish_load(struct task *task, enum task_end end)
         note_blindness(reloader, load->is_blind);
         if (note_errors(reloader, load->config ? "" : load->config_error.text,
                         load->acl ? "" : load->acl_error.text) ||
-            load->is_asked || load->only_polls)
+            load->is_asked || load->files_differ)
             put_in_force(reloader, load);
     } else if (end != TASK_DONE && load->is_asked && note_errors(reloader, "", stall)) {
         set_acl(reloader, NULL, stall);

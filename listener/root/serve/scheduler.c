@@ -36,6 +36,8 @@ static struct obstacle obstacle(void *context, const struct action *action, bool
 {
     struct scheduler *scheduler = context;
     const struct sighting *sighting = scheduler->sighting;
+    if (scheduler->is_unsure && action->exclusive)
+        return (struct obstacle){OBSTACLE_LOCKED, "the records of earlier runs to be readable"};
     if (!probe_is_needed(config_of(scheduler), action))
         return (struct obstacle){OBSTACLE_NONE, NULL};
     if (sighting && under_hold == (action->exclusive && sighting->under_hold))
@@ -169,6 +171,11 @@ static void on_created(void *context, struct run *run, const struct run_file *fi
     queue_prepared(&scheduler->queue, run, file);
 }
 
+static struct job *find_job(void *context, const struct jobid *id)
+{
+    return queue_find(&((struct scheduler *)context)->queue, id);
+}
+
 static void on_disk_recovery(void *context)
 {
     queue_wake(&((struct scheduler *)context)->queue);
@@ -246,6 +253,8 @@ static void on_request_audited(void *context, void *job, bool written)
 void scheduler_add(struct scheduler *scheduler, struct job *job)
 {
     reader_note_id(scheduler->reader, &job->id);
+    if (scheduler->is_unsure)
+        strlist_add(&scheduler->taken_up, job->id.text);
     queue_expect_write(job);
     audit_then(scheduler->setup.audit, on_request_audited, scheduler, job);
     queue_add(&scheduler->queue, job);
@@ -254,7 +263,7 @@ void scheduler_add(struct scheduler *scheduler, struct job *job)
 
 void scheduler_prune_if_due(struct scheduler *scheduler)
 {
-    if (!pruning_is_due(&scheduler->pruning, config_of(scheduler)))
+    if (scheduler->is_unsure || !pruning_is_due(&scheduler->pruning, config_of(scheduler)))
         return;
     struct strlist in_use = {0};
     const struct run *run;
@@ -267,7 +276,8 @@ void scheduler_prune_if_due(struct scheduler *scheduler)
 
 struct scheduler *scheduler_new(const struct scheduler_setup *setup)
 {
-    static const struct writer_handler writer_handler = {on_saved, on_created, on_disk_recovery};
+    static const struct writer_handler writer_handler = {on_saved, on_created, find_job,
+                                                         on_disk_recovery};
     static const struct probe_handler probe_handler = {on_sighting, on_enabled};
     struct event_base *loop = setup->loop;
     const struct places *places = setup->places;
@@ -307,6 +317,7 @@ void scheduler_free(struct scheduler *scheduler)
     followers_free(scheduler->followers);
     event_free(scheduler->advance_timer);
     event_free(scheduler->look_event);
+    strlist_free(&scheduler->taken_up);
     free(scheduler->places_text);
     free(scheduler);
 }

@@ -37,6 +37,8 @@ struct scheduler {
     struct supervisor supervisor;
     struct pruning pruning;
     char *places_text;
+    bool is_unsure;          /* of what is open, until recovery has read it all */
+    struct strlist taken_up; /* meanwhile, the ids that recovery must leave alone */
 
     struct event *advance_timer;
     int64_t advance_due_ms; /* 0 when that is not set */

@@ -17,6 +17,7 @@ struct result result_for_no_record(enum job_lookup found)
 {
     static const char *const messages[] = {
         [JOB_UNREADABLE] = "this node cannot read its record of the job",
+        [JOB_FOREIGN] = "this node cannot read its record of the job",
         [JOB_OUT_OF_REACH] = "this node's disk has stalled, so it cannot tell whether it has had "
                              "the job; this request starts nothing",
         [JOB_MISSING] = "this node has no record of the job",
@@ -61,15 +62,30 @@ static void answer_missing(struct call *call)
         call_answer(call, result_for_no_record(found));
 }
 
+/* Another caller's tombstone may not bind the job, and this one is about to be told that it does.
+ */
+static bool must_settle_too(const struct call *call, const struct job *job)
+{
+    if (job->kind != JOB_TOMBSTONE || !(call->request.op == OP_CANCEL || call->request.settle))
+        return false;
+    for (size_t i = 0; job_settler(job, i); i++)
+        if (caller_is_same(job_settler(job, i), &call->caller))
+            return false;
+    return policy_may_make_jobs(call_policy(call), &call->caller);
+}
+
 /* A gate: whether there is such a job, and the caller may have it. */
 static bool find_readable(struct call *call, struct job **job)
 {
     if (!call_permit(call, policy_may_look(call_policy(call), &call->caller)) ||
         !call_find_job(call, job))
         return false;
-    if (*job)
+    if (!*job)
+        answer_missing(call);
+    else if (must_settle_too(call, *job))
+        call_add_tombstone(call, result_copy(&(*job)->result));
+    else
         return call_permit(call, may_read_job(call, *job));
-    answer_missing(call);
     return false;
 }
 

@@ -32,10 +32,16 @@ static void rejoin(struct call *call, const struct job *job)
 /* Only someone who could cancel a job can spoil it by settling its id first. */
 static bool is_binding(const struct call *call, const struct job *tombstone)
 {
-    struct ruling ruling = policy_judge(call_policy(call), &tombstone->caller, call->request.action,
-                                        &call->request.params);
-    strmap_free(&ruling.values);
-    return job_is_from(tombstone, &call->caller) || ruling.outcome == OUTCOME_OK;
+    const struct request *request = &call->request;
+    const struct caller *settler;
+    for (size_t i = 0; (settler = job_settler(tombstone, i)); i++) {
+        struct ruling ruling =
+            policy_judge(call_policy(call), settler, request->action, &request->params);
+        strmap_free(&ruling.values);
+        if (ruling.outcome == OUTCOME_OK || caller_is_same(settler, &call->caller))
+            return true;
+    }
+    return false;
 }
 
 /* A gate: whether the id has certainly never run here. */
@@ -62,10 +68,16 @@ static bool id_is_new(struct call *call)
 /* The first copy of a resent request may still be on its way, and must get the same answer. */
 static void refuse(struct call *call, struct result refusal)
 {
-    if (call->request.resent_after_ms.known && !call->request.dry_run && !call->lookup.job)
-        call_add_tombstone(call, refusal);
-    else
+    const struct job *tombstone = call->lookup.job;
+    if (!call->request.resent_after_ms.known || call->request.dry_run ||
+        (tombstone && (refusal.outcome == OUTCOME_INVALID || refusal.outcome == OUTCOME_DENIED))) {
         call_answer(call, refusal);
+    } else if (tombstone) {
+        result_free(&refusal);
+        call_add_tombstone(call, result_copy(&tombstone->result));
+    } else {
+        call_add_tombstone(call, refusal);
+    }
 }
 
 static bool suits_action(const struct request *request, const struct action *action,

@@ -27,6 +27,7 @@ struct warden {
     struct event *housekeeping_timer;
     struct event *idle_timer;
     struct worker *metrics_worker;
+    struct recovery *recovery;
 };
 
 static void arm(struct event *timer, int64_t span_ms)
@@ -85,6 +86,10 @@ static void on_idle(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
     const struct server *server = &warden->server;
     if (!is_idle(server) || reloader_keeps_last_good(server->reloader))
         return;
+    if (!quotas_may_be_forgotten(&server->quotas) || server->scheduler->is_unsure) {
+        arm(warden->idle_timer, server->config->idle_exit_ms);
+        return;
+    }
     /* A process cannot end while one of its threads is stuck on a disk. */
     if (!worker_is_idle(writer_worker(server->scheduler->writer)) ||
         !audit_is_idle(server->audit) || !worker_is_idle(warden->metrics_worker)) {
@@ -109,10 +114,8 @@ static void reap_children(struct warden *warden)
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
         fronts_child_ended(warden->server.fronts, pid, status);
-        if (pid == pruning->pid) {
-            pruning->pid = 0;
+        if (pruning_child_ended(pruning, pid))
             note_activity(warden);
-        }
     }
 }
 
@@ -137,8 +140,11 @@ static void set_up_process(struct warden *warden)
     umask(022);
     mallopt(M_ARENA_MAX, 1);       /* a heap for each worker would stay resident */
     mallopt(M_TRIM_THRESHOLD, -1); /* housekeeping trims it, once a burst is over */
+    /* Both set something up at their first use, which must not race with a worker or a fork. */
     clock_boot_id();
+    json_object_seed(0);
     spawn_set_up();
+    log_guard_against_stalls();
     struct event_base *loop = warden->server.loop = event_base_new();
     if (!loop)
         abort();
@@ -180,7 +186,7 @@ static void start_parts(struct warden *warden)
         &server->ledger, server->activity, server_on_sighting, server_on_ended, server});
     warden->metrics_worker = worker_new(server->loop, METRICS_STALL_MS, note_activity, warden);
     server_start(server);
-    recovery_run(server->scheduler);
+    warden->recovery = recovery_start(server->scheduler);
     note_activity(warden);
 }
 
@@ -192,6 +198,7 @@ static void stop_parts(struct warden *warden)
     server_stop(server);
     write_metrics(warden);
     worker_free(warden->metrics_worker);
+    recovery_free(warden->recovery);
     scheduler_free(server->scheduler);
     audit_free(server->audit);
     server_free_calls(server);

@@ -19,6 +19,14 @@ static const char *const kind_names[] = {"action", "hold", "tombstone", NULL};
 #define ALWAYS .required = VARIANT_ALL
 #define FOR_ACTIONS .required = VARIANT(JOB_ACTION)
 
+static const struct field other_caller[] = {
+    {"caller", FIELD(struct caller, name), .type = FIELD_CHARS},
+    {"role", FIELD(struct caller, role), .type = FIELD_CHARS},
+    {"address", FIELD(struct caller, address), .type = FIELD_CHARS},
+    {"local", FIELD(struct caller, local), .type = FIELD_FLAG},
+    {0},
+};
+
 /* Its variants are VARIANT(kind). */
 static const struct field request_line[] = {
     {AS("format", file.format), FIELD_NUMBER, ALWAYS},
@@ -41,6 +49,7 @@ static const struct field request_line[] = {
     {MEMBER(rule), .type = FIELD_TEXT},
     {MEMBER(until_stable), .type = FIELD_NUMBER},
     {MEMBER(hold), .type = FIELD_CHARS},
+    {"others", FIELD_NESTED(struct job, others), FIELD_OBJECTS, .fields = other_caller},
     {AS("due_at", due.at), .type = FIELD_NUMBER},
     {AS("due_steady_ms", due.steady_ms), .type = FIELD_NUMBER},
     {0},
@@ -174,7 +183,7 @@ static enum job_lookup load_from(const struct places *places, enum place place, 
     if (is_empty)
         return folder == FOLDER_ENDED ? JOB_PRUNED : JOB_MISSING;
     if (!*job)
-        return JOB_UNREADABLE;
+        return is_read ? JOB_FOREIGN : JOB_UNREADABLE;
     (*job)->id = *id;
     (*job)->file.exists = true;
     (*job)->file.is_volatile = place == PLACE_VOLATILE;

@@ -10,7 +10,8 @@
 #define JOB_FILE_FORMAT 2
 
 enum job_lookup {
-    JOB_UNREADABLE,
+    JOB_UNREADABLE,   /* for now */
+    JOB_FOREIGN,      /* damaged, or of a newer format */
     JOB_OUT_OF_REACH, /* state_dir has stalled */
     JOB_MISSING,
     JOB_PRUNED,

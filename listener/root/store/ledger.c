@@ -127,14 +127,16 @@ static void run_saving(struct task *task)
 {
     struct saving *saving = (struct saving *)task;
     saving->written = write_in(saving, PLACE_DURABLE);
+    if (saving->written)
+        place_remove(saving->places, PLACE_VOLATILE, FOLDER_TOP, LEDGER_FILE);
 }
 
 static void finish_saving(struct task *task, enum task_end end)
 {
     const struct saving *saving = (struct saving *)task;
     if (end == TASK_DONE && saving->written)
-        place_remove(saving->places, PLACE_VOLATILE, FOLDER_TOP, LEDGER_FILE);
-    else if (end == TASK_DONE || saving->places->has_memory)
+        return;
+    if (end == TASK_DONE || saving->places->has_memory)
         write_in(saving, PLACE_VOLATILE);
 }
 

@@ -182,31 +182,28 @@ static void drop(const struct census *census, const struct entry *entry)
         close(fd);
 }
 
-void prune_store(const struct places *places, int64_t keep_for_ms, int64_t keep_size,
-                 const struct strlist *in_use)
+void prune_store(const struct places *places, enum place place, int64_t keep_for_ms,
+                 int64_t keep_size, const struct strlist *in_use)
 {
     int64_t now = clock_wall_ms();
-    /* Memory first, since the disk may never return. */
-    for (int place = PLACE_VOLATILE; place >= PLACE_DURABLE; place--) {
-        struct census census = {.places = places, .place = place, .started_at = now};
-        count_folder(&census, FOLDER_RUNS, in_use);
-        count_folder(&census, FOLDER_ENDED, in_use);
-        if (census.count)
-            qsort(census.entries, census.count, sizeof *census.entries, older_first);
-        for (size_t i = 0; i < census.count; i++) {
-            struct entry *entry = &census.entries[i];
-            if ((entry->changed_at && entry->changed_at < now - keep_for_ms) ||
-                census.weight > keep_size / 4 * 3) {
-                drop(&census, entry);
-                census.weight -= entry->weight;
-            }
-            free(entry->name);
+    struct census census = {.places = places, .place = place, .started_at = now};
+    count_folder(&census, FOLDER_RUNS, in_use);
+    count_folder(&census, FOLDER_ENDED, in_use);
+    if (census.count)
+        qsort(census.entries, census.count, sizeof *census.entries, older_first);
+    for (size_t i = 0; i < census.count; i++) {
+        struct entry *entry = &census.entries[i];
+        if ((entry->changed_at && entry->changed_at < now - keep_for_ms) ||
+            census.weight > keep_size / 4 * 3) {
+            drop(&census, entry);
+            census.weight -= entry->weight;
         }
-        /* The horizon first: it is what bars these ids if the clock is set back. */
-        if (census.forgettable.count && extend_horizon(&census))
-            for (size_t i = 0; i < census.forgettable.count; i++)
-                place_remove(places, place, FOLDER_ENDED, census.forgettable.items[i]);
-        strlist_free(&census.forgettable);
-        free(census.entries);
+        free(entry->name);
     }
+    /* The horizon first: it is what bars these ids if the clock is set back. */
+    if (census.forgettable.count && extend_horizon(&census))
+        for (size_t i = 0; i < census.forgettable.count; i++)
+            place_remove(places, place, FOLDER_ENDED, census.forgettable.items[i]);
+    strlist_free(&census.forgettable);
+    free(census.entries);
 }

@@ -15,8 +15,8 @@
 /* What `size` bytes take on a disk. */
 int64_t prune_weight(int64_t size);
 /* Goes down to three quarters of `keep_size`, and spares the runs in `in_use`. */
-void prune_store(const struct places *places, int64_t keep_for_ms, int64_t keep_size,
-                 const struct strlist *in_use);
+void prune_store(const struct places *places, enum place place, int64_t keep_for_ms,
+                 int64_t keep_size, const struct strlist *in_use);
 
 /* The times of creation of the ids that have been forgotten, oldest first. */
 struct horizon {

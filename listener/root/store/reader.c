@@ -69,13 +69,13 @@ static void run_listing(struct task *task)
     strlist_free(&names);
 }
 
-static void finish_listing(struct task *task, enum task_end end)
+/* However late it ends. */
+static void release_listing(struct task *task)
 {
     struct reading *reading = (struct reading *)task;
-    if (end != TASK_DONE)
-        return;
     reading->reader->before_start_at = reading->newest_at;
     reading->reader->forgotten_until = horizon_covers(&reading->horizon, clock_wall_ms());
+    free_reading(task);
 }
 
 struct reader *reader_new(struct event_base *loop, const struct places *places)
@@ -87,7 +87,7 @@ struct reader *reader_new(struct event_base *loop, const struct places *places)
     reader->since_start_at = clock_wall_ms() - MINUTE_MS;
     struct reading *listing = xcalloc(1, sizeof *listing);
     *listing = (struct reading){
-        {run_listing, finish_listing, .release = free_reading}, reader, .places = places};
+        {run_listing, NULL, release_listing, .outlasts_stall = true}, reader, .places = places};
     worker_add(reader->worker, &listing->task);
     return reader;
 }
@@ -126,6 +126,7 @@ static struct lookup look_up(const struct places *places, const struct jobid *id
     if (job->run_id.text[0])
         run = run_file_summarise(places, &job->run_id, memory_only);
     job->state = JOB_ENDED;
+    lookup.seems_open = true;
     job->result = run.has_result
                       ? run.result
                       : result_saying(OUTCOME_INTERRUPTED, "its result was not recorded");

@@ -7,6 +7,7 @@
 struct lookup {
     enum job_lookup found;
     struct job *job; /* when found; with its result, and the receiver's to free */
+    bool seems_open; /* when found: its record has no result, so one was made up for it */
     bool forgotten;  /* when missing: it is of a time whose ids have been forgotten */
 };
 

@@ -67,52 +67,14 @@ bool run_file_create(struct run_file *file, enum place place, const struct run_h
     return ok;
 }
 
-struct append {
-    struct task task;
-    int fd;
-    struct buffer text;
-    bool written;
-    bool *outcome;
-};
-
-static void run_append(struct task *task)
-{
-    struct append *append = (struct append *)task;
-    append->written = file_append(append->fd, append->text.data, append->text.length);
-}
-
-static void finish_append(struct task *task, enum task_end end)
-{
-    struct append *append = (struct append *)task;
-    *append->outcome = end == TASK_DONE && append->written;
-}
-
-static void free_append(struct task *task)
-{
-    buffer_free(&((struct append *)task)->text);
-    free(task);
-}
-
-static bool append_to_disk(struct run_file *file, const struct buffer *text)
-{
-    bool written = false;
-    struct append *append = xcalloc(1, sizeof *append);
-    *append = (struct append){
-        {run_append, finish_append, .release = free_append}, file->fd, .outcome = &written};
-    buffer_add(&append->text, text->data, text->length);
-    if (!file->worker)
-        file->worker = worker_new(NULL, WRITE_PATIENCE_MS, NULL, NULL);
-    worker_add(file->worker, &append->task);
-    worker_finish(file->worker);
-    return written;
-}
-
 bool run_file_append(struct run_file *file, json_t *line)
 {
     struct buffer text = {0};
     wire_format(&text, line);
     json_decref(line);
-    bool ok = file->place == PLACE_DURABLE && append_to_disk(file, &text);
+    if (!file->worker)
+        file->worker = worker_new(NULL, WRITE_PATIENCE_MS, NULL, NULL);
+    bool ok = file->place == PLACE_DURABLE && worker_append(file->worker, file->fd, &text);
     if (!ok && file->place == PLACE_DURABLE &&
         (file->places->has_memory || !worker_is_stalled(file->worker))) {
         int fd = create_part(file, PLACE_VOLATILE);
@@ -251,6 +213,8 @@ void run_summary_add(struct run_summary *summary, const char *text, size_t lengt
         summary->child = read_process(line);
     } else if (strcmp(type, "quiet") == 0) {
         summary->quiet = true;
+    } else if (strcmp(type, "withdrawn") == 0) {
+        summary->withdrawn = true;
     } else if (strcmp(type, "size") == 0) { /* only on a keeper's pipe */
         summary->size = wire_number(line, "bytes", 0);
     } else if (strcmp(type, "result") == 0 && !summary->has_result) {

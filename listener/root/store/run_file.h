@@ -77,6 +77,7 @@ struct run_summary {
     struct recorded_process keeper;
     struct recorded_process child;
     bool quiet;
+    bool withdrawn; /* the keeper left without starting anything */
     bool has_result;
     struct result result;
     off_t size;

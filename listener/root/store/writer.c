@@ -63,6 +63,7 @@ struct batch {
     const struct places *places;
     struct order_list orders;
     size_t sync_count;
+    bool was_overdue;
 };
 
 /* Has state_dir's outdated copy of a record voided. */
@@ -302,6 +303,7 @@ static void finish_batch(struct task *task, enum task_end end)
     struct batch *batch = (struct batch *)task;
     struct writer *writer = batch->writer;
     bool is_shortage = false;
+    batch->was_overdue = end == TASK_OVERDUE;
     struct order *order;
     STAILQ_FOREACH (order, &batch->orders, link) {
         if (order->run ? finish_run(writer, order, end) : finish_job(writer, order, end))
@@ -326,9 +328,19 @@ static void free_orders(struct order_list *orders)
     }
 }
 
+/* Without a note of late starts, no job could begin on a disk where each sync takes too long. */
 static void free_batch(struct task *task)
 {
-    free_orders(&((struct batch *)task)->orders);
+    struct batch *batch = (struct batch *)task;
+    const struct writer *writer = batch->writer;
+    const struct order *order;
+    STAILQ_FOREACH (order, &batch->orders, link) {
+        bool landed_late = batch->was_overdue && order->starts && order->syncs && !order->error;
+        struct job *job = landed_late ? writer->handler->find(writer->context, &order->id) : NULL;
+        if (job && !job->file.is_volatile)
+            job->file.start_is_synced = job->file.named_durably = true;
+    }
+    free_orders(&batch->orders);
     free(task);
 }
 
@@ -346,7 +358,7 @@ static bool needs_sync(const struct job *job)
 {
     if (job->kind == JOB_HOLD)
         return job->state != JOB_CANCELLING;
-    return !job->run_id.text[0] || job->state == JOB_STARTING;
+    return !job->run_id.text[0] || (job->state == JOB_STARTING && !job->file.start_is_synced);
 }
 
 static void fix_job_order(struct order *order)
@@ -363,11 +375,12 @@ static void fix_job_order(struct order *order)
     if (job->file.is_volatile)
         return;
     order->syncs_name = order->syncs && !job->file.named_durably;
-    if (job->file.exists && job->file.appends < APPENDS_MAX) {
+    if (job->file.exists && job->file.appends < APPENDS_MAX && !job->file.has_new_caller) {
         order->mode = MODE_APPEND;
         add_new_lines(&order->text, order->events, job->file.events);
         return;
     }
+    job->file.has_new_caller = false;
     order->mode = job->file.exists ? MODE_REWRITE : MODE_CREATE;
     job_file_format_request(&order->text, job);
     buffer_add_text(&order->text, order->events);

@@ -18,6 +18,8 @@ struct writer_handler {
     void (*on_saved)(void *context, struct job *job, enum write_status status);
     /* Takes over the file, which is NULL if there is no room for it. */
     void (*on_created)(void *context, struct run *run, const struct run_file *file);
+    /* The open job with this id, or NULL. */
+    struct job *(*find)(void *context, const struct jobid *id);
     void (*on_recovery)(void *context);
 };
 

@@ -7,16 +7,42 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "common/base/buffer.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "listener/root/system/worker.h"
 
 #define LINE_LENGTH_MAX 1200
+#define STALL_MS 500
 #define RATION_BURST 100
 #define RATION_PERIOD_MS (10 * SECOND_MS)
+
+/* poll() calls a regular file ready even if its disk has stalled. */
+static struct worker *file_writer;
+static pid_t file_writer_owner; /* a child has no such thread */
+
+void log_guard_against_stalls(void)
+{
+    struct stat status;
+    if (fstat(STDERR_FILENO, &status) != 0 || !S_ISREG(status.st_mode))
+        return;
+    file_writer = worker_new(NULL, STALL_MS, NULL, NULL);
+    file_writer_owner = getpid();
+    worker_append(file_writer, STDERR_FILENO, &(struct buffer){0}); /* before pids can run out */
+}
+
+static bool write_line(const struct buffer *line)
+{
+    if (file_writer && file_writer_owner == getpid())
+        return worker_append(file_writer, STDERR_FILENO, line);
+    /* O_NONBLOCK would change stderr for every process that shares it. */
+    struct pollfd log = {.fd = STDERR_FILENO, .events = POLLOUT};
+    return poll(&log, 1, 0) == 1 && write(STDERR_FILENO, line->data, line->length) > 0;
+}
 
 PRINTF_LIKE(2, 0) static void say(const char *level, const char *format, va_list arguments)
 {
@@ -31,11 +57,7 @@ PRINTF_LIKE(2, 0) static void say(const char *level, const char *format, va_list
     buffer_printf(&line, "roused: %s", level);
     text_escape(&line, message, strlen(message), "");
     buffer_add_char(&line, '\n');
-
-    /* O_NONBLOCK would change stderr for every process that shares it. */
-    struct pollfd log = {.fd = STDERR_FILENO, .events = POLLOUT};
-    bool written = poll(&log, 1, 0) == 1 && write(STDERR_FILENO, line.data, line.length) > 0;
-    lost = written ? 0 : lost + 1;
+    lost = write_line(&line) ? 0 : lost + 1;
     buffer_free(&line);
     errno = cause;
 }

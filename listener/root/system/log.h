@@ -6,6 +6,9 @@
 
 #include "common/base/alloc.h"
 
+/* For the warden, whose log may be a file. Then only its loop may log. */
+void log_guard_against_stalls(void);
+
 /* Arguments may come from strangers: control characters are escaped. */
 void log_info(const char *format, ...) PRINTF_LIKE(1, 2);
 void log_warning(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -12,6 +12,7 @@
 
 #include "common/base/alloc.h"
 #include "common/base/clock.h"
+#include "common/base/files.h"
 
 #define STACK_SIZE ((size_t)512 << 10)
 #define THREAD_RETRY_MS 50
@@ -221,6 +222,44 @@ void worker_finish(struct worker *worker)
         attend(worker);
     }
     watch(worker);
+}
+
+struct append {
+    struct task task;
+    int fd;
+    struct buffer text;
+    bool written;
+    bool *outcome;
+};
+
+static void run_append(struct task *task)
+{
+    struct append *append = (struct append *)task;
+    append->written = file_append(append->fd, append->text.data, append->text.length);
+}
+
+static void finish_append(struct task *task, enum task_end end)
+{
+    struct append *append = (struct append *)task;
+    *append->outcome = end == TASK_DONE && append->written;
+}
+
+static void free_append(struct task *task)
+{
+    buffer_free(&((struct append *)task)->text);
+    free(task);
+}
+
+bool worker_append(struct worker *worker, int fd, const struct buffer *text)
+{
+    bool written = false;
+    struct append *append = xcalloc(1, sizeof *append);
+    *append = (struct append){
+        {run_append, finish_append, .release = free_append}, fd, .outcome = &written};
+    buffer_add(&append->text, text->data, text->length);
+    worker_add(worker, &append->task);
+    worker_finish(worker);
+    return written;
 }
 
 void worker_free(struct worker *worker)

@@ -10,6 +10,8 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
+#include "common/base/buffer.h"
+
 enum task_end {
     TASK_DROPPED, /* it never began, and never will */
     TASK_OVERDUE, /* it may still take effect. What `run` writes to must not be read */
@@ -41,5 +43,7 @@ bool worker_is_stalled(const struct worker *worker);
 bool worker_is_idle(const struct worker *worker);
 /* Blocks until all tasks are answered, for a process that has no loop running. */
 void worker_finish(struct worker *worker);
+/* file_append() on the worker, and then worker_finish(). False also if it took too long. */
+bool worker_append(struct worker *worker, int fd, const struct buffer *text);
 /* Finishes first. A stalled worker is left as it is, for a process that is about to exit. */
 void worker_free(struct worker *worker);

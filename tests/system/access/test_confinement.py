@@ -280,3 +280,15 @@ def test_a_front_that_never_reads_is_no_longer_heard(lab):
     node.roused("--request", "run").check(0)
     kill(node.front)
     assert serves(node)
+
+
+def test_reloads_and_runs_may_look_up_users_at_once(lab, sandbox):
+    users = "".join(f"u{n}:x:{20000 + n}:{20000 + n}::/:/bin/false\n" for n in range(20000))
+    sandbox.bind(lab.write("passwd", Path("/etc/passwd").read_text() + users), "/etc/passwd")
+    node = lab.node(listener={"user": "u19000"}, actions={
+        f"a{n}": {"command": "true", "user": "u19999"} for n in range(5)})
+    front = node.front
+    for _ in range(15):
+        os.kill(node.warden, signal.SIGHUP)
+        assert node.client().start("a0")["outcome"] == "ok"
+    assert node.fronts() == [front] and "ERROR" not in node.log()

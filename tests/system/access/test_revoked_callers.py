@@ -6,6 +6,7 @@ import time
 import pytest
 
 from harness import ALLOW_ALICE, is_free, job_id, wait_until, write
+from harness.saboteur import Call, Saboteur
 
 ACL = ALLOW_ALICE.replace("= alice", "= alice, bob").replace("= *\n", "= *, crl, hold\n", 1)
 HOUR_MS = 3600000
@@ -15,12 +16,13 @@ WAYS = ["file", "push", "while down"]
 class Site:
     """A node on which bob's key is about to be revoked."""
 
-    def __init__(self, lab):
+    def __init__(self, lab, **more):
         self.lab, self.gate, self.lock = lab, lab.gate(), lab.write("engine.lock", "")
         self.notes, self.crl = lab.write("notes", ""), lab.write("crl", lab.ca.crl.read_bytes())
         note = f"echo $ROUSE_JOB >> {self.notes}"
-        self.node = lab.node(acl=ACL, tls={"crl": self.crl}, actions={"note": note, "run": {
-            "command": lab.script("run", f"{note}; {self.gate.command}"), "lock_file": self.lock}})
+        self.node = lab.node(acl=ACL, tls={"crl": self.crl}, **more, actions={
+            "note": note, "run": {"command": lab.script("run", f"{note}; {self.gate.command}"),
+                                  "lock_file": self.lock}})
         self.alice, self.bob = self.node.client(), self.node.client("bob")
 
     def revoke_bob(self, way):
@@ -135,3 +137,23 @@ def test_records_in_format_1_are_revoked_too(lab, site):
     assert site.ask("show", job=honest, wait=True)["outcome"] == "ok"
     site.assert_ended_unrun(stolen)
     site.assert_hold_ends()
+
+
+def test_a_job_that_could_not_fork_does_not_start_once_revoked(lab):
+    saboteur = Saboteur(lab)
+    site = Site(lab, env=saboteur.env)
+    with saboteur.no_pids(Call.EXEC_FORK):
+        job = site.bob.start("note", wait=False)["job"]
+        saboteur.wait_for_failure()
+        site.revoke_bob("file")
+        site.node.wait_log("a new front is in service")
+    site.assert_ended_unrun(job)
+
+
+@pytest.mark.parametrize("way", ["file", "while down"])
+def test_a_hold_goes_by_the_certificate_that_last_extended_it(lab, site, way):
+    hold = {"job": job_id(), "reason": "deploy", "for_ms": HOUR_MS}
+    assert site.node.client(lab.ca.issue("bob")).request("hold", **hold)["outcome"] == "ok"
+    assert site.bob.request("hold", **hold, renew=True)["outcome"] == "ok"
+    site.revoke_bob(way)
+    wait_until(lambda: "hold" not in site.ask("status")["info"], "the hold to end")

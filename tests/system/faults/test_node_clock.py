@@ -71,3 +71,13 @@ def test_after_a_reboot_a_delay_goes_by_the_wall_clock(sandbox, saboteur, node):
     sandbox.new_boot_id()
     saboteur.set_clock(2 * HOUR_S)
     assert node.start().client().request("show", job=job, wait=True)["outcome"] == "ok"
+
+
+def test_a_job_whose_certificate_seems_expired_waits_for_the_clock(saboteur, node):
+    client = node.client()
+    call = client.send("start", action="run", delay_ms=1000)
+    job = call.read_until("accepted")["job"]
+    saboteur.set_clock(20 * 365 * DAY_S)
+    assert "has expired" in call.read_until("state")["message"] and not node.runs()
+    saboteur.set_clock(0)
+    wait_until(lambda: node.runs() == [job], "it to run")

@@ -152,3 +152,47 @@ def test_a_record_that_cannot_be_read_is_not_taken_for_no_record(lab, error):
         time.sleep(MOMENT_S)
     resent.finish()
     assert client.request("show", job=job)["outcome"] == "ok" and node.runs() == [job]
+
+
+def test_open_jobs_that_cannot_be_read_at_a_start_are_not_forgotten(lab):
+    saboteur, gate = Saboteur(lab), lab.gate()
+    node = lab.node(env=saboteur.env, actions={"run": gate.command, "mend": "true"})
+    client = node.client()
+    first = client.start(wait=False)["job"]
+    gate.wait()
+    later = client.start("mend", wait=False, delay_ms=300)["job"]
+    node.stop()
+    with saboteur.failing(node.state_dir / "open", errno.EIO):
+        node.start()
+        assert "cannot be read" in client.request("status")["info"]["trouble"][0]
+        assert client.request("show", job=first)["outcome"] == "unknown"
+        hold = {"job": job_id(), "reason": "deploy", "for_ms": 9000}
+        assert client.request("hold", **hold)["outcome"] in ("busy", "unknown")
+        second = client.start(wait=False)
+        assert "earlier runs" in second["message"]
+        assert client.start("mend")["outcome"] == "ok"
+    wait_until(lambda: client.request("show", job=later)["outcome"] == "ok", "the delayed job")
+    assert len(gate.arrivals()) == 1
+    gate.open()
+    for job in (first, second["job"]):
+        assert client.request("show", job=job, wait=True)["outcome"] == "ok"
+    assert len(gate.arrivals()) == 2
+
+
+def test_a_short_max_wait_is_not_used_up_by_a_restart(lab):
+    node = lab.node(actions={"run": {"command": "true", "max_wait": "0s"}})
+    job = node.client().start(wait=False, delay_ms=300)["job"]
+    node.stop()
+    time.sleep(0.3)
+    assert node.start().client().request("show", job=job, wait=True)["outcome"] == "ok"
+
+
+def test_without_inotify_an_edited_acl_counts_while_the_configuration_is_broken(lab):
+    node = lab.node(wrapper=["strace", "-D", "-o", "/dev/null", "-e", "trace=inotify_init1",
+                             "-e", "inject=inotify_init1:error=EMFILE"],
+                    env={"ASAN_OPTIONS": "detect_leaks=0"})
+    node.wait_log("checked each second")
+    write(node.conf, node.conf.read_text() + "nonsense\n")
+    node.wait_log("last good configuration")
+    node.set_acl(ALLOW_BOB)
+    wait_until(lambda: outcome(node, "alice") == "denied", "the ACL to be read again", 20)

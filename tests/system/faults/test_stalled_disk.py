@@ -200,3 +200,42 @@ def test_a_fifo_in_place_of_one_of_puppets_files_hangs_nothing(lab, setting, out
     assert client.start("mend")["outcome"] == "ok"
     if outcome:
         assert run.finish()["outcome"] == outcome
+
+
+def test_a_waiting_job_starts_though_each_sync_counts_as_a_stall(lab):
+    saboteur, gate = Saboteur(lab), lab.gate()
+    client = lab.node(env=saboteur.env, actions={"run": gate.command}).client()
+    client.start(wait=False)
+    gate.wait()
+    waiting = client.start(wait=False)["job"]
+    saboteur.slow_syncs(2200)
+    gate.open()
+    assert client.request("show", job=waiting, wait=True)["outcome"] == "ok"
+    saboteur.slow_syncs(0)
+    assert len(gate.arrivals()) == 2
+
+
+def test_a_log_file_on_the_stalled_disk_holds_nothing_up(lab, sandbox):
+    disk = Disk(sandbox)
+    log = disk.path / "log"
+    node = lab.node(start=False, listener={"state_dir": disk.path / "state"},
+                    wrapper=["sh", "-c", f'exec "$@" 2>>{log}', "sh"])
+    node.launch()
+    wait_until(lambda: log.exists() and "listening" in log.read_text())
+    with disk.frozen():
+        assert node.client().request("cancel", job=job_id())["outcome"] in ("cancelled", "unknown")
+        assert node.client().request("ping")["outcome"] == "ok"
+    wait_until(lambda: "it has stalled" in log.read_text(), "the line that was held up")
+
+
+def test_memory_is_pruned_while_the_disk_stays_stalled(lab, sandbox):
+    site = Stalling(lab, sandbox, "state_dir")
+    site.node.configure(listener={"keep_for": "1s"})
+    site.node.restart()
+    site.client.start("mend")
+    time.sleep(1.1)  # so that pruning gets stuck on that job's record
+    with site.frozen():
+        for _ in ("before pruning is stuck", "after"):
+            record = site.memory / "r/jobs" / site.client.start("mend")["job"]
+            wait_until(lambda: site.client.start("mend") and not record.stat().st_size
+                       or time.sleep(0.2), "it to be pruned", 20)

@@ -48,3 +48,11 @@ def test_cancels_of_jobs_that_never_came_are_pruned_too(lab):
     client.request("cancel", job=first)
     wait_until(lambda: is_pruned(first), "the first to be pruned", 20)
     assert client.start(job=first)["outcome"] == "unknown" and node.runs() == []
+
+
+@pytest.mark.parametrize("order", [("mallory", "bob"), ("bob", "mallory")])
+@pytest.mark.parametrize("members", [{"op": "cancel"}, {"op": "show", "settle": True}])
+def test_each_caller_who_settles_an_id_counts(lab, order, members):
+    node, job = lab.node(acl=ACL, actions={"other": "true"}), job_id()
+    said = {node.client(by).request(**members, job=job)["outcome"] for by in order}
+    assert said == {node.restart().client().start(job=job)["outcome"]} and node.runs() == []

@@ -329,7 +329,7 @@ static bool acl_allows(const struct acl *acl, const struct question *asked)
     /* The coarser questions that are asked first must never stand in its way. */
     request.any_values = true;
     if (allowed)
-        assert_true(acl_judge(acl, &request).allowed && acl_names(acl, request.caller) &&
+        assert_true(acl_judge(acl, &request).allowed &&
                     acl_judge_any(acl, request.caller, &groups).allowed);
     strlist_free(&groups);
     return allowed;
