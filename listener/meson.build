@@ -1,6 +1,7 @@
 subdir('ipc')
 subdir('sandbox')
 subdir('front')
+subdir('log')
 foreach layer : ['system', 'policy', 'config', 'jobs', 'store', 'engine', 'keeper', 'fronts', 'serve']
   subdir('root' / layer)
 endforeach
@@ -12,3 +13,5 @@ roused = executable('roused', 'main.c', implicit_include_directories: false,
 # Built here, since a roused that is not installed looks for it in its own directory.
 roused_front = executable('roused-front', 'front/main.c', implicit_include_directories: false,
   dependencies: listener_front, install: true, install_dir: get_option('libexecdir') / 'rouse')
+executable('roused-log', 'log/main.c', implicit_include_directories: false,
+  dependencies: listener_log, install: true, install_dir: get_option('libexecdir') / 'rouse')

@@ -25,6 +25,16 @@ const struct field hold_info_fields[] = {
     {0},
 };
 
+static const struct field disable_info_fields[] = {
+    {MEMBER(disable_info, job), FIELD_CHARS, ALWAYS},
+    {MEMBER(disable_info, caller), FIELD_TEXT, ALWAYS},
+    {MEMBER(disable_info, reason), FIELD_TEXT, ALWAYS},
+    {MEMBER(disable_info, age_ms), FIELD_NUMBER, ALWAYS},
+    {MEMBER(disable_info, left_ms), .type = FIELD_NUMBER},
+    {MEMBER(disable_info, unknown), .type = FIELD_UNKNOWN},
+    {0},
+};
+
 static const struct field last_run_info_fields[] = {
     {MEMBER(last_run_info, outcome), FIELD_CHOICE, ALWAYS, .names = outcome_names},
     {MEMBER(last_run_info, job), .type = FIELD_CHARS},
@@ -76,6 +86,7 @@ const struct field info_fields[] = {
     {NESTED(info, queue), FIELD_OBJECTS, IN_STATUS, .fields = job_info_fields},
     {MEMBER(info, disabled), .type = FIELD_TEXT},
     {NESTED(info, hold), FIELD_OBJECT, .fields = hold_info_fields},
+    {NESTED(info, disable), FIELD_OBJECT, .fields = disable_info_fields},
     {MEMBER(info, groups), FIELD_LIST, IN_STATUS},
     {MEMBER(info, cert_expires_at), .type = FIELD_NUMBER},
     {MEMBER(info, crl_expires_at), .type = FIELD_NUMBER},

@@ -30,6 +30,15 @@ struct hold_info {
 };
 extern const struct field hold_info_fields[];
 
+struct disable_info {
+    struct jobid job;
+    char *caller;
+    char *reason;
+    int64_t age_ms;
+    int64_t left_ms; /* 0 if it has no end */
+    json_t *unknown;
+};
+
 struct last_run_info {
     enum outcome outcome;
     struct jobid job; /* empty for a run that Puppet started */
@@ -84,6 +93,7 @@ struct info {
     size_t queue_count;
     char *disabled;
     struct hold_info *hold;
+    struct disable_info *disable;
     struct strlist groups;
     int64_t cert_expires_at;
     int64_t crl_expires_at;

@@ -3,6 +3,7 @@ common_protocol = declare_dependency(dependencies: needs, link_with: static_libr
   'condition.c',
   'info.c',
   'jobid.c',
+  'log_entry.c',
   'name.c',
   'outcome.c',
   'reply.c',

@@ -7,8 +7,8 @@
 
 const char *const output_stream_names[OUTPUT_STREAM_COUNT + 1] = {"stdout", "stderr"};
 
-static const char *const type_names[] = {"",     "accepted", "state",  "output",
-                                         "pace", "continue", "result", NULL};
+static const char *const type_names[] = {"",         "accepted", "state", "output", "pace",
+                                         "continue", "result",   "log",   NULL};
 static const char *const progress_names[] = {"", "waiting", "running", "ended", NULL};
 
 #define MEMBER(name) #name, FIELD(struct reply, name)
@@ -20,7 +20,7 @@ static const char *const progress_names[] = {"", "waiting", "running", "ended", 
 /* Its variants are VARIANT(type). */
 static const struct field reply_fields[] = {
     {MEMBER(type), FIELD_CHOICE, .names = type_names},
-    {MEMBER(job), .type = FIELD_CHARS},
+    {MEMBER(job), FIELD_CHARS, .only = ~VARIANT(REPLY_LOG)},
     {MEMBER(state), FIELD_CHOICE, ACCEPTED | STATE, .names = progress_names},
     {MEMBER(message), FIELD_TEXT, .only = ACCEPTED | STATE},
     {MEMBER(action), FIELD_TEXT, .only = ACCEPTED},
@@ -36,6 +36,7 @@ static const struct field reply_fields[] = {
     {MEMBER(parallel), FIELD_TEXT, .only = PACE},
     {MEMBER(max_fail), FIELD_TEXT, .only = PACE},
     {MEMBER(reboots), FIELD_FLAG, .only = PACE},
+    {MEMBER(entry), FIELD_INLINE, VARIANT(REPLY_LOG), .fields = log_entry_fields},
     {0},
 };
 
@@ -74,6 +75,10 @@ static bool read_object(struct reply *reply, const json_t *object, struct error 
         return read_output(reply, object, error);
     case REPLY_PACE:
         return check_limit(object, "parallel", error) && check_limit(object, "max_fail", error);
+    case REPLY_LOG:
+        reply->job = (struct jobid){0}; /* that is the entry's */
+        return (log_time_parse(reply->entry.time) && reply->entry.caller && reply->entry.op) ||
+               error_set(error, "a malformed log entry");
     case REPLY_RESULT:
         reply->result = result_read(object);
         return wire_text(object, "outcome") || error_set(error, "a result without an outcome");

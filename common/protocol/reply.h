@@ -1,6 +1,7 @@
 /* One line that a node sends (docs/protocol.md). */
 #pragma once
 
+#include "common/protocol/log_entry.h"
 #include "common/protocol/result.h"
 
 enum reply_type {
@@ -11,6 +12,7 @@ enum reply_type {
     REPLY_PACE,
     REPLY_CONTINUE,
     REPLY_RESULT,
+    REPLY_LOG,
 };
 
 /* A job's state, as callers see it. */
@@ -57,6 +59,7 @@ struct reply {
     char *max_fail;
     bool reboots;
 
+    struct log_entry entry; /* log */
     struct result result;
 };
 

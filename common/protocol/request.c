@@ -10,10 +10,25 @@
 #include "common/protocol/wire.h"
 
 const char *const op_names[OP_COUNT + 1] = {
-    [OP_PING] = "ping",   [OP_STATUS] = "status",   [OP_ACTIONS] = "actions", [OP_FACTS] = "facts",
-    [OP_START] = "start", [OP_SHOW] = "show",       [OP_CANCEL] = "cancel",   [OP_HOLD] = "hold",
-    [OP_CRL] = "crl",     [OP_RELEASE] = "release",
+    [OP_PING] = "ping",       [OP_STATUS] = "status",   [OP_ACTIONS] = "actions",
+    [OP_FACTS] = "facts",     [OP_START] = "start",     [OP_SHOW] = "show",
+    [OP_CANCEL] = "cancel",   [OP_HOLD] = "hold",       [OP_CRL] = "crl",
+    [OP_RELEASE] = "release", [OP_DISABLE] = "disable", [OP_ENABLE] = "enable",
+    [OP_LOG] = "log",
 };
+
+enum op op_find(const char *name)
+{
+    for (int op = 0; name && op < OP_COUNT; op++)
+        if (strcmp(name, op_names[op]) == 0)
+            return (enum op)op;
+    return OP_COUNT;
+}
+
+bool op_makes_job(enum op op)
+{
+    return op == OP_START || op == OP_HOLD || op == OP_DISABLE;
+}
 
 static bool check_job(const char *text, struct error *error)
 {
@@ -46,18 +61,21 @@ static bool check_condition(const char *text, struct error *error)
 #define HOLD VARIANT(OP_HOLD)
 #define RELEASE VARIANT(OP_RELEASE)
 #define CRL VARIANT(OP_CRL)
+#define DISABLE VARIANT(OP_DISABLE)
+#define ENABLE VARIANT(OP_ENABLE)
+#define LOG VARIANT(OP_LOG)
 
 const struct field request_fields[] = {
     {MEMBER(op), FIELD_CHOICE, .required = VARIANT_ALL, .names = op_names},
-    {MEMBER(reason), FIELD_TEXT, .required = HOLD, .check = check_line},
+    {MEMBER(reason), FIELD_TEXT, .required = HOLD | DISABLE, .check = check_line},
     {MEMBER(where), FIELD_LIST, ~(SHOW | CANCEL), .most = REQUEST_CONDITIONS_MAX,
      .check = check_condition},
-    {MEMBER(dry_run), FIELD_FLAG, .only = START | HOLD | RELEASE | CRL},
-    {MEMBER(job), FIELD_CHARS, START | SHOW | CANCEL | HOLD, .required = SHOW | CANCEL | HOLD,
-     .check = check_job},
-    {MEMBER(wait), FIELD_MAYBE_FLAG, .only = START | SHOW | CANCEL | HOLD},
+    {MEMBER(dry_run), FIELD_FLAG, .only = START | HOLD | RELEASE | CRL | DISABLE | ENABLE},
+    {MEMBER(job), FIELD_CHARS, START | SHOW | CANCEL | HOLD | DISABLE,
+     .required = SHOW | CANCEL | HOLD | DISABLE, .check = check_job},
+    {MEMBER(wait), FIELD_MAYBE_FLAG, .only = START | SHOW | CANCEL | HOLD | DISABLE},
     {MEMBER(from), FIELD_NUMBER, START | SHOW, .most = WIRE_NUMBER_MAX},
-    {MEMBER(action), FIELD_TEXT, START, .required = START, .check = name_check},
+    {MEMBER(action), FIELD_TEXT, START | LOG, .required = START, .check = name_check},
     {MEMBER(params), FIELD_MAP, START, .most = 64},
     {MEMBER(delay_ms), FIELD_NUMBER, START, .most = REQUEST_SPAN_MAX_MS},
     {MEMBER(splay_ms), FIELD_NUMBER, START, .most = REQUEST_SPAN_MAX_MS},
@@ -72,6 +90,9 @@ const struct field request_fields[] = {
     {MEMBER(force), FIELD_FLAG, .only = RELEASE},
     {MEMBER(size), FIELD_NUMBER, CRL, .required = CRL, .least = 1, .most = WIRE_CRL_MAX},
     {MEMBER(names), FIELD_LIST, VARIANT(OP_FACTS), .most = 256, .check = name_check},
+    {MEMBER(expires_after_ms), FIELD_NUMBER, DISABLE, .least = 1, .most = REQUEST_DISABLE_MAX_MS},
+    {MEMBER(since_ms), FIELD_NUMBER, LOG, .least = 1, .most = WIRE_NUMBER_MAX},
+    {MEMBER(by), FIELD_TEXT, LOG | VARIANT(OP_STATUS), .check = check_line},
     {0},
 };
 
@@ -93,10 +114,10 @@ static bool read_object(struct request *request, json_t *object, struct error *e
                          WIRE_VERSION, WIRE_VERSION);
     json_object_del(object, "v");
     const char *name = wire_text(object, "op");
-    for (int op = 0; name && op < OP_COUNT; op++)
-        if (strcmp(name, op_names[op]) == 0)
-            return schema_read_strictly(request_fields, VARIANT(op), object, request,
-                                        describe(op).text, error);
+    enum op op = op_find(name);
+    if (op != OP_COUNT)
+        return schema_read_strictly(request_fields, VARIANT(op), object, request, describe(op).text,
+                                    error);
     return error_set(error, "this listener does not know the op \"%.60s\"", name ? name : "");
 }
 

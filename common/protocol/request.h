@@ -9,6 +9,8 @@
 #include "common/protocol/schema.h"
 
 #define REQUEST_SPAN_MAX_MS (7 * DAY_MS)
+/* As much as can be typed. */
+#define REQUEST_DISABLE_MAX_MS (3650 * DAY_MS)
 #define REQUEST_CONDITIONS_MAX 16
 #define REQUEST_HOLDS_MAX 64
 
@@ -23,10 +25,17 @@ enum op {
     OP_HOLD,
     OP_RELEASE,
     OP_CRL,
+    OP_DISABLE,
+    OP_ENABLE,
+    OP_LOG,
     OP_COUNT,
 };
+#define OP_LAST_OF_FIRST_REVISION OP_CRL
 /* Ends in NULL. */
 extern const char *const op_names[OP_COUNT + 1];
+/* OP_COUNT if there is no such op. `name` may be NULL. */
+enum op op_find(const char *name);
+bool op_makes_job(enum op op);
 
 /* It owns its texts and lists. A member that is zero or empty is absent. */
 struct request {
@@ -48,13 +57,16 @@ struct request {
     bool ask_pace;
     struct maybe_number resent_after_ms;
 
-    bool settle;          /* show */
-    int64_t for_ms;       /* hold */
-    bool renew;           /* hold */
-    struct strlist holds; /* release */
-    bool force;           /* release */
-    int64_t size;         /* crl */
-    struct strlist names; /* facts */
+    bool settle;              /* show */
+    int64_t for_ms;           /* hold */
+    bool renew;               /* hold */
+    struct strlist holds;     /* release */
+    bool force;               /* release */
+    int64_t size;             /* crl */
+    struct strlist names;     /* facts */
+    int64_t expires_after_ms; /* disable */
+    int64_t since_ms;         /* log, which has `action` too */
+    char *by;                 /* log and status */
 };
 /* Its variants are VARIANT(op). */
 extern const struct field request_fields[];

@@ -32,6 +32,7 @@ const struct field result_fields[] = {
     {"volatile", FIELD(struct result, is_volatile), .type = FIELD_FLAG},
     {MEMBER(missing), .type = FIELD_FLAG},
     {MEMBER(pruned), .type = FIELD_FLAG},
+    {MEMBER(log_begins_at), .type = FIELD_NUMBER},
     {NESTED(resources), FIELD_OBJECT, .fields = resource_fields},
     {NESTED(info), FIELD_OBJECT, .fields = info_fields},
     {NESTED(hold), FIELD_OBJECT, .fields = hold_info_fields},

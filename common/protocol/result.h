@@ -30,6 +30,7 @@ struct result {
     bool is_volatile;
     bool missing;
     bool pruned;
+    int64_t log_begins_at; /* if that is later than what `log` asked for */
     char *boot_id;
     struct resource_counts *resources;
     struct info *info;

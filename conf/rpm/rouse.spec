@@ -15,6 +15,7 @@ BuildRequires:  jansson-devel
 BuildRequires:  libcsv-devel
 BuildRequires:  libevent-devel
 BuildRequires:  libyaml-devel
+BuildRequires:  zlib-devel
 BuildRequires:  mbedtls-devel
 BuildRequires:  meson >= 0.61
 BuildRequires:  python3

@@ -1,6 +1,7 @@
 # Each target, with the library that it exercises, has its inputs in corpus/.
 fuzz_targets = {
   'acl': listener,
+  'audit_log': listener_log,
   'certificate': common,
   'config': listener,
   'dispatch': listener,

@@ -67,7 +67,7 @@ def write_script(path: Path, text: str) -> Path:
 
 def copy_roused(directory: Path) -> Path:
     """Installs roused there, with the front that it needs beside it."""
-    for program in (ROUSED_FRONT, ROUSED):
+    for program in (ROUSED_FRONT, ROUSED.with_name("roused-log"), ROUSED):
         if program.exists():  # the last release has no separate front
             write(directory / program.name, program.read_bytes(), 0o755)
     return directory / ROUSED.name

@@ -13,7 +13,7 @@ ACL = """\
 [allow operators]
 who               = pp_auth_role=operator
 groups            = web
-actions           = *
+actions           = *, disable
 param.environment = *
 [allow leavers]
 who     = carol
@@ -200,6 +200,29 @@ def test_a_hold_keeps_cron_out_and_lets_its_canary_in(lab, puppet, alice, agent,
     assert not agent.disabled_lock.exists()
 
 
+def test_a_disable_keeps_cron_out_through_a_hold_and_allows_a_preview(lab, puppet, alice, agent,
+                                                                      node):
+    mark = lab.dir / "mark"
+    puppet.manifest(f"file {{ '{mark}': content => '' }}")
+    try:
+        alice.run("hold", "@web", "--reason", "deploying").check()
+        alice.run("disable", "@web", "--reason", "bad disk").check()
+        lock = agent.disabled_lock.stat().st_ino
+        alice.run("release", "@web").check()
+        refused = cron(agent).wait(SLOW)
+        assert refused.status == 1 and "disabled through rouse by alice: bad disk" in refused.stdout
+        assert run(alice, "@web").result["outcome"] == "held"
+        assert run(alice, "@web", "--noop").result["resources"]["pending"] == 1
+        alice.run("hold", "@web", "--reason", "deploying").check()
+        alice.run("enable", "@web").check()
+        assert agent.disabled_lock.stat().st_ino == lock and not mark.exists()
+        alice.run("release", "@web").check()
+        wait_until(lambda: not agent.disabled_lock.exists(), "Puppet to be enabled")
+    finally:
+        node.kill(runs=True)
+        agent.disabled_lock.unlink(missing_ok=True)
+
+
 def test_someone_elses_disable_is_held_and_never_removed(alice, agent, node):
     client, hold = node.client(alice.identity), job_id()
     agent.puppet("agent", "--disable", "swapping a disk").check()
@@ -209,6 +232,10 @@ def test_someone_elses_disable_is_held_and_never_removed(alice, agent, node):
         assert client.request("hold", job=hold, reason="deploy", for_ms=60000)["outcome"] == "ok"
         assert client.start(hold=hold)["outcome"] == "held"
         assert client.request("release", holds=[hold])["outcome"] == "ok"
+        alice.run("disable", "@web", "--reason", "mine").check()
+        alice.run("enable", "@web").check()
+        assert "puppet agent --enable" in alice.json("enable", "@web").check(1).result["message"]
+        assert alice.json("ping", "@web", "--where", "disabled=true").result["outcome"] == "ok"
         assert json.loads(agent.disabled_lock.read_text()) == {
             "disabled_message": "swapping a disk"}
     finally:

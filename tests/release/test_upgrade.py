@@ -127,3 +127,22 @@ def test_a_comparison_says_which_hosts_need_a_newer_listener(lab, site):
     done = lab.admin("alice").json("run", "web01", "web02", "--where", "cpus>0")
     assert done.outcomes == {"web01": "invalid", "web02": "ok"} and site.ran() == []
     assert "needs a newer listener" in done.stdout
+
+
+def test_new_commands_work_on_a_released_node_or_say_that_they_need_a_newer(site):
+    site.bob.run("do", "quick", "web01").check()
+    site.bob.run("do", "quick", "web01", "--in", "1h").check()
+    site.bob.run("hold", "web01", "--reason", "deploy").check()
+    alice = site.alice
+    alice.program = ROUSE
+    for words in (["log"], ["disable", "--reason", "bad disk"], ["enable"]):
+        assert "needs a newer listener" in alice.json(*words, "web01").check(1).result["message"]
+    assert "cancelled 2 jobs" in alice.run("cancel", "--by", "bob", "web01").check().stdout
+    site.node.set_acl(ACL.replace("crl, hold", "audit, disable"))
+    site.upgrade()
+    assert [(line["op"], line["action"], line["outcome"])
+            for line in alice.json("log", "web01", "--by", "bob").check().lines[:-2]] == [
+        ("start", "quick", "ok"), ("start", "quick", "cancelled"), ("hold", "hold", "ok")]
+    alice.run("disable", "web01", "--reason", "bad disk").check()
+    site.bob.program = RELEASED_ROUSE
+    assert "disabled: by alice: bad disk" in site.bob.run("status", "web01").check().stdout

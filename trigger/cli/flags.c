@@ -6,6 +6,7 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "common/protocol/condition.h"
+#include "common/protocol/name.h"
 #include "common/protocol/wire.h"
 #include "trigger/enrol/fingerprint.h"
 #include "trigger/net/net.h"
@@ -64,9 +65,11 @@ static bool check_limit(const char *value, struct error *error)
     return check_time_within(value, 1, error);
 }
 
-static bool check_lease(const char *value, struct error *error)
+static bool check_period(const char *value, struct error *error)
 {
-    return check_time_within(value, SECOND_MS, error);
+    int64_t span_ms;
+    return units_duration(value, &span_ms, error) &&
+           (span_ms >= SECOND_MS || error_set(error, "must be 1s or more"));
 }
 
 static bool check_share(const char *value, struct error *error)
@@ -117,12 +120,17 @@ const struct flag_row flag_table[FLAG_COUNT] = {
                    .repeats = true},
     [FLAG_GROUPS] = {"groups", .help = "print the groups and their sizes instead"},
     [FLAG_FOLLOW] = {"follow", "f", .help = "wait for the hosts that are still running"},
-    [FLAG_FOR] = {"for", NULL, "TIME", "how long the hold lasts unless renewed (default 30m)",
-                  .check = check_lease},
+    [FLAG_FOR] = {"for", NULL, "TIME", "how long it lasts (a hold: 30m; a disable: no end)",
+                  .check = check_period},
     [FLAG_EXTEND] = {"extend", .help = "make the hold that you have last --for from now"},
     [FLAG_KEEP_ON_FAILURE] = {"keep-on-failure",
                               .help = "leave the hold standing if the command fails"},
     [FLAG_FORCE] = {"force", .help = "end the hold whoever took it"},
+    [FLAG_SINCE] = {"since", NULL, "TIME", "only the last TIME, such as 7d", .check = check_period},
+    [FLAG_BY] = {"by", NULL, "WHO", "only that caller's, by its certificate's name",
+                 .check = check_reason},
+    [FLAG_ACTION] = {"action", NULL, "NAME", "only this action, or hold, disable and so on",
+                     .check = name_check},
     [FLAG_SERVER] = {"server", NULL, "HOST[:PORT]", "Puppet's CA server (default port 8140)",
                      .check = check_text},
     [FLAG_FINGERPRINT] = {"fingerprint", NULL, "SHA256", "trust the CA file that has this sum",

@@ -29,6 +29,13 @@ int command_retry(struct tool *tool);
 /* hold.c */
 int command_hold(struct tool *tool);
 int command_release(struct tool *tool);
+/* cancel_by.c */
+int command_cancel_by(struct tool *tool);
+/* disable.c */
+int command_disable(struct tool *tool);
+int command_enable(struct tool *tool);
+/* log.c */
+int command_log(struct tool *tool);
 /* enrol.c */
 int command_enrol(struct tool *tool);
 /* doctor.c */

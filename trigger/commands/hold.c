@@ -8,6 +8,9 @@
 static bool check_hold(const struct tool *tool, const struct pacing *pacing, struct error *error)
 {
     const struct options *options = &tool->options;
+    if (option_span_ms(options, FLAG_FOR, 0) > REQUEST_SPAN_MAX_MS)
+        return error_set(error,
+                         "--for: a hold lasts from 1s to 7d; for longer, see \"rouse disable\"");
     if (option_given(options, FLAG_KEEP_ON_FAILURE) && !options->program.count)
         return error_set(error, "--keep-on-failure needs a command after --");
     if (option_given(options, FLAG_EXTEND))

@@ -322,5 +322,11 @@ int command_show(struct tool *tool)
 
 int command_cancel(struct tool *tool)
 {
-    return show_or_cancel(tool, PURPOSE_CANCEL);
+    struct error error;
+    if (option_given(&tool->options, FLAG_BY))
+        return command_cancel_by(tool);
+    if (!option_given(&tool->options, FLAG_DRY_RUN))
+        return show_or_cancel(tool, PURPOSE_CANCEL);
+    error_set(&error, "--dry-run goes with --by; \"rouse show\" tells where a job stands");
+    return tool_refuse(&error);
 }

@@ -151,6 +151,7 @@ int start_asking(struct tool *tool, struct request *request, const struct view *
     struct report_style style = tool_style(tool);
     struct fanout fanout = tool_fanout(tool, request);
     fanout.plan.upload = upload;
+    fanout.plan.job = request->job.text[0] ? &request->job : NULL;
     if (start_check_request(request, &error) && tool_connect(tool, &error))
         fanout.report =
             report_new(&tool->fleet, &style, &(struct report_plan){.view = view}, &error);

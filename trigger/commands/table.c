@@ -55,7 +55,8 @@ const struct command command_table[] = {
         "status",
         "TARGET...",
         "show what hosts are doing",
-        "A row for each host: idle, running or held; the last run; the days until its certificate "
+        "A row for each host: idle, running, held or disabled; the last run; the days until its "
+        "certificate "
         "and its CRL expire; its version and groups. Below come the jobs that wait, with their "
         "ids, and any configuration file that is broken.",
         {"rouse status @web"},
@@ -113,12 +114,13 @@ const struct command command_table[] = {
     },
     {
         "cancel",
-        "JOB [TARGET...]",
+        "JOB [TARGET...] | --by WHO TARGET...",
         "stop a job",
         "Ends the job where it is running or waiting, and keeps it from starting where it has yet "
-        "to arrive. A run that another job shares goes on.",
-        {"rouse cancel last", "rouse cancel last web17"},
-        {REPORTING, FLAG(PARALLEL), FLAG(REASON), FLAG(YES)},
+        "to arrive. A run that another job shares goes on. With --by, ends all of that caller's "
+        "jobs that wait or run, and its hold and its disable.",
+        {"rouse cancel last", "rouse cancel last web17", "rouse cancel --by bob @all"},
+        {FLAG(BY), FLAG(DRY_RUN), REPORTING, FLAG(PARALLEL), FLAG(REASON), FLAG(YES)},
         OPERAND_JOB,
         .perform = command_cancel,
     },
@@ -157,6 +159,37 @@ const struct command command_table[] = {
         {"rouse release db1", "rouse release @web --force --reason 'bob has left'"},
         {CHANGING, FLAG(FORCE)},
         .perform = command_release,
+    },
+    {
+        "disable",
+        "TARGET... --reason TEXT",
+        "park hosts, until they are enabled again",
+        "Keeps convergence runs off them, cron's included, and waits for one that is under way. "
+        "--noop runs, other actions and holds still work. It lasts until \"rouse enable\", or for "
+        "--for.",
+        {"rouse disable db1 --reason 'bad disk, ticket 4711'",
+         "rouse disable web07 --reason debugging --for 3d"},
+        {CHANGING, FLAG(FOR), FLAG(NO_WAIT)},
+        .perform = command_disable,
+    },
+    {
+        "enable",
+        "TARGET...",
+        "end a disable",
+        "Whoever disabled the hosts. It ends no hold, and starts no run.",
+        {"rouse enable db1"},
+        {CHANGING},
+        .perform = command_enable,
+    },
+    {
+        "log",
+        "TARGET...",
+        "show who did what, from the hosts' audit logs",
+        "One entry for each job, oldest first, with how it ended on each host. It then names the "
+        "hosts that did not answer, or whose log does not reach back to --since.",
+        {"rouse log @all --since 7d", "rouse log db1 --by bob --action shell"},
+        {ASKING, FLAG(SINCE), FLAG(BY), FLAG(ACTION)},
+        .perform = command_log,
     },
     {
         "push-crl",

@@ -400,6 +400,10 @@ static void take_result(struct exchange *exchange, struct reply *reply)
     if (answer->revision == WIRE_REVISION_FIRST && answer->result.outcome == OUTCOME_INVALID &&
         condition_any_is_numeric(&exchange->plan.request->where))
         result_set(&answer->result, OUTCOME_INVALID, "--where with < or > needs a newer listener");
+    if (answer->result.outcome == OUTCOME_INVALID && answer->revision == WIRE_REVISION_FIRST &&
+        answer->op > OP_LAST_OF_FIRST_REVISION)
+        result_set(&answer->result, OUTCOME_INVALID, "\"%s\" needs a newer listener",
+                   op_names[answer->op]);
     bool disowned = disowns_job(exchange);
     bool missing = disowned || answer->result.missing;
     /* The answer to the only copy of a request is also the fate of its job. */
@@ -443,6 +447,16 @@ static void upload_line(void *context)
     connection_send(exchange->connection, line, length);
 }
 
+/* Without an entry, it only says that the node is still reading. */
+static void take_log(struct exchange *exchange, const struct log_entry *entry)
+{
+    if (exchange->plan.request->op != OP_LOG)
+        return;
+    exchange->phase_ends_at_ms = now_ms() + ANSWER_MS;
+    if (entry && exchange->handler->on_log)
+        exchange->handler->on_log(exchange->context, entry);
+}
+
 static void take_reply(struct exchange *exchange, struct reply *reply)
 {
     switch (reply->type) {
@@ -456,7 +470,11 @@ static void take_reply(struct exchange *exchange, struct reply *reply)
     case REPLY_PACE:
         take_pace(exchange, reply);
         break;
+    case REPLY_LOG:
+        take_log(exchange, &reply->entry);
+        break;
     case REPLY_CONTINUE:
+        take_log(exchange, NULL);
         if (exchange->plan.upload && !exchange->uploading) {
             exchange->uploading = true;
             upload_line(exchange);

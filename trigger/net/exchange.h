@@ -56,6 +56,7 @@ struct exchange_handler {
     void (*on_pace)(void *context, const struct reply *reply, bool resent);
     /* The answer is freed afterwards; the callback may change it or take parts of it. */
     void (*on_answer)(void *context, struct answer *answer);
+    void (*on_log)(void *context, const struct log_entry *entry);
 };
 
 struct exchange;

@@ -6,6 +6,7 @@ trigger_output = declare_dependency(dependencies: needs, link_with: static_libra
   'progress.c',
   'report.c',
   'table.c',
+  'timeline.c',
   'views.c',
   'wording.c',
   dependencies: needs, implicit_include_directories: false,

@@ -105,6 +105,23 @@ static void add_trouble(const struct info *info, struct buffer *text)
         buffer_printf(text, NEXT_LINE "and %zu more", trouble->count - shown);
 }
 
+static void add_disable(const struct info *info, struct buffer *text)
+{
+    const struct disable_info *disable = info->disable;
+    if (!disable && !info->disabled)
+        return;
+    buffer_printf(text, "%sdisabled", text->length ? NEXT_LINE : "");
+    if (disable) {
+        buffer_add_text(text, " by ");
+        add_text(text, disable->caller);
+        buffer_printf(text, " %s ago", roughly(disable->age_ms).text);
+    }
+    if (disable && disable->left_ms)
+        buffer_printf(text, ", for %s more", roughly(disable->left_ms).text);
+    buffer_add_text(text, ": ");
+    add_text(text, disable ? disable->reason : info->disabled);
+}
+
 /* What does not fit the table goes below it. */
 static void status_remark(const struct view_context *context, const struct info *info,
                           struct buffer *text)
@@ -116,10 +133,10 @@ static void status_remark(const struct view_context *context, const struct info 
         add_text(text, hold->caller);
         buffer_printf(text, " for %s more: ", roughly(hold->left_ms).text);
         add_text(text, hold->reason);
-    } else if (info->disabled) {
-        buffer_add_text(text, "disabled: ");
-        add_text(text, info->disabled);
-    } else if (running) {
+    }
+    add_disable(info, text);
+    if (running && !hold && (info->disable || !info->disabled)) {
+        buffer_add_text(text, text->length ? NEXT_LINE : "");
         add_text(text, running->action);
         buffer_add_text(text, " by ");
         add_text(text, running->caller);
@@ -144,7 +161,8 @@ static void status_cells(UNUSED const struct view_context *context, const struct
                          struct strlist *row)
 {
     struct buffer text = {0};
-    table_cell(row, node_state_names[info->state]);
+    bool only_disabled = info->state == NODE_HELD && info->disable && !info->hold;
+    table_cell(row, only_disabled ? "disabled" : node_state_names[info->state]);
     const struct last_run_info *last = info->last_run;
     if (last) {
         add_text(&text, outcome_name(last->outcome));

@@ -109,6 +109,13 @@ static void on_output(void *context, enum output_stream stream, const char *byte
         report_output(slot->state->fanout->report, host_of(slot), stream, bytes, length);
 }
 
+static void on_log(void *context, const struct log_entry *entry)
+{
+    const struct slot *slot = context;
+    const struct fanout *fanout = slot->state->fanout;
+    fanout->on_log(fanout->context, host_of(slot), entry);
+}
+
 /* reply_parse() has checked the text. */
 static struct share share_in(const char *text)
 {
@@ -210,8 +217,8 @@ static void on_answer(void *context, struct answer *answer)
 
 static void launch(struct fanout_state *state)
 {
-    static const struct exchange_handler handler = {may_send, on_state, on_output, on_pace,
-                                                    on_answer};
+    static const struct exchange_handler handler = {may_send, on_state,  on_output,
+                                                    on_pace,  on_answer, on_log};
     const struct fanout *fanout = state->fanout;
     const struct fleet *fleet = fanout->fleet;
     struct schedule *schedule = &state->schedule;

@@ -28,6 +28,7 @@ struct fanout {
 
     void (*adjust)(void *context, size_t host, struct exchange_plan *plan);
     void (*on_accepted)(void *context, size_t host, const struct reply *reply);
+    void (*on_log)(void *context, size_t host, const struct log_entry *entry);
     /* Comes before the record and the report, and may change the answer. */
     void (*on_answer)(void *context, size_t host, struct answer *answer);
     void *context;

@@ -266,7 +266,7 @@ bool action_read(struct action *action, const struct ini_section *section, struc
     if (!name_check(section->name, error))
         return error_at(error, section->file, section->line,
                         "an action needs a short name, as in [action flush-cache]");
-    if (name_is_built_in(section->name))
+    if (name_is_built_in(section->name) && !name_is_added_permission(section->name))
         return error_at(error, section->file, section->line, "\"%s\" is built in", section->name);
     if (!settings_apply(action_table, section, action, error))
         return false;

@@ -20,6 +20,7 @@
 #define AGENT_FILE_MAX ((size_t)1 << 20)
 /* In the disable file: the state_dir of the listener whose hold wrote it. */
 #define OWNER_KEY "rouse"
+#define LASTING_KEY "rouse_disable"
 
 /* 0 if there is none, and -1 if it cannot be read just now. */
 static pid_t written_pid(const struct puppet *puppet)
@@ -90,7 +91,8 @@ void agent_unlock(const struct puppet *puppet)
 }
 
 /* Puppet takes any file at all to mean disabled. */
-enum agent_state agent_state(const struct puppet *puppet, const char *owner, struct error *message)
+static enum agent_state read_state(const struct puppet *puppet, const char *owner, bool *lasting,
+                                   struct error *message)
 {
     struct buffer text = {0};
     bool is_read = file_read_regular(puppet->disabled_lock, AGENT_FILE_MAX, &text, message);
@@ -104,9 +106,29 @@ enum agent_state agent_state(const struct puppet *puppet, const char *owner, str
     else if (is_shortage)
         state = AGENT_UNKNOWN;
     error_set(message, "%.500s", reason ? reason : "reason not specified");
+    *lasting = wire_flag(disable, LASTING_KEY);
     json_decref(disable);
     buffer_free(&text);
     return state;
+}
+
+enum agent_state agent_state(const struct puppet *puppet, const char *owner, struct error *message)
+{
+    bool lasting;
+    return read_state(puppet, owner, &lasting, message);
+}
+
+static struct buffer format_disable(const char *owner, const char *message, bool lasting)
+{
+    json_t *disable = json_object();
+    wire_set_text(disable, "disabled_message", message);
+    wire_set_text(disable, OWNER_KEY, owner);
+    if (lasting)
+        json_object_set_new(disable, LASTING_KEY, json_true());
+    struct buffer text = {0};
+    wire_format(&text, disable);
+    json_decref(disable);
+    return text;
 }
 
 bool agent_disable(const struct puppet *puppet, const char *owner, const char *message,
@@ -114,22 +136,32 @@ bool agent_disable(const struct puppet *puppet, const char *owner, const char *m
 {
     if (access(puppet->disabled_lock, F_OK) == 0)
         return true;
-    json_t *disable = json_object();
-    wire_set_text(disable, "disabled_message", message);
-    wire_set_text(disable, OWNER_KEY, owner);
-    struct buffer text = {0};
-    wire_format(&text, disable);
+    struct buffer text = format_disable(owner, message, false);
     bool ok = create_whole(puppet->disabled_lock, text.data, error) || errno == EEXIST;
     buffer_free(&text);
-    json_decref(disable);
     return ok;
 }
 
-bool agent_enable(const struct puppet *puppet, const char *owner)
+bool agent_make_lasting(const struct puppet *puppet, const char *owner, const char *message,
+                        struct error *error)
 {
+    bool lasting;
+    struct error written;
+    if (read_state(puppet, owner, &lasting, &written) != AGENT_HELD ||
+        (lasting && text_starts(message, written.text)))
+        return true;
+    struct buffer text = format_disable(owner, message, true);
+    bool ok = file_replace(puppet->disabled_lock, text.data, text.length, 0644, FILE_SYNCED, error);
+    buffer_free(&text);
+    return ok;
+}
+
+bool agent_enable(const struct puppet *puppet, const char *owner, bool even_if_lasting)
+{
+    bool lasting;
     struct error ignored;
-    enum agent_state state = agent_state(puppet, owner, &ignored);
-    if (state == AGENT_HELD)
+    enum agent_state state = read_state(puppet, owner, &lasting, &ignored);
+    if (state == AGENT_HELD && (even_if_lasting || !lasting))
         unlink(puppet->disabled_lock);
     return state != AGENT_UNKNOWN;
 }

@@ -21,15 +21,18 @@ void agent_unlock(const struct puppet *puppet);
 enum agent_state {
     AGENT_UNKNOWN, /* for the moment */
     AGENT_ENABLED,
-    AGENT_HELD,     /* by the hold of the listener whose state_dir is `owner` */
+    AGENT_HELD,     /* by the hold or the disable of the listener whose state_dir is `owner` */
     AGENT_DISABLED, /* by anyone else, with `message` */
 };
 enum agent_state agent_state(const struct puppet *puppet, const char *owner, struct error *message);
 /* Makes sure that it is disabled. Someone else's file is left as it is. Sets errno. */
 bool agent_disable(const struct puppet *puppet, const char *owner, const char *message,
                    struct error *error);
+/* Marks our file as a disable's, which a hold's keeper leaves alone, and syncs it. Sets errno. */
+bool agent_make_lasting(const struct puppet *puppet, const char *owner, const char *message,
+                        struct error *error);
 /* Removes the file only if it is ours. False if it has to be tried again. */
-bool agent_enable(const struct puppet *puppet, const char *owner);
+bool agent_enable(const struct puppet *puppet, const char *owner, bool even_if_lasting);
 
 struct agent_summary {
     int64_t written_at; /* 0 when there is none */

@@ -109,7 +109,7 @@ struct obstacle sighting_obstacle(const struct sighting *sighting, const struct 
 static void run_enabling(struct task *task)
 {
     const struct config *config = ((struct look *)task)->sighting.config;
-    while (!agent_enable(config_engine(config), config->fronts.state_dir))
+    while (!agent_enable(config_engine(config), config->fronts.state_dir, true))
         poll(NULL, 0, SHORTAGE_RETRY_MS);
 }
 

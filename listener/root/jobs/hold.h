@@ -1,33 +1,52 @@
-/* The node's one hold: a job whose keeper keeps convergence runs out until it ends. */
+/*
+ * The node's one hold and its one disable: jobs whose keepers keep convergence runs out until they
+ * end. Both can stand at once, and a `hold` below is either, or NULL where that is asked about.
+ *
+ * A hold stops every exclusive action but its holder's own. A disable stops only runs that would
+ * change something, and stops them for everyone. It outlasts its caller's certificate and its own
+ * keeper's failures, since nobody is there to renew it.
+ */
 #pragma once
 
 #include "listener/root/jobs/queue.h"
 
-/* Whether there is one that was accepted, and has neither expired nor been released. */
-bool hold_is_in_force(const struct queue *queue);
+/* What stands for no end. */
+#define DISABLE_ENDLESS_MS (10 * REQUEST_DISABLE_MAX_MS)
+
+/* Whether it was accepted, and has neither expired nor been released. */
+bool hold_is_in_force(const struct queue *queue, const struct job *hold);
 /* Whether, as well, the runs that were under way have ended and others are kept out. */
-bool hold_is_quiet(const struct queue *queue);
-/* Whether one is in force that this job does not pass. */
-bool hold_keeps_out(const struct queue *queue, const struct job *job);
+bool hold_is_quiet(const struct queue *queue, const struct job *hold);
+/* Whether there is either, so that a job that may run must share the engine's lock with a keeper.
+ */
+bool holds_exist(const struct queue *queue);
+/* Whether those that there are, are quiet. */
+bool holds_are_settled(const struct queue *queue);
+/* The one in force that this job of an exclusive action, or a run, does not pass; or NULL. */
+const struct job *hold_in_the_way(const struct queue *queue, const struct job *job, bool exclusive);
 
-/* These are for when there is one. The caller frees what they return. */
-int64_t hold_left_ms(const struct queue *queue);
+/* The caller frees what these return. */
+int64_t hold_left_ms(const struct queue *queue, const struct job *hold);
 struct hold_info *hold_describe(const struct queue *queue);
+struct disable_info *hold_describe_disable(const struct queue *queue);
 /* A `held` that says by whom and why. */
-struct result hold_refusal(const struct queue *queue);
+struct result hold_refusal(const struct queue *queue, const struct job *hold);
 
-void hold_renew(struct queue *queue, struct moment expiry);
+void hold_renew(struct queue *queue, struct job *hold, struct moment expiry);
 /* Takes over the result, which counts once the keeper has let go. Only the first call counts. */
-void hold_end(struct queue *queue, struct result result);
+void hold_end(struct queue *queue, struct job *hold, struct result result);
 void hold_became_quiet(struct queue *queue, const struct run *run);
-/* Removes the disable file that a killed keeper may have left, unless a hold still needs it. */
+/* Removes the file that a keeper may have left to disable Puppet, unless it is still needed. */
 void hold_clear_leftovers(struct queue *queue);
 void hold_leftovers_cleared(struct queue *queue);
 
 /* For queue.c. */
 struct round;
-void hold_restore(struct queue *queue, struct job *job, bool released);
-void hold_written(struct queue *queue, enum write_status status);
-void hold_keeper_ended(struct queue *queue, const struct result *failure);
-void hold_check(struct queue *queue, struct round *round);
-void hold_start_keeper(struct queue *queue, struct round *round);
+void hold_install(struct queue *queue, struct job *hold);
+void hold_restore(struct queue *queue, struct job *hold, bool released);
+void hold_written(struct queue *queue, struct job *hold, enum write_status status);
+/* It cannot be recorded or kept just now. Takes over the failure. */
+void hold_fail(struct queue *queue, struct job *hold, struct result failure);
+void hold_keeper_ended(struct queue *queue, struct job *hold, const struct result *failure);
+void hold_check(struct queue *queue, struct job *hold, struct round *round);
+void hold_start_keeper(struct queue *queue, struct job *hold, struct round *round);

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "listener/root/policy/action.h"
+
 #include "common/base/text.h"
 
 struct job *job_new(enum job_kind kind, const struct jobid *id, const struct caller *caller)
@@ -28,6 +30,25 @@ void job_free(struct job *job)
     result_free(&job->result);
     free(job->file.events);
     free(job);
+}
+
+void job_set_reason(struct job *job, const char *reason)
+{
+    if (!reason)
+        return;
+    free(job->reason);
+    job->reason = xstrdup(reason);
+}
+
+bool job_keeps_runs_out(const struct job *job)
+{
+    return job->kind == JOB_HOLD || job->kind == JOB_DISABLE;
+}
+
+bool job_converges(const struct job *job)
+{
+    const char *noop = strmap_get(&job->values, "noop");
+    return strcmp(job->action, ACTION_RUN) == 0 && !(noop && strcmp(noop, "true") == 0);
 }
 
 bool job_is_waiting(const struct job *job)

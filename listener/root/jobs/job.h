@@ -17,6 +17,7 @@ enum job_kind {
     JOB_ACTION,
     JOB_HOLD,
     JOB_TOMBSTONE, /* the end of a job that never arrived, so that its id cannot start later */
+    JOB_DISABLE,   /* kept like a hold, but by other rules: see hold.h */
 };
 
 enum job_state {
@@ -83,6 +84,8 @@ struct job {
     int writes_pending;
     enum write_status worst_write;
     struct moment recorded_expiry;
+    int64_t keeper_retry_ms; /* no new keeper for a hold before this */
+    bool has_stood;          /* a hold that has been quiet, or that an earlier warden took */
 
     /* The store's. */
     struct job_file {
@@ -103,7 +106,13 @@ TAILQ_HEAD(job_list, job);
 
 struct job *job_new(enum job_kind kind, const struct jobid *id, const struct caller *caller);
 void job_free(struct job *job);
+/* NULL changes nothing. */
+void job_set_reason(struct job *job, const char *reason);
 
+/* Whether it is a hold or a disable. */
+bool job_keeps_runs_out(const struct job *job);
+/* Whether it is a convergence run, and not only a preview of one. */
+bool job_converges(const struct job *job);
 bool job_is_waiting(const struct job *job);
 bool job_has_ended(const struct job *job);
 bool job_is_from(const struct job *job, const struct caller *caller);

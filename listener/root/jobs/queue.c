@@ -135,10 +135,10 @@ void queue_add(struct queue *queue, struct job *job)
     job->accepted_at = queue_now(queue).at;
     job->judged_under = queue->policy_edition;
     TAILQ_INSERT_TAIL(&queue->jobs, job, link);
-    if (job->kind == JOB_HOLD)
-        queue->hold = job;
+    if (job_keeps_runs_out(job))
+        hold_install(queue, job);
     if (job->kind != JOB_ACTION) {
-        job->state = job->kind == JOB_HOLD ? JOB_WAITING : JOB_ENDING;
+        job->state = job_keeps_runs_out(job) ? JOB_WAITING : JOB_ENDING;
         queue_save(queue, job);
     }
     queue_wake(queue);
@@ -185,7 +185,7 @@ void queue_restore(struct queue *queue, struct job *job, struct run *run)
     job->state = JOB_RUNNING;
     if (!run)
         queue_leave_run(job);
-    if (job->kind == JOB_HOLD) {
+    if (job_keeps_runs_out(job)) {
         hold_restore(queue, job, cancelled);
     } else if (job->kind == JOB_TOMBSTONE || (cancelled && !run)) {
         queue_end(queue, job,
@@ -247,15 +247,15 @@ void queue_begin_run(struct queue *queue, struct job *job, const struct action *
 
 static void give_up(struct queue *queue, struct job *job, struct result result)
 {
-    if (job->kind == JOB_HOLD)
-        hold_end(queue, result);
+    if (job_keeps_runs_out(job))
+        hold_fail(queue, job, result);
     else
         queue_end(queue, job, result);
 }
 
 static struct result no_room_for_run(const struct job *job)
 {
-    return result_saying(OUTCOME_BUSY, job->kind == JOB_HOLD
+    return result_saying(OUTCOME_BUSY, job_keeps_runs_out(job)
                                            ? "there is no room to record the hold's keeper"
                                            : "there is no room to record its run");
 }
@@ -277,7 +277,7 @@ static void consider_accepting(struct queue *queue, struct job *job, enum write_
     if (status == WRITE_FAILED)
         give_up(queue, job,
                 result_saying(OUTCOME_BUSY, "there is no room to record the %s in %s",
-                              job->kind == JOB_HOLD ? "hold" : "job", queue->places));
+                              job_keeps_runs_out(job) ? job->action : "job", queue->places));
     else if (took_ms >= ACCEPTANCE_MAX_MS)
         give_up(queue, job, result_saying(OUTCOME_BUSY, "the node took too long to accept it"));
     else if (took_ms >= PROMPT_ACCEPTANCE_MS && !queue->host->is_awaited(queue->context, job))
@@ -302,8 +302,8 @@ void queue_written(struct queue *queue, struct job *job, enum write_status statu
     }
     if (!job->accepted)
         consider_accepting(queue, job, status);
-    if (job == queue->hold)
-        hold_written(queue, status);
+    if (job == queue->hold || job == queue->disable)
+        hold_written(queue, job, status);
     if (job->state == JOB_STARTING && status == WRITE_FAILED)
         give_up(queue, job, no_room_for_run(job));
     else if (job->state == JOB_STARTING && status == WRITE_STALLED)
@@ -343,8 +343,8 @@ void queue_run_ended(struct queue *queue, struct run *run, const struct result *
         if (job->run != run)
             continue;
         bool cancelled = job->state == JOB_CANCELLING;
-        if (job->kind == JOB_HOLD) {
-            hold_keeper_ended(queue, result);
+        if (job_keeps_runs_out(job)) {
+            hold_keeper_ended(queue, job, result);
         } else if (result) {
             queue_end(queue, job, result_copy(result));
         } else {
@@ -386,7 +386,7 @@ static void launch(struct queue *queue, struct run *run, struct round *round)
         drop_run(queue, run);
     if (!job || !ready)
         return;
-    if (queue->host->launch(queue->context, run, job, run->exclusive && queue->hold))
+    if (queue->host->launch(queue->context, run, job, run->exclusive && holds_exist(queue)))
         run->state = RUN_LIVE;
     else
         round_look_again(round, round->now.steady_ms + LAUNCH_RETRY_MS);
@@ -395,7 +395,7 @@ static void launch(struct queue *queue, struct run *run, struct round *round)
             continue;
         if (run->state == RUN_LIVE)
             job->state = JOB_RUNNING;
-        if (job->kind == JOB_HOLD)
+        if (job_keeps_runs_out(job))
             continue;
         if (run->state == RUN_LIVE) {
             job->waiting_for[0] = '\0';
@@ -425,13 +425,15 @@ static void consider(struct queue *queue, struct job *job, struct round *round)
 void queue_advance(struct queue *queue)
 {
     struct round round = {.now = queue_now(queue)};
-    hold_check(queue, &round);
+    hold_check(queue, queue->hold, &round);
+    hold_check(queue, queue->disable, &round);
     for (struct run *run = TAILQ_FIRST(&queue->runs), *next; run; run = next) {
         next = TAILQ_NEXT(run, link);
         if (run->state == RUN_PREPARED)
             launch(queue, run, &round);
     }
-    hold_start_keeper(queue, &round);
+    hold_start_keeper(queue, queue->hold, &round);
+    hold_start_keeper(queue, queue->disable, &round);
     struct job *job;
     TAILQ_FOREACH (job, &queue->jobs, link)
         if (job_is_waiting(job))

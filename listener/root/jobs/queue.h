@@ -74,8 +74,8 @@ struct queue {
 
     struct job_list jobs; /* in order of arrival, with the hold and tombstones */
     struct run_list runs;
-    struct job *hold;      /* until it has its result and its keeper has let go */
-    int64_t hold_retry_ms; /* no new keeper for it before this */
+    struct job *hold;    /* until it has its result and its keeper has let go */
+    struct job *disable; /* likewise */
     int clearings_pending;
 };
 
@@ -90,8 +90,8 @@ size_t queue_waiting_count(const struct queue *queue);
 bool queue_is_empty(const struct queue *queue);
 
 /*
- * Takes over a new job that the policy in force allows; or a tombstone with its result; or a hold,
- * if there is none.
+ * Takes over a new job that the policy in force allows; or a tombstone with its result; or a hold
+ * or a disable, if there is none.
  */
 void queue_add(struct queue *queue, struct job *job);
 /* Takes over a job from an earlier warden's records, with its run if that may have begun. */

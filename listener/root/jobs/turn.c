@@ -98,7 +98,7 @@ static int64_t rest_left_ms(const struct queue *queue, const struct action *acti
 
 static struct obstacle obstacle_for(const struct queue *queue, const struct action *action)
 {
-    return queue->host->obstacle(queue->context, action, action->exclusive && queue->hold);
+    return queue->host->obstacle(queue->context, action, action->exclusive && holds_exist(queue));
 }
 
 static struct turn refuse_disabled(struct obstacle obstacle)
@@ -153,7 +153,7 @@ static struct turn check_own_runs(const struct queue *queue, struct job *job,
         job->blocked_since_ms = 0;
         return wait_for("the run under way");
     }
-    if (action->exclusive && queue->hold && !hold_is_quiet(queue))
+    if (action->exclusive && !holds_are_settled(queue))
         return wait_for("the hold to settle");
     if (count_runs(queue, action) >= action->concurrency)
         return wait_for("a free slot");
@@ -168,10 +168,12 @@ static struct turn turn_of_due(const struct queue *queue, struct job *job,
                                const struct action *action, struct round *round)
 {
     /* Nobody is there to try a scheduled job again, so it outlasts a short hold by itself. */
-    if (action->exclusive && hold_keeps_out(queue, job))
-        return job->due.at && has_patience(&job->blocked_since_ms, action->max_wait_ms, round)
+    const struct job *hold = hold_in_the_way(queue, job, action->exclusive);
+    if (hold)
+        return hold->kind == JOB_HOLD && job->due.at &&
+                       has_patience(&job->blocked_since_ms, action->max_wait_ms, round)
                    ? wait_for("the hold to end")
-                   : refuse(hold_refusal(queue));
+                   : refuse(hold_refusal(queue, hold));
     struct obstacle obstacle = obstacle_for(queue, action);
     if (obstacle.kind == OBSTACLE_DISABLED)
         return refuse_disabled(obstacle);
@@ -245,8 +247,9 @@ struct turn turn_of_newcomer(const struct queue *queue, struct job *job, int64_t
         return refuse(result_saying(OUTCOME_BUSY, "the queue for \"%s\" is full", action->name));
     if (turn.kind != TURN_LATER || !dry_run)
         return turn;
-    if (action->exclusive && hold_keeps_out(queue, job) && hold_left_ms(queue) > delay_ms)
-        return refuse(hold_refusal(queue));
+    const struct job *hold = hold_in_the_way(queue, job, action->exclusive);
+    if (hold && hold_left_ms(queue, hold) > delay_ms)
+        return refuse(hold_refusal(queue, hold));
     struct obstacle obstacle = obstacle_for(queue, action);
     if (obstacle.kind == OBSTACLE_UNKNOWN)
         return (struct turn){.kind = TURN_UNSURE};
@@ -258,7 +261,7 @@ bool turn_may_share(const struct queue *queue, struct job *job, const struct job
 {
     struct round round = {.now = queue_now(queue)};
     if (job->due.steady_ms > round.now.steady_ms || !job_same_work(job, first) ||
-        (action->exclusive && hold_keeps_out(queue, job)))
+        hold_in_the_way(queue, job, action->exclusive))
         return false;
     struct turn turn = check_rights(queue, job, action, &round);
     result_free(&turn.refusal); /* it gets that again at its own turn */
@@ -269,8 +272,8 @@ bool turn_still_stands(const struct queue *queue, const struct job *job)
 {
     if (job->judged_under != queue->policy_edition || standing_of(queue, job) != STANDING_GOOD)
         return false;
-    return !job->run->exclusive || !queue->hold ||
-           (hold_is_quiet(queue) && !hold_keeps_out(queue, job));
+    return !hold_in_the_way(queue, job, job->run->exclusive) &&
+           (!job->run->exclusive || holds_are_settled(queue));
 }
 
 struct turn turn_after_false_start(const struct queue *queue, struct job *job, struct round *round)

@@ -1,4 +1,7 @@
-/* A hold's keeper. It lives on without the warden, so the hold both lasts and expires. */
+/*
+ * The keeper of a hold or a disable. It lives on without the warden, so they both last and expire.
+ * Once a disable has had Puppet's file, only the warden removes it: a hold may still need it.
+ */
 #include <errno.h>
 #include <poll.h>
 #include <unistd.h>
@@ -43,8 +46,10 @@ static bool keep_runs_out(struct guard *guard)
     /* Puppet looks at this file again once it has its lock, so in this order none slips by. */
     struct error why;
     const struct puppet *puppet = guard->locks.puppet;
-    if (puppet &&
-        !agent_disable(puppet, guard->setup->config->fronts.state_dir, guard->message, &why))
+    const char *owner = guard->setup->config->fronts.state_dir;
+    if (puppet && (!agent_disable(puppet, owner, guard->message, &why) ||
+                   (guard->setup->job->kind == JOB_DISABLE &&
+                    !agent_make_lasting(puppet, owner, guard->message, &why))))
         return error_is_shortage(errno) ||
                error_set(&guard->failure, "cannot disable Puppet: %s", why.text);
     enum lock_state state = guard->quiet ? LOCKS_BUSY : locks_take(&guard->locks, &why);
@@ -79,11 +84,13 @@ void keeper_hold(struct keeper_setup *setup)
     const struct job *job = setup->job;
     struct guard guard = {.setup = setup,
                           .locks = locks_for_hold(setup->config),
-                          .message = xasprintf("held through rouse by %s: %s", job->caller.name,
-                                               job->reason ? job->reason : "")};
+                          .message = xasprintf("%s through rouse by %s: %s",
+                                               job->kind == JOB_HOLD ? "held" : "disabled",
+                                               job->caller.name, job->reason ? job->reason : "")};
     if (keeper_record_process(setup, "keeper", getpid()) || no_room(&guard))
         guard_until_end(&guard);
-    while (guard.locks.puppet && !agent_enable(guard.locks.puppet, setup->config->fronts.state_dir))
+    while (guard.locks.puppet && job->kind == JOB_HOLD &&
+           !agent_enable(guard.locks.puppet, setup->config->fronts.state_dir, false))
         poll(NULL, 0, KEEPER_SHORTAGE_RETRY_MS);
     locks_release(&guard.locks);
     struct result failure = result_saying(OUTCOME_BUSY, "%s", guard.failure.text);

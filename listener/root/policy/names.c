@@ -4,8 +4,10 @@
 
 #include "common/base/text.h"
 
-const char *const built_in_actions[] = {PERMISSION_FACTS, PERMISSION_HOLD, PERMISSION_RELEASE_ANY,
-                                        PERMISSION_CRL, NULL};
+#define ADDED_PERMISSIONS PERMISSION_DISABLE, PERMISSION_AUDIT
+
+const char *const built_in_actions[] = {PERMISSION_FACTS, PERMISSION_HOLD,   PERMISSION_RELEASE_ANY,
+                                        PERMISSION_CRL,   ADDED_PERMISSIONS, NULL};
 
 bool name_check_param(const char *name, struct error *error)
 {
@@ -24,10 +26,19 @@ bool name_only_looks(const char *action)
            strcmp(action, "actions") == 0;
 }
 
+static bool is_among(const char *action, const char *const *names)
+{
+    while (*names && strcmp(*names, action) != 0)
+        names++;
+    return *names;
+}
+
 bool name_is_built_in(const char *action)
 {
-    for (const char *const *name = built_in_actions; *name; name++)
-        if (strcmp(*name, action) == 0)
-            return true;
-    return false;
+    return is_among(action, built_in_actions);
+}
+
+bool name_is_added_permission(const char *action)
+{
+    return is_among(action, (const char *const[]){ADDED_PERMISSIONS, NULL});
 }

@@ -42,7 +42,8 @@ static struct verdict judge(const struct policy *policy, struct acl_request *req
         return verdict;
     const struct action *action = policy_action(policy, request->action);
     request->groups = &policy->groups;
-    request->explicit = request->explicit || (action && action->explicit);
+    request->explicit = request->explicit ||
+                        (action ? action->explicit : name_is_added_permission(request->action));
     return acl_judge(policy->acl, request);
 }
 
@@ -153,7 +154,12 @@ struct ruling policy_judge(const struct policy *policy, const struct caller *cal
 struct verdict policy_has(const struct policy *policy, const struct caller *caller,
                           const char *permission)
 {
-    return policy_may(policy, caller, permission, false, NULL, NULL);
+    struct verdict refusal = {0};
+    if (!policy_action(policy, permission))
+        return policy_may(policy, caller, permission, false, NULL, NULL);
+    error_set(&refusal.why, "nobody has the permission \"%s\" here, as an action has that name",
+              permission);
+    return refusal;
 }
 
 bool policy_may_make_jobs(const struct policy *policy, const struct caller *caller)
@@ -163,5 +169,6 @@ bool policy_may_make_jobs(const struct policy *policy, const struct caller *call
             return true;
     return policy_may_try(policy, caller, ACTION_RUN).allowed ||
            policy_has(policy, caller, PERMISSION_HOLD).allowed ||
+           policy_has(policy, caller, PERMISSION_DISABLE).allowed ||
            policy_has(policy, caller, PERMISSION_RELEASE_ANY).allowed;
 }

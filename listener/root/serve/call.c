@@ -10,10 +10,11 @@
 #define SETTLERS_MAX 16
 
 static void (*const handlers[OP_COUNT])(struct call *call) = {
-    [OP_PING] = serve_ping,     [OP_STATUS] = serve_status, [OP_ACTIONS] = serve_actions,
-    [OP_FACTS] = serve_facts,   [OP_START] = serve_start,   [OP_SHOW] = serve_show,
-    [OP_CANCEL] = serve_cancel, [OP_HOLD] = serve_hold,     [OP_RELEASE] = serve_release,
-    [OP_CRL] = serve_crl,
+    [OP_PING] = serve_ping,     [OP_STATUS] = serve_status,   [OP_ACTIONS] = serve_actions,
+    [OP_FACTS] = serve_facts,   [OP_START] = serve_start,     [OP_SHOW] = serve_show,
+    [OP_CANCEL] = serve_cancel, [OP_HOLD] = serve_hold,       [OP_RELEASE] = serve_release,
+    [OP_CRL] = serve_crl,       [OP_DISABLE] = serve_disable, [OP_ENABLE] = serve_enable,
+    [OP_LOG] = serve_log,
 };
 
 const struct policy *call_policy(const struct call *call)
@@ -109,6 +110,13 @@ void call_reply(struct call *call, struct reply reply)
         client_end(call->client);
     }
     free_call(call);
+}
+
+struct client *call_take_client(struct call *call)
+{
+    struct client *client = call->client;
+    free_call(call);
+    return client;
 }
 
 static void send_answer(void *context, void *subject UNUSED, bool written UNUSED)
@@ -236,7 +244,7 @@ bool call_find_job(struct call *call, struct job **job)
     call->lookup_is_stale = false;
     if (*job)
         return true;
-    bool starts = call->request.op == OP_START || call->request.op == OP_HOLD;
+    bool starts = op_makes_job(call->request.op);
     if (!call->has_lookup && starts &&
         (!call->request.job.text[0] || reader_is_new(reader, &call->id))) {
         call->lookup.found = JOB_MISSING;
@@ -268,8 +276,9 @@ bool call_has_facts(struct call *call)
     if (call->facts || (request->op != OP_FACTS && !request->where.count))
         return true;
     bool wants_all = request->op == OP_FACTS && !request->names.count;
-    struct survey_order order = {server->config, &server->ledger,
-                                 wants_all || !facts_built_in_suffice(request), on_facts, call};
+    struct survey_order order = {server->config,   &server->ledger,
+                                 call_queue(call), wants_all || !facts_built_in_suffice(request),
+                                 on_facts,         call};
     call->state = CALL_AWAITS_CALLBACK;
     if (!survey_start(&server->surveys, server->loop, &order))
         call_answer(call, result_saying(OUTCOME_BUSY, "too many requests are waiting for facts"));
@@ -408,6 +417,7 @@ void server_stop(struct server *server)
 {
     server->is_stopping = true;
     surveys_free(&server->surveys);
+    log_readers_free(server);
 }
 
 void server_free_calls(struct server *server)

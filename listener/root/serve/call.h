@@ -25,6 +25,7 @@ struct server {
     size_t call_count;
     struct event *resume;
     struct surveys surveys;
+    LIST_HEAD(, log_reader) log_readers;
     struct quotas quotas;
     int upload_count;
     bool is_stopping;
@@ -83,6 +84,8 @@ void call_add_job(struct call *call, struct job *job, enum follow_mode mode);
  * lookup must have found nothing, or a tombstone, whose callers still count.
  */
 void call_add_tombstone(struct call *call, struct result result);
+/* For a handler that answers by itself, and attaches to the client at once. */
+struct client *call_take_client(struct call *call);
 /* One line and no audit, for a request that is to be sent again. */
 void call_reply(struct call *call, struct reply reply);
 

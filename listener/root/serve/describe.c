@@ -1,5 +1,6 @@
 /* ping, status, actions and facts: the node describes itself. */
 #include <stdlib.h>
+#include <strings.h>
 
 #include "build_settings.h"
 #include "common/base/text.h"
@@ -43,10 +44,12 @@ static struct job_info describe_job(const struct job *job)
     return info;
 }
 
-static void add_jobs(struct info *info, const struct queue *queue)
+static void add_jobs(struct info *info, const struct queue *queue, const char *by)
 {
     const struct job *job;
     TAILQ_FOREACH (job, &queue->jobs, link) {
+        if (by && strcasecmp(job->caller.name, by) != 0)
+            continue;
         if (job_is_waiting(job) && info->waiting++ < WAITING_LISTED_MAX)
             *ARRAY_PUSH(info->queue, info->queue_count) = describe_job(job);
         if (job->kind == JOB_ACTION && job->run && info->running_count < RUNNING_LISTED_MAX)
@@ -54,13 +57,18 @@ static void add_jobs(struct info *info, const struct queue *queue)
     }
     if (queue->hold)
         info->hold = hold_describe(queue);
+    if (queue->disable)
+        info->disable = hold_describe_disable(queue);
 }
 
 static void add_state(struct info *info, const struct sighting *sighting,
                       const struct ledger *ledger)
 {
     info->disabled = xstrdup_or_null(sighting->disabled);
-    if (!info->hold && (info->running_count || sighting->others_running))
+    if (!info->disabled && info->disable) /* for tools that know only this member */
+        info->disabled = xasprintf("by %s: %s", info->disable->caller, info->disable->reason);
+    /* Behind a keeper's lock, it cannot be seen whether others are running. */
+    if (!info->hold && (info->running_count || (sighting->others_running && !info->disable)))
         info->state = NODE_RUNNING;
     else
         info->state = info->hold || info->disabled ? NODE_HELD : NODE_IDLE;
@@ -86,6 +94,10 @@ static void add_troubles(struct strlist *troubles, const struct server *server,
         strlist_add(troubles, "the audit log has stalled; its lines go to runtime_dir");
     if (sighting->stalled)
         strlist_add(troubles, "the disk with the engine's locks has stalled");
+    const struct job *disable = scheduler->queue.disable;
+    if (disable && disable->waiting_for[0])
+        strlist_take(troubles, xasprintf("its disable does not stop runs from cron yet: %s",
+                                         disable->waiting_for));
     int64_t forgotten_until = reader_forgotten_until(scheduler->reader);
     if (forgotten_until)
         strlist_take(troubles,
@@ -104,7 +116,7 @@ void serve_status(struct call *call)
     const struct identity *identity = fronts_identity(server->fronts);
     struct result answer = new_answer(call);
     struct info *info = answer.info;
-    add_jobs(info, call_queue(call));
+    add_jobs(info, call_queue(call), call->request.by);
     add_state(info, sighting ? sighting : &nothing, &server->ledger);
     add_troubles(&info->trouble, server, sighting ? sighting : &nothing);
     info->groups = strlist_copy(&call_policy(call)->groups);

@@ -37,6 +37,8 @@ static const char *const built_in[] = {"hostname",
                                        "disk_used_percent",
                                        "last_run",
                                        "last_run_age_seconds",
+                                       "held",
+                                       "disabled",
                                        "groups",
                                        "rouse_version"};
 
@@ -131,6 +133,16 @@ static void add_rouse(struct strmap *facts, const struct config *config,
     strmap_set(facts, "rouse_version", ROUSE_VERSION);
 }
 
+static void add_holds(struct strmap *facts, const struct config *config, const struct queue *queue)
+{
+    struct error ignored;
+    const struct puppet *puppet = config_engine(config);
+    bool disabled = queue->disable || (puppet && agent_state(puppet, config->fronts.state_dir,
+                                                             &ignored) == AGENT_DISABLED);
+    strmap_set(facts, "held", queue->hold ? "true" : "false");
+    strmap_set(facts, "disabled", disabled ? "true" : "false");
+}
+
 static bool is_built_in(const char *name, size_t length)
 {
     for (size_t i = 0; i < COUNT_OF(built_in); i++)
@@ -140,13 +152,14 @@ static bool is_built_in(const char *name, size_t length)
 }
 
 struct facts facts_gather(const struct config *config, const struct ledger *ledger,
-                          bool with_site_facts)
+                          const struct queue *queue, bool with_site_facts)
 {
     struct facts facts = {0};
     add_system(&facts.values);
     add_load(&facts.values);
     add_disk(&facts.values);
     add_rouse(&facts.values, config, ledger);
+    add_holds(&facts.values, config, queue);
     if (!with_site_facts)
         return facts;
     struct buffer problems = {0};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "listener/root/config/config.h"
+#include "listener/root/jobs/queue.h"
 #include "listener/root/store/ledger.h"
 
 struct facts {
@@ -11,7 +12,7 @@ struct facts {
 
 /* May block on a sick filesystem, so it is for a child of detach_fork(). */
 struct facts facts_gather(const struct config *config, const struct ledger *ledger,
-                          bool with_site_facts);
+                          const struct queue *queue, bool with_site_facts);
 /* Frees the struct too. */
 void facts_free(struct facts *facts);
 

@@ -26,6 +26,7 @@ struct follower {
     struct followers *all;
     struct client *client;
     enum op op;
+    struct jobid id; /* that its replies name; empty if they are not about a job */
     enum follow_mode mode;
     const struct job *job; /* NULL once `result` is known */
     struct result result;
@@ -194,15 +195,15 @@ static void pump(void *context)
     }
 }
 
-/* Takes over the result. A release names no job, and one that was never accepted does not exist. */
+/* Takes over the result. A job that was never accepted does not exist. */
 static void settle(struct follower *follower, struct result result)
 {
     const struct job *job = follower->job;
     follower->job = NULL;
     follower->result = result;
     follower->result.is_volatile = result.is_volatile || job->file.is_volatile;
-    if (job->accepted && follower->op != OP_RELEASE)
-        follower->result.job = job->id;
+    if (job->accepted)
+        follower->result.job = follower->id;
 }
 
 static struct result final_result(const struct job *job)
@@ -222,13 +223,13 @@ static void tell_state(struct follower *follower, const struct job *job)
     bool is_news =
         state != follower->told || strcmp(job->waiting_for, follower->told_waiting_for) != 0;
     if (!is_news || (follower->told && state == PROGRESS_ENDED) || !job->accepted ||
-        job->kind == JOB_TOMBSTONE || follower->op == OP_RELEASE)
+        job->kind == JOB_TOMBSTONE || !follower->id.text[0])
         return;
     memcpy(follower->told_waiting_for, job->waiting_for, sizeof job->waiting_for);
     struct caller caller = job->caller;
     reply_send(follower->client,
                (struct reply){.type = follower->told ? REPLY_STATE : REPLY_ACCEPTED,
-                              .job = job->id,
+                              .job = follower->id,
                               .state = state,
                               .message = job->waiting_for[0] ? follower->told_waiting_for : NULL,
                               .action = job->action,
@@ -267,8 +268,9 @@ static void update(struct follower *follower)
         settle(follower, final_result(job));
     else if (job->state == JOB_RUNNING && job->reboots)
         settle(follower, result_saying(OUTCOME_STARTED, "the node is about to reboot"));
-    else if (job == queue->hold && hold_is_quiet(queue) && follower->mode != FOLLOW_FOR_END)
-        settle(follower, result_saying(OUTCOME_OK, "the node is quiet"));
+    else if (hold_is_quiet(queue, job) && follower->mode != FOLLOW_FOR_END)
+        settle(follower,
+               result_saying(OUTCOME_OK, job->kind == JOB_HOLD ? "the node is quiet" : "disabled"));
     else if (follower->mode == FOLLOW_NOT || follower->mode == FOLLOW_SO_FAR)
         settle(follower,
                result_saying(follower->mode == FOLLOW_NOT ? OUTCOME_STARTED : OUTCOME_RUNNING, "%s",
@@ -284,6 +286,7 @@ void followers_add(struct followers *followers, struct client *client,
     *follower = (struct follower){.all = followers,
                                   .client = client,
                                   .op = request->op,
+                                  .id = request->job,
                                   .mode = mode,
                                   .job = job,
                                   .cursor = {.offset = request->from},

@@ -6,6 +6,7 @@ root_serve = declare_dependency(dependencies: needs, link_with: static_library('
   'facts.c',
   'follow.c',
   'holds.c',
+  'log.c',
   'metrics.c',
   'pruning.c',
   'quota.c',

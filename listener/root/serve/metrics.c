@@ -61,6 +61,8 @@ static void format(struct buffer *out, const struct metrics *metrics)
     add_time(out, "last_success_timestamp_seconds", metrics->ledger->last_success_at,
              "When a convergence run through rouse last succeeded.");
     add_gauge(out, "held", metrics->queue->hold != NULL, "Whether the node is on hold.");
+    add_gauge(out, "disabled", metrics->queue->disable != NULL,
+              "Whether rouse disable is in force.");
     add_gauge(out, "jobs_waiting", (int64_t)queue_waiting_count(metrics->queue),
               "Jobs yet to start.");
     add_gauge(out, "acl_ok", metrics->config->policy.acl != NULL,

@@ -223,7 +223,7 @@ static void on_look_wanted(evutil_socket_t fd UNUSED, short what UNUSED, void *c
 {
     struct scheduler *scheduler = context;
     if (!scheduler->wants_look ||
-        !probe_look(scheduler->probe, config_of(scheduler), scheduler->queue.hold))
+        !probe_look(scheduler->probe, config_of(scheduler), holds_exist(&scheduler->queue)))
         return;
     scheduler->wants_look = false;
     scheduler->looks_begun++;

@@ -74,6 +74,13 @@ static bool must_settle_too(const struct call *call, const struct job *job)
     return policy_may_make_jobs(call_policy(call), &call->caller);
 }
 
+/* An auditor may see any job, and end none. */
+static struct verdict may_have_job(const struct call *call, const struct job *job)
+{
+    struct verdict auditor = policy_has(call_policy(call), &call->caller, PERMISSION_AUDIT);
+    return auditor.allowed && call->request.op == OP_SHOW ? auditor : may_read_job(call, job);
+}
+
 /* A gate: whether there is such a job, and the caller may have it. */
 static bool find_readable(struct call *call, struct job **job)
 {
@@ -85,7 +92,7 @@ static bool find_readable(struct call *call, struct job **job)
     else if (must_settle_too(call, *job))
         call_add_tombstone(call, result_copy(&(*job)->result));
     else
-        return call_permit(call, may_read_job(call, *job));
+        return call_permit(call, may_have_job(call, *job));
     return false;
 }
 
@@ -101,9 +108,10 @@ void serve_cancel(struct call *call)
     struct job *job;
     if (!find_readable(call, &job))
         return;
-    if (job == call_queue(call)->hold) {
-        if (job_is_from(job, &call->caller) || call_permit_named(call, PERMISSION_RELEASE_ANY))
-            release_hold(call);
+    if (job == call_queue(call)->hold || job == call_queue(call)->disable) {
+        if (job->kind == JOB_DISABLE || job_is_from(job, &call->caller) ||
+            call_permit_named(call, PERMISSION_RELEASE_ANY))
+            release_hold(call, job);
         return;
     }
     if (!call_is_audited(call, job->state < JOB_CANCELLING ? QUOTA_WORK : QUOTA_LOOKS, NULL))

@@ -69,7 +69,8 @@ static void on_event(evutil_socket_t fd, short what, void *context)
 
 static _Noreturn void gather_and_report(const struct survey_order *order, int fd)
 {
-    struct facts facts = facts_gather(order->config, order->ledger, order->with_site_facts);
+    struct facts facts =
+        facts_gather(order->config, order->ledger, order->queue, order->with_site_facts);
     json_t *line = json_object();
     schema_write(facts_fields, VARIANT_ALL, &facts, line);
     struct buffer reply = {0};

@@ -15,6 +15,7 @@ struct surveys {
 struct survey_order {
     const struct config *config;
     const struct ledger *ledger;
+    const struct queue *queue;
     bool with_site_facts;
     /* Called once, later. It takes over the facts, which are NULL if they did not come in time. */
     void (*done)(void *context, struct facts *facts);

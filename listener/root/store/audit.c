@@ -19,7 +19,6 @@
 #define STALL_MS 500
 #define SHORTAGE_RETRY_MS 100
 #define BACKLOG_MAX ((size_t)1 << 20)
-#define SPARE_LOG "audit.log"
 #define SPARE_LOG_SIZE_MAX (1 << 20)
 #define APPEND_FLAGS                                                                               \
     (O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK | O_CLOEXEC | O_NOCTTY | O_NOFOLLOW)
@@ -69,16 +68,16 @@ static bool append_and_close(int fd, const struct buffer *text)
 static int open_spare_log(const struct places *places)
 {
     struct stat status;
-    int fd = place_open(places, PLACE_VOLATILE, FOLDER_TOP, SPARE_LOG, APPEND_FLAGS);
+    int fd = place_open(places, PLACE_VOLATILE, FOLDER_TOP, AUDIT_SPARE_LOG, APPEND_FLAGS);
     if (fd < 0 || fstat(fd, &status) != 0 || status.st_size < SPARE_LOG_SIZE_MAX)
         return fd;
     close(fd);
-    char *path = place_path(places, PLACE_VOLATILE, FOLDER_TOP, SPARE_LOG);
-    char *older = place_path(places, PLACE_VOLATILE, FOLDER_TOP, SPARE_LOG ".1");
+    char *path = place_path(places, PLACE_VOLATILE, FOLDER_TOP, AUDIT_SPARE_LOG);
+    char *older = place_path(places, PLACE_VOLATILE, FOLDER_TOP, AUDIT_SPARE_LOG ".1");
     rename(path, older);
     free(path);
     free(older);
-    return place_open(places, PLACE_VOLATILE, FOLDER_TOP, SPARE_LOG, APPEND_FLAGS);
+    return place_open(places, PLACE_VOLATILE, FOLDER_TOP, AUDIT_SPARE_LOG, APPEND_FLAGS);
 }
 
 /* The file is opened each time, so logrotate needs no signal. */
@@ -138,7 +137,7 @@ static void finish_batch(struct task *task, enum task_end end)
         written = true;
     } else if (!written) {
         if (ration_take(&audit->complaints))
-            log_error("cannot write %s (%s); trying %s/" SPARE_LOG, batch->path,
+            log_error("cannot write %s (%s); trying %s/" AUDIT_SPARE_LOG, batch->path,
                       end == TASK_DONE ? strerror(batch->error) : "it has stalled",
                       audit->places->directories[PLACE_VOLATILE]);
         written = (end == TASK_DONE || audit->places->has_memory) &&

@@ -9,6 +9,8 @@
 #include "listener/root/jobs/job.h"
 #include "listener/root/store/places.h"
 
+#define AUDIT_SPARE_LOG "audit.log"
+
 struct audit *audit_new(struct event_base *loop, const struct places *places);
 /* Copies both. `syslog` may be SETTING_NONE. */
 void audit_configure(struct audit *audit, const char *path, const char *syslog);

@@ -12,7 +12,7 @@
 
 #define RECORD_SIZE_MAX ((size_t)64 << 20)
 
-static const char *const kind_names[] = {"action", "hold", "tombstone", NULL};
+static const char *const kind_names[] = {"action", "hold", "tombstone", "disable", NULL};
 
 #define MEMBER(name) #name, FIELD(struct job, name)
 #define AS(name, member) name, FIELD(struct job, member)
@@ -78,10 +78,13 @@ void job_file_format_request(struct buffer *out, const struct job *job)
 char *job_file_format_events(const struct job *job)
 {
     struct buffer out = {0};
-    if (job->expiry.at)
-        add_line(&out, json_pack("{ss ss sI sI}", "type", "expiry", "boot_id", clock_boot_id(),
-                                 "at", (json_int_t)job->expiry.at, "steady_ms",
-                                 (json_int_t)job->expiry.steady_ms));
+    if (job->expiry.at) {
+        json_t *line =
+            json_pack("{ss ss sI sI}", "type", "expiry", "boot_id", clock_boot_id(), "at",
+                      (json_int_t)job->expiry.at, "steady_ms", (json_int_t)job->expiry.steady_ms);
+        wire_set_text(line, "reason", job->kind == JOB_DISABLE ? job->reason : NULL);
+        add_line(&out, line);
+    }
     if (job->run_id.text[0])
         add_line(&out, json_pack("{ss ss ss}", "type", "run", "run", job->run_id.text, "boot_id",
                                  job->run_before_reboot ? "earlier" : clock_boot_id()));
@@ -138,6 +141,7 @@ static void read_event(struct job *job, const json_t *line)
     } else if (strcmp(type, "expiry") == 0) {
         job->expiry = moment_in_this_boot(
             (struct moment){wire_number(line, "at", 0), wire_number(line, "steady_ms", 0)}, line);
+        job_set_reason(job, wire_text(line, "reason"));
     } else if (strcmp(type, "result") == 0) {
         job->state = JOB_ENDED;
         job->result = result_read(line);

@@ -356,7 +356,7 @@ static void add_new_lines(struct buffer *out, const char *events, const char *wr
 /* What follows from a run's own record needs no sync: losing it costs only an `interrupted`. */
 static bool needs_sync(const struct job *job)
 {
-    if (job->kind == JOB_HOLD)
+    if (job_keeps_runs_out(job))
         return job->state != JOB_CANCELLING;
     return !job->run_id.text[0] || (job->state == JOB_STARTING && !job->file.start_is_synced);
 }

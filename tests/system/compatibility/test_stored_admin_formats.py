@@ -184,7 +184,7 @@ def test_jobs_in_format_1_are_listed(jobs_1):
     assert ended == {
         "type": "job", "job": ENDED, "created_at": 1772373901714, "command": "run",
         "targets": "web[1-5]", "hosts": 5, "action": "run", "params": {"tag": "motd"},
-        "reason": "why", "active": False,
+        "where": ["os=debian"], "reason": "why", "active": False,
         "counts": {"ok": 1, "changed": 1, "unmatched": 1, "failed": 1, "skipped": 1}}
     assert [(line["job"], line["counts"]) for line in others] == [
         (KILLED, {"timeout": 1, "unknown": 3}), (HOLD, {"ok": 1}), (GUARDED, {"unknown": 1})]

@@ -1,7 +1,8 @@
 /*
- * Runs the queue and the hold in a made-up world, where writes, keepers, callers and crashes come
- * in a seeded random order. The world checks the promises at each order that the queue gives. It
- * also checks that the queue never has a run to start without having asked to be advanced.
+ * Runs the queue, the hold and the disable in a made-up world, where writes, keepers, callers and
+ * crashes come in a seeded random order. The world checks the promises at each order that the queue
+ * gives. It also checks that the queue never has a run to start without having asked to be
+ * advanced.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,7 +18,7 @@
 #define CALLERS 3
 
 static const char actions[] = "[action run]\ncommand = true {x}\nparam.x = [ab]\nqueue = 2\n"
-                              "max_wait = 20s\n"
+                              "max_wait = 20s\nparam.noop = true|false\noptional = noop\n"
                               "[action fix]\ncommand = true {x}\nparam.x = [ab]\nconcurrency = 2\n";
 static const char *const acls[] = {
     "[allow all]\nwho = c0, c1, c2\ngroups = all\nactions = *\n",
@@ -39,6 +40,7 @@ struct known_run {
     struct run *run; /* NULL when this queue does not watch it */
     bool is_hold;
     bool exclusive;
+    enum job_kind kind; /* of its jobs, once it is launched */
     enum {
         UNBORN,
         LIVE,
@@ -70,7 +72,8 @@ struct world {
 /* How often each thing happened over all seeds, to show that the checks were reached. */
 static struct {
     size_t outcomes[OUTCOME_COUNT];
-    size_t shared_launches, launches_under_hold, adoptions, quiet_holds;
+    size_t shared_launches, launches_under_hold, adoptions, quiet_holds, previews_while_disabled,
+        failed_disable_keepers;
 } seen;
 
 static bool one_in(struct world *world, size_t count)
@@ -136,11 +139,11 @@ static void prepare(void *context, struct run *run)
         (struct known_run){run->id, run, !run->action, .exclusive = run->exclusive};
 }
 
-static size_t count_live(const struct world *world, bool is_hold, bool exclusive)
+static size_t count_live(const struct world *world, enum job_kind kind, bool exclusive)
 {
     size_t count = 0;
     for (const struct known_run *run = world->runs; run < world->runs + world->run_count; run++)
-        count += run->life == LIVE && run->is_hold == is_hold && run->exclusive == exclusive;
+        count += run->life == LIVE && run->kind == kind && run->exclusive == exclusive;
     return count;
 }
 
@@ -161,6 +164,11 @@ static void check_right_to_start(struct world *world, const struct job *job, boo
         assert_true(hold->state == JOB_QUIET && hold->expiry.steady_ms > world->now_ms);
         assert_true(jobid_equal(&job->hold, &hold->id) && job_is_from(hold, &job->caller));
     }
+    const struct job *disable = world->queue.disable;
+    if (exclusive && disable) {
+        assert_true(disable->state == JOB_QUIET && strmap_has(&job->params, "noop"));
+        seen.previews_while_disabled++;
+    }
 }
 
 static bool launch(void *context, struct run *run, const struct job *first, bool under_hold)
@@ -169,9 +177,10 @@ static bool launch(void *context, struct run *run, const struct job *first, bool
     if (world->is_faulty && one_in(world, 6))
         return false;
     if (!run->action)
-        assert_int_equal(count_live(world, true, false) + count_live(world, false, true), 0);
+        assert_int_equal(
+            count_live(world, first->kind, false) + count_live(world, JOB_ACTION, true), 0);
     else
-        assert_true(count_live(world, false, run->exclusive) < (run->exclusive ? 1 : 2));
+        assert_true(count_live(world, JOB_ACTION, run->exclusive) < (run->exclusive ? 1 : 2));
     const struct job *job;
     TAILQ_FOREACH (job, &world->queue.jobs, link) {
         if (job->run != run || !run->action)
@@ -181,6 +190,7 @@ static bool launch(void *context, struct run *run, const struct job *first, bool
         seen.shared_launches += job != first;
     }
     seen.launches_under_hold += under_hold;
+    known_run(world, &run->id)->kind = first->kind;
     known_run(world, &run->id)->life = LIVE;
     return true;
 }
@@ -235,6 +245,8 @@ static void on_ended(void *context, const struct job *job)
     seen.outcomes[job->result.outcome]++;
     if (job->kind == JOB_ACTION && kind == OUTCOME_KIND_GOOD)
         assert_int_equal(known_run(context, &job->run_id)->outcome, OUTCOME_OK);
+    if (job->kind == JOB_DISABLE && job->has_stood && job->result.outcome != OUTCOME_INTERRUPTED)
+        assert_int_equal(job->result.outcome, OUTCOME_OK);
     if (kind == OUTCOME_KIND_NOT_RUN)
         assert_int_equal(known->launches, 0);
 }
@@ -280,6 +292,8 @@ static void ask_for_job(struct world *world)
     struct job *job = new_job(world, JOB_ACTION, &caller);
     job->action = xstrdup(one_in(world, 3) ? "fix" : "run");
     strmap_add(&job->params, "x", one_in(world, 3) ? "b" : "a");
+    if (strcmp(job->action, "run") == 0 && one_in(world, 4))
+        strmap_add(&job->params, "noop", "true");
     if (hold)
         job->hold = hold->id;
     if (one_in(world, 5))
@@ -300,16 +314,18 @@ static void hold_renew_or_release(struct world *world)
 {
     struct queue *queue = &world->queue;
     struct moment expiry = {world->now_ms + 8000, world->now_ms + 8000};
-    if (!queue->hold) {
+    bool disables = one_in(world, 3);
+    struct job *hold = disables ? queue->disable : queue->hold;
+    if (!hold) {
         struct caller caller = some_caller(world);
-        struct job *hold = new_job(world, JOB_HOLD, &caller);
-        hold->action = xstrdup("hold");
+        hold = new_job(world, disables ? JOB_DISABLE : JOB_HOLD, &caller);
+        hold->action = xstrdup(disables ? "disable" : "hold");
         hold->expiry = expiry;
         queue_add(queue, hold);
-    } else if (hold_is_in_force(queue) && one_in(world, 2)) {
-        hold_renew(queue, expiry);
+    } else if (hold_is_in_force(queue, hold) && one_in(world, 2)) {
+        hold_renew(queue, hold, expiry);
     } else {
-        hold_end(queue, result_saying(OUTCOME_OK, "released"));
+        hold_end(queue, hold, result_saying(OUTCOME_OK, "released"));
     }
 }
 
@@ -356,14 +372,18 @@ static void step_run(struct world *world, struct known_run *known)
     if (known->life == LIVE && known->is_hold && !known->was_told_to_stop && run &&
         (!world->is_faulty || !one_in(world, 8))) {
         hold_became_quiet(&world->queue, run);
-        seen.quiet_holds += hold_is_quiet(&world->queue);
+        seen.quiet_holds += hold_is_quiet(&world->queue, world->queue.hold);
         return;
     }
     if (known->life == LIVE) {
         known->life = GONE;
         known->outcome = one_in(world, 4) ? OUTCOME_FAILED : OUTCOME_OK;
     }
-    if (run && run->state == RUN_LIVE)
+    bool keeper_fails = known->kind == JOB_DISABLE && world->is_faulty && one_in(world, 2);
+    seen.failed_disable_keepers += keeper_fails;
+    if (run && run->state == RUN_LIVE && keeper_fails)
+        queue_run_ended(&world->queue, run, &(struct result){.outcome = OUTCOME_BUSY});
+    else if (run && run->state == RUN_LIVE)
         queue_run_ended(&world->queue, run,
                         known->life == GONE && !known->is_hold
                             ? &(struct result){.outcome = known->outcome}
@@ -431,7 +451,7 @@ static void advance(struct world *world)
     assert_true(is_asked || world->run_count == run_count);
     const struct job *hold = world->queue.hold;
     if (hold && standing(world, &hold->caller) == STANDING_REVOKED)
-        assert_false(hold_is_in_force(&world->queue));
+        assert_false(hold_is_in_force(&world->queue, hold));
 }
 
 static void step(struct world *world)
@@ -519,7 +539,7 @@ TEST(the_promises_hold_in_any_order_of_events)
     for (size_t i = 0; i < COUNT_OF(met); i++)
         assert_true(seen.outcomes[met[i]]);
     assert_true(seen.shared_launches && seen.launches_under_hold && seen.adoptions &&
-                seen.quiet_holds);
+                seen.quiet_holds && seen.previews_while_disabled && seen.failed_disable_keepers);
 }
 
 int main(void)
