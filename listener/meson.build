@@ -2,6 +2,7 @@ subdir('ipc')
 subdir('sandbox')
 subdir('front')
 subdir('log')
+subdir('events')
 foreach layer : ['system', 'policy', 'config', 'jobs', 'store', 'engine', 'keeper', 'fronts', 'serve']
   subdir('root' / layer)
 endforeach
@@ -15,3 +16,5 @@ roused_front = executable('roused-front', 'front/main.c', implicit_include_direc
   dependencies: listener_front, install: true, install_dir: get_option('libexecdir') / 'rouse')
 executable('roused-log', 'log/main.c', implicit_include_directories: false,
   dependencies: listener_log, install: true, install_dir: get_option('libexecdir') / 'rouse')
+executable('rouse-events', 'events/main.c', implicit_include_directories: false,
+  dependencies: listener_events, install: true, install_dir: get_option('libexecdir') / 'rouse')

@@ -17,6 +17,8 @@ BOUNDARIES = {
     "listener": ["listener", "common"],
     "listener/ipc": ["listener/ipc", "common"],
     "listener/sandbox": ["listener/sandbox", "listener/ipc", "common/base"],
+    "listener/events": ["listener/events", "listener/sandbox", "listener/ipc", "common/base",
+                        "common/protocol"],
     "listener/front": ["listener/front", "listener/sandbox", "listener/ipc", "common"],
     "listener/root": ["listener/root", "listener/ipc", "common/base", "common/config",
                       "common/protocol"],

@@ -1,6 +1,7 @@
 needs = [common_base, dependency('jansson'), cc.find_library('resolv')]
 common_protocol = declare_dependency(dependencies: needs, link_with: static_library('common_protocol',
   'condition.c',
+  'events.c',
   'info.c',
   'jobid.c',
   'log_entry.c',
