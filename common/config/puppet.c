@@ -91,6 +91,7 @@ static const char *const defaults[][2] = {
     {"server", "puppet"},
     {"environment", "production"},
     {"certificate_revocation", "chain"},
+    {"noop", "false"},
     {"statedir", "$vardir/state"},
     {"statefile", "$statedir/state.yaml"},
     {"certdir", "$ssldir/certs"},
@@ -241,6 +242,7 @@ static bool read_layout(struct puppet *puppet, const struct layout *layout, cons
     puppet->revocation = read_revocation(&conf);
     puppet_conf_path(&conf, "statefile", &puppet->state_file, &(struct error){0});
     puppet->locks_known |= locks_are_confirmed(&conf, puppet->state_file);
+    puppet->noop = strcasecmp(puppet_conf_find(&conf, "noop")->value, "true") == 0;
     puppet_conf_free(&conf);
     free(given);
     return ok;

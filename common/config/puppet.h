@@ -33,6 +33,7 @@ struct puppet {
     char *key;
     char *crl;
     enum puppet_revocation revocation;
+    bool noop; /* puppet.conf says so */
     char *run_lock;
     char *disabled_lock;
     /*

@@ -7,14 +7,15 @@
 
 const char *const output_stream_names[OUTPUT_STREAM_COUNT + 1] = {"stdout", "stderr"};
 
-static const char *const type_names[] = {"",         "accepted", "state", "output", "pace",
-                                         "continue", "result",   "log",   NULL};
+static const char *const type_names[] = {"",     "accepted", "state",  "output", "events",
+                                         "pace", "continue", "result", "log",    NULL};
 static const char *const progress_names[] = {"", "waiting", "running", "ended", NULL};
 
 #define MEMBER(name) #name, FIELD(struct reply, name)
 #define ACCEPTED VARIANT(REPLY_ACCEPTED)
 #define STATE VARIANT(REPLY_STATE)
 #define OUTPUT VARIANT(REPLY_OUTPUT)
+#define EVENTS VARIANT(REPLY_EVENTS)
 #define PACE VARIANT(REPLY_PACE)
 
 /* Its variants are VARIANT(type). */
@@ -28,11 +29,13 @@ static const struct field reply_fields[] = {
     {MEMBER(caller), FIELD_TEXT, .only = ACCEPTED},
     {MEMBER(reason), FIELD_TEXT, .only = ACCEPTED},
     {MEMBER(until_stable), FIELD_NUMBER, .only = ACCEPTED},
+    {MEMBER(diff), FIELD_FLAG, .only = ACCEPTED},
+    {MEMBER(enforce), FIELD_FLAG, .only = ACCEPTED},
     {MEMBER(due_at), FIELD_NUMBER, .only = ACCEPTED},
     {"volatile", FIELD(struct reply, is_volatile), FIELD_FLAG, .only = ACCEPTED},
     {MEMBER(boot_id), FIELD_TEXT, .only = ACCEPTED},
     {MEMBER(stream), FIELD_CHOICE, OUTPUT, .names = output_stream_names},
-    {MEMBER(next), FIELD_MAYBE_NUMBER, .only = OUTPUT},
+    {MEMBER(next), FIELD_MAYBE_NUMBER, .only = OUTPUT | EVENTS},
     {MEMBER(parallel), FIELD_TEXT, .only = PACE},
     {MEMBER(max_fail), FIELD_TEXT, .only = PACE},
     {MEMBER(reboots), FIELD_FLAG, .only = PACE},
@@ -73,6 +76,10 @@ static bool read_object(struct reply *reply, const json_t *object, struct error 
     switch (reply->type) {
     case REPLY_OUTPUT:
         return read_output(reply, object, error);
+    case REPLY_EVENTS:
+        reply->has_strays = !events_pack_json(&reply->bytes, json_object_get(object, "events"));
+        return (reply->next.known && reply->next.value >= 0) ||
+               error_set(error, "malformed events");
     case REPLY_PACE:
         return check_limit(object, "parallel", error) && check_limit(object, "max_fail", error);
     case REPLY_LOG:

@@ -9,6 +9,7 @@ enum reply_type {
     REPLY_ACCEPTED,
     REPLY_STATE,
     REPLY_OUTPUT,
+    REPLY_EVENTS,
     REPLY_PACE,
     REPLY_CONTINUE,
     REPLY_RESULT,
@@ -45,14 +46,17 @@ struct reply {
     char *caller;
     char *reason;
     int64_t until_stable;
+    bool diff;
+    bool enforce;
     int64_t due_at;
     bool is_volatile;
     char *boot_id;
 
-    /* output */
+    /* output and events */
     enum output_stream stream;
     struct maybe_number next;
-    struct buffer bytes;
+    struct buffer bytes; /* for events, in their packed form */
+    bool has_strays;     /* the list also had what is no event to this version */
 
     /* pace */
     char *parallel;
@@ -68,6 +72,6 @@ struct reply {
  * reply either way.
  */
 bool reply_parse(struct reply *reply, const char *line, size_t length, struct error *error);
-/* Adds the line that answers an `op` request. Output is sent as its record has it, not by this. */
+/* Adds the line that answers an `op` request. Output and events go as their record has them. */
 void reply_format(struct buffer *out, const struct reply *reply, enum op op);
 void reply_free(struct reply *reply);

@@ -80,6 +80,8 @@ const struct field request_fields[] = {
     {MEMBER(delay_ms), FIELD_NUMBER, START, .most = REQUEST_SPAN_MAX_MS},
     {MEMBER(splay_ms), FIELD_NUMBER, START, .most = REQUEST_SPAN_MAX_MS},
     {MEMBER(until_stable), FIELD_NUMBER, START, .least = 1, .most = 100},
+    {MEMBER(diff), FIELD_FLAG, .only = START},
+    {MEMBER(enforce), FIELD_FLAG, .only = START},
     {MEMBER(hold), FIELD_CHARS, START, .check = check_job},
     {MEMBER(ask_pace), FIELD_FLAG, .only = START},
     {MEMBER(resent_after_ms), FIELD_MAYBE_NUMBER, START, .most = WIRE_NUMBER_MAX},

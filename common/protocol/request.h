@@ -53,6 +53,8 @@ struct request {
     int64_t delay_ms;
     int64_t splay_ms;
     int64_t until_stable;
+    bool diff;
+    bool enforce;
     struct jobid hold;
     bool ask_pace;
     struct maybe_number resent_after_ms;

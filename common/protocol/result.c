@@ -8,7 +8,7 @@
 #include "common/base/text.h"
 #include "common/protocol/wire.h"
 
-static const char *const cause_names[] = {"", "acl_broken", NULL};
+static const char *const cause_names[] = {"", "acl_broken", "unreviewed", NULL};
 
 static const struct field resource_fields[] = {
     {"changed", FIELD(struct resource_counts, changed), FIELD_NUMBER, .required = VARIANT_ALL},
@@ -34,6 +34,9 @@ const struct field result_fields[] = {
     {MEMBER(pruned), .type = FIELD_FLAG},
     {MEMBER(log_begins_at), .type = FIELD_NUMBER},
     {NESTED(resources), FIELD_OBJECT, .fields = resource_fields},
+    {MEMBER(noop), .type = FIELD_FLAG},
+    {NESTED(event_counts), FIELD_OBJECT, .fields = event_counts_fields},
+    {MEMBER(events_cut), .type = FIELD_FLAG},
     {NESTED(info), FIELD_OBJECT, .fields = info_fields},
     {NESTED(hold), FIELD_OBJECT, .fields = hold_info_fields},
     {MEMBER(boot_id), .type = FIELD_TEXT},

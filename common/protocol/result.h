@@ -1,14 +1,16 @@
 /* How a job or a request ended: on the wire, in records, and in both programs. */
 #pragma once
 
+#include "common/protocol/events.h"
 #include "common/protocol/info.h"
 
 #define RESULT_MESSAGE_MAX 2048
 
-/* Why, for a refusal that a program must tell from others with the same outcome. */
+/* Why, for a result that a program must tell from others with the same outcome. */
 enum cause {
     CAUSE_NONE,
     CAUSE_ACL_BROKEN,
+    CAUSE_UNREVIEWED, /* from the tool: `apply` changed what its preview did not list */
 };
 
 struct resource_counts {
@@ -33,6 +35,9 @@ struct result {
     int64_t log_begins_at; /* if that is later than what `log` asked for */
     char *boot_id;
     struct resource_counts *resources;
+    bool noop;                         /* Puppet enforced nothing, whoever told it so */
+    struct event_counts *event_counts; /* if the run gave a list of events, even an empty one */
+    bool events_cut;
     struct info *info;
     struct hold_info *hold;
     json_t *unknown; /* what a newer node adds */

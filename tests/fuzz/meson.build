@@ -1,15 +1,18 @@
 # Each target, with the library that it exercises, has its inputs in corpus/.
 fuzz_targets = {
   'acl': listener,
+  'action_events': listener_events,
   'audit_log': listener_log,
   'certificate': common,
   'config': listener,
   'dispatch': listener,
   'enrol': trigger,
+  'event_views': trigger,
   'inventory': trigger,
   'messages': root_fronts,
   'node_files': listener,
   'puppet_conf': common,
+  'puppet_report': listener_events,
   'ranges': trigger,
   'replies': trigger,
   'requests': listener,

@@ -23,6 +23,7 @@
     terminal.py      Terminal: an interactive shell in tmux
     engines.py       a node whose run is one of conf/engines/
     puppet.py        Site and Agent: a real puppetserver, for tests/real/
+    previews.py      nodes that give chosen events: a script, or a stand-in for Puppet
     puppet_paths.py  where rouse looks for the Puppet agent's files
     intruder.py      a front that has been taken over, and a stranger on the port
     isolate.py       the namespaces that each pytest process lives in

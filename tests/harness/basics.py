@@ -17,6 +17,7 @@ BUILD = Path(os.environ.get("ROUSE_BUILD", TOP / "build")).resolve()
 ADMIN_BUILD = Path(os.environ.get("ROUSE_ADMIN_BUILD", BUILD)).resolve()
 ROUSED = BUILD / "listener/roused"
 ROUSED_FRONT = BUILD / "listener/roused-front"
+ROUSE_EVENTS = BUILD / "listener/rouse-events"
 ROUSE = ADMIN_BUILD / "trigger/rouse"
 ROUSE_CA = ADMIN_BUILD / "certs/rouse-ca"
 # The last release, which `./dev test --release` builds.
@@ -67,7 +68,7 @@ def write_script(path: Path, text: str) -> Path:
 
 def copy_roused(directory: Path) -> Path:
     """Installs roused there, with the front that it needs beside it."""
-    for program in (ROUSED_FRONT, ROUSED.with_name("roused-log"), ROUSED):
+    for program in (ROUSED_FRONT, ROUSED.with_name("roused-log"), ROUSE_EVENTS, ROUSED):
         if program.exists():  # the last release has no separate front
             write(directory / program.name, program.read_bytes(), 0o755)
     return directory / ROUSED.name

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from harness import TOP, is_free, write, write_script
 from harness.engines import engine_node
+from harness.previews import ACL, events_of
 
 INPUTS = Path("/var/lib/cfengine3/inputs")
 LOCK = Path("/run/rouse-run.lock")
@@ -64,6 +65,35 @@ def test_cfengine(lab, sandbox):
     assert (outcome(node), motd.read_text()) == ("failed", "one")
 
 
+EVENTFUL_POLICY = """\
+body common control {{ bundlesequence => {{ "main" }}; }}
+bundle edit_line add {{ insert_lines: "a line"; }}
+bundle agent inner {{ files: "{dir}/it's" create => "true", edit_line => add, handle => "h"; }}
+bundle agent main {{
+  methods: "inner";
+  commands:
+    broken::
+      "/bin/false";
+  reports: "hello";
+}}
+"""
+
+
+def test_cfengine_gives_events_for_repaired_and_failed_promises(lab, sandbox):
+    write(INPUTS / "promises.cf", EVENTFUL_POLICY.format(dir=lab.dir))
+    node = engine_node(lab, "cfengine", {"update.cf promises": "promises"})
+    admin, name = lab.admin(), f"files[{lab.dir}/it's]"
+    [pending] = admin.json("run", node.name, "--noop").check().result["events"]
+    assert (pending["resource"], pending["status"], pending["line"]) == (name, "pending", 3)
+    [changed] = admin.json("apply", "last").check().result["events"]
+    assert (changed["resource"], changed["status"]) == (name, "changed")
+    assert changed["message"].startswith("Created file") and changed["file"].endswith("promises.cf")
+    assert admin.json("run", node.name).check().result["events"] == []
+    [failed] = admin.json("run", node.name, "--tag", "broken").check(1).result["events"]
+    assert (failed["resource"], failed["status"]) == ("commands[/bin/false]", "failed")
+    assert "returned 1" in failed["message"]
+
+
 def advice(word):
     """The manual's line that takes the lock for this program."""
     return re.search(rf"(?m)^.*flock .*{word}.*", (TOP / "docs/engines.md").read_text())[0]
@@ -103,6 +133,49 @@ def test_ansible_playbook(lab, sandbox):
     assert "ran no task" in node.client().start().stderr
 
 
+EVENTFUL_PLAYBOOK = """\
+- hosts: all
+  gather_facts: false
+  tasks:
+    - {{name: motd, copy: {{dest: {dir}/motd, content: "new\\n"}}, diff: true, notify: reload}}
+    - {{name: key, copy: {{dest: {dir}/key, content: hunter2}}, no_log: true}}
+    - {{name: quiet, copy: {{dest: {dir}/quiet, content: hunter3}}, diff: false}}
+    - {{name: dirs, file: {{path: "{dir}/{{{{ item }}}}", state: directory}}, loop: [., a]}}
+    - {{name: unwanted, fail: , when: false}}
+    - {{name: tolerated, fail: , ignore_errors: true}}
+    - {{shell: "echo table is locked >&2; exit 1"}}
+  handlers:
+    - {{name: reload, debug: , changed_when: true}}
+"""
+
+
+def test_ansible_gives_events_for_its_tasks_and_diffs_only_when_asked(lab, sandbox):
+    for name in ("motd", "key", "quiet"):
+        lab.write(name, "old text\n")
+    write(Path("/etc/ansible/local.yml"), EVENTFUL_PLAYBOOK.format(dir=lab.dir))
+    write(Path("/etc/ansible/ansible.cfg"), "[diff]\nalways = true\n")
+    client = engine_node(lab, "ansible", acl=ACL).client()
+
+    def brief(reply):
+        return [(each["resource"][5:-1], each.get("property"), each["status"])
+                for each in events_of(reply)]
+
+    preview = client.start(params={"noop": "true"}, diff=True)
+    tasks = [("motd", None), ("key", None), ("quiet", None), ("dirs", "a")]
+    assert brief(preview) == [*((*task, "pending") for task in tasks),
+                              ("shell at local.yml:10", None, "skipped"),
+                              ("reload", "refresh", "pending")]
+    motd = events_of(preview)[0]
+    assert motd["diff"].startswith("@@ -1 +1 @@\n-old text\n+new\n") and motd["line"] == 4
+    assert "hunter" not in str(preview.lines)
+
+    run = client.start()
+    assert brief(run) == [*((*task, "changed") for task in tasks),
+                          ("shell at local.yml:10", None, "failed")]
+    assert events_of(run)[-1]["message"].endswith("\ntable is locked")
+    assert "old text" not in str(run.lines)
+
+
 def test_ansible_pull(lab, sandbox):
     motd, repository = lab.dir / "motd", lab.directory("repository")
     git = ["git", "-C", repository, "-c", "user.name=x", "-c", "user.email=x@example.com"]
@@ -116,5 +189,7 @@ def test_ansible_pull(lab, sandbox):
     assert (outcome(node, environment="next"), motd.read_text()) == ("changed", "next")
     # The checkout goes back to main, which is no change to the node.
     motd.write_text("main")
-    assert (outcome(node), motd.read_text()) == ("ok", "main")
+    back = node.client().start()
+    assert (back["outcome"], motd.read_text(), events_of(back)) == ("ok", "main", [])
+    assert "event_counts" in back
     assert outcome(node, environment="missing") == "failed"

@@ -10,6 +10,7 @@
 #include "common/protocol/wire.h"
 #include "trigger/enrol/fingerprint.h"
 #include "trigger/net/net.h"
+#include "trigger/output/digest.h"
 
 #define DELAY_MAX_MS (7 * DAY_MS)
 #define PASSES_MAX 100
@@ -106,6 +107,8 @@ static bool check_fingerprint(const char *value, struct error *error)
 const struct flag_row flag_table[FLAG_COUNT] = {
     [FLAG_NOOP] = {"noop", .help = "report what Puppet would change, and change nothing",
                    .heading = "Options"},
+    [FLAG_NO_NOOP] = {"no-noop", .help = "enforce even where puppet.conf says noop = true"},
+    [FLAG_DIFF] = {"diff", .help = "show how the contents of files change"},
     [FLAG_TAG] = {"tag", "t", "TAG", "apply only resources with this tag", check_text,
                   .repeats = true},
     [FLAG_SKIP_TAG] = {"skip-tag", NULL, "TAG", "leave out resources with this tag", check_text,
@@ -191,6 +194,11 @@ const struct flag_row flag_table[FLAG_COUNT] = {
     [FLAG_STREAM] = {"stream", .help = "print \"host: line\" as it arrives, as pdsh does"},
     [FLAG_OUTDIR] = {"outdir", NULL, "DIR", "save HOST.stdout and HOST.stderr there",
                      .check = check_path},
+    [FLAG_BY_HOST] = {"by-host", .help = "show each host's own text, not the changes by resource"},
+    [FLAG_REPORT] = {"report", NULL, "FILE", "also write Markdown (.md) or JUnit (.xml) there",
+                     report_files_check_name, .repeats = true},
+    [FLAG_DETAILED_EXIT] = {"detailed-exit",
+                            .help = "exit 3, not 0, if anything changed or is pending"},
 
     [FLAG_PROXY] = {"proxy", NULL, "URL", "connect through socks5://HOST:PORT", net_check_proxy,
                     .key = "proxy", .heading = "General"},

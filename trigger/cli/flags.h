@@ -9,6 +9,8 @@
 /* In the order of the help. */
 enum flag {
     FLAG_NOOP,
+    FLAG_NO_NOOP,
+    FLAG_DIFF,
     FLAG_TAG,
     FLAG_SKIP_TAG,
     FLAG_ENVIRONMENT,
@@ -61,6 +63,9 @@ enum flag {
     FLAG_JSON,
     FLAG_STREAM,
     FLAG_OUTDIR,
+    FLAG_BY_HOST,
+    FLAG_REPORT,
+    FLAG_DETAILED_EXIT,
 
     FLAG_PROXY,
     FLAG_CONFIG,

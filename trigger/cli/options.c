@@ -138,6 +138,8 @@ static bool check_together(const struct options *options, struct error *error)
                              options->command->name);
     if (option_given(options, FLAG_JSON) && option_given(options, FLAG_STREAM))
         return error_set(error, "--json and --stream both want stdout; choose one");
+    if (option_given(options, FLAG_NOOP) && option_given(options, FLAG_NO_NOOP))
+        return error_set(error, "--noop and --no-noop contradict each other");
     return true;
 }
 

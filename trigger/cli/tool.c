@@ -168,6 +168,9 @@ struct report_style tool_style(const struct tool *tool)
     return (struct report_style){
         .json = option_given(options, FLAG_JSON),
         .stream = option_given(options, FLAG_STREAM),
+        .by_host = option_given(options, FLAG_BY_HOST),
+        .detailed_exit = option_given(options, FLAG_DETAILED_EXIT),
+        .files = options->given[FLAG_REPORT],
         .outdir = option_given(options, FLAG_DRY_RUN) ? NULL : option_text(options, FLAG_OUTDIR),
         .invocation = tool->invocation,
         .inventories = options->given[FLAG_INVENTORY],
@@ -178,7 +181,7 @@ struct report_style tool_style(const struct tool *tool)
 struct recording tool_recording(const struct tool *tool)
 {
     return (struct recording){tool->options.command->name, tool->config.state_dir,
-                              tool->config.keep_for_ms};
+                              .keep_for_ms = tool->config.keep_for_ms};
 }
 
 struct fanout tool_fanout(const struct tool *tool, const struct request *request)

@@ -10,6 +10,8 @@ extern const struct command command_table[];
 int command_run(struct tool *tool);
 int command_do(struct tool *tool);
 int command_kick(struct tool *tool);
+/* apply.c */
+int command_apply(struct tool *tool);
 /* ask.c */
 int command_ping(struct tool *tool);
 int command_status(struct tool *tool);

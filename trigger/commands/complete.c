@@ -96,7 +96,8 @@ static void offer_value(struct offers *offers, struct tool *tool, int flag)
         offer_groups(offers, tool, "");
     else if (flag == FLAG_EXCLUDE || flag == FLAG_HOST)
         offer_targets(offers, tool);
-    else if (flag == FLAG_CONFIG || flag == FLAG_INVENTORY || flag == FLAG_OUTDIR)
+    else if (flag == FLAG_CONFIG || flag == FLAG_INVENTORY || flag == FLAG_OUTDIR ||
+             flag == FLAG_REPORT)
         buffer_add_text(&offers->lines, ":files\n");
 }
 

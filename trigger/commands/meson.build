@@ -1,5 +1,6 @@
 needs = [trigger_cli, trigger_hold]
 trigger_commands = declare_dependency(dependencies: needs, link_with: static_library('trigger_commands',
+  'apply.c',
   'ask.c',
   'cancel_by.c',
   'complete.c',

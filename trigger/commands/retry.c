@@ -21,6 +21,8 @@ static void repeat_request(const struct revisit *revisit, struct request *reques
     request->action = xstrdup_or_null(first->action);
     request->params = strmap_copy(&first->params);
     request->until_stable = first->until_stable;
+    request->diff = first->diff;
+    request->enforce |= first->enforce;
     if (!request->reason)
         request->reason = xstrdup_or_null(first->reason);
     /* A new --where narrows the job further, and never widens it. */
@@ -145,6 +147,18 @@ static bool may_retry(const struct revisit *revisit, struct error *error)
     return true;
 }
 
+/* The host that showed the change would now pass as a canary, and let it through to the rest. */
+static bool check_reviewed(const struct revisit *revisit, struct error *error)
+{
+    const struct past *past = &revisit->past;
+    bool unreviewed = revisit->has_unreviewed;
+    for (size_t i = 0; i < past->hosts.count; i++)
+        unreviewed |= past->marks[i].last && past->marks[i].last->result.cause == CAUSE_UNREVIEWED;
+    return !unreviewed ||
+           error_set(error, "job %s changed what its preview did not list; make a new preview",
+                     revisit->job.text);
+}
+
 static int retry(struct revisit *revisit, struct rollout *rollout)
 {
     struct tool *tool = revisit->tool;
@@ -157,6 +171,8 @@ static int retry(struct revisit *revisit, struct rollout *rollout)
     revisit_gather(revisit, NULL);
     if (signals_first())
         return STATUS_SIGNALLED + signals_first();
+    if (!check_reviewed(revisit, &error))
+        return tool_refuse(&error);
     size_t counts[OUTCOME_COUNT] = {0};
     size_t total = revisit_count(revisit, counts);
     bool all_described;
@@ -174,8 +190,11 @@ static int retry(struct revisit *revisit, struct rollout *rollout)
     if (!check_source(revisit, rollout, all_described, &confirmed, &error))
         return tool_refuse(&error);
     announce(revisit, rollout);
+    rollout->recording.preview = revisit->past.header.preview;
+    if (rollout->recording.preview.text[0])
+        rollout->review = revisit_review(tool, &rollout->recording.preview);
     int status = start_rollout(tool, rollout, confirmed);
-    return status == STATUS_GOOD && open ? STATUS_NOT_GOOD : status;
+    return (status == STATUS_GOOD || status == STATUS_DRIFT) && open ? STATUS_NOT_GOOD : status;
 }
 
 int command_retry(struct tool *tool)

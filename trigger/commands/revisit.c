@@ -73,13 +73,9 @@ static void keep_host(UNUSED void *host)
 {
 }
 
-static bool choose_hosts(struct revisit *revisit, struct error *error)
+static bool place_hosts(struct revisit *revisit, struct error *error)
 {
-    struct tool *tool = revisit->tool;
-    bool named = tool_has_targets(tool, 1);
-    if (!(named ? tool_select(tool, 1, error)
-                : tool_select_among(tool, &revisit->past.hosts, error)))
-        return false;
+    const struct tool *tool = revisit->tool;
     size_t count = tool->fleet.hosts.count;
     revisit->places = xcalloc(count, sizeof *revisit->places);
     revisit->left_out = xcalloc(count, sizeof *revisit->left_out);
@@ -101,6 +97,15 @@ static bool choose_hosts(struct revisit *revisit, struct error *error)
     return ok;
 }
 
+static bool choose_hosts(struct revisit *revisit, struct error *error)
+{
+    struct tool *tool = revisit->tool;
+    bool named = tool_has_targets(tool, 1);
+    return (named ? tool_select(tool, 1, error)
+                  : tool_select_among(tool, &revisit->past.hosts, error)) &&
+           place_hosts(revisit, error);
+}
+
 bool revisit_begin(struct revisit *revisit, struct error *error)
 {
     struct tool *tool = revisit->tool;
@@ -119,6 +124,7 @@ void revisit_end(struct revisit *revisit)
     record_close(revisit->record);
     past_free(&revisit->past);
     request_free(&revisit->request);
+    review_free(revisit->review);
     free(revisit->places);
     free(revisit->left_out);
     free(revisit->described);
@@ -145,8 +151,11 @@ static bool must_ask(const struct revisit *revisit, size_t host, struct answer *
     bool final = past_answer(past, place, recorded);
     if (revisit->purpose == PURPOSE_CANCEL)
         return !final || (revisit_is_hold(revisit) && recorded->result.outcome == OUTCOME_OK);
+    if (final && revisit->purpose == PURPOSE_REVIEW)
+        return !past_has_events(past, place);
     if (final)
-        return revisit->purpose == PURPOSE_SHOW && !past_has_output(past, place);
+        return revisit->purpose == PURPOSE_SHOW &&
+               !(past_has_output(past, place) && past_has_events(past, place));
     return past->marks[place].sent || !past->alive;
 }
 
@@ -174,11 +183,12 @@ static void on_accepted(void *context, size_t host, const struct reply *reply)
     if (first->action)
         revisit->disputed |= strcmp(first->action, reply->action) != 0 ||
                              !strmap_equal(&first->params, &reply->params) ||
-                             first->until_stable != reply->until_stable;
+                             first->until_stable != reply->until_stable ||
+                             first->enforce != reply->enforce;
     else
-        *first = request_copy(&(struct request){OP_START, .reason = reply->reason,
-                                                .action = reply->action, .params = reply->params,
-                                                .until_stable = reply->until_stable});
+        *first = request_copy(&(struct request){
+            OP_START, .reason = reply->reason, .action = reply->action, .params = reply->params,
+            .until_stable = reply->until_stable, .diff = reply->diff, .enforce = reply->enforce});
 }
 
 /* The node was asked, and did not say what became of the job. */
@@ -226,6 +236,7 @@ static void on_answer(void *context, size_t host, struct answer *answer)
 {
     struct revisit *revisit = context;
     size_t place = revisit->places[host];
+    review_judge(revisit->review, host, answer);
     bool answered = answer->about_job && !contradicts_record(revisit, place, answer);
     /* A reboot that has been announced, and has yet to be seen. */
     if (answer->result.outcome == OUTCOME_STARTED)
@@ -241,17 +252,27 @@ static void on_answer(void *context, size_t host, struct answer *answer)
                    "rouse was interrupted before it asked the node");
     /* It was asked because it was open, and only the node can close it. */
     revisit->outcomes[host] = answered ? answer->result.outcome : OUTCOME_UNKNOWN;
+    revisit->has_unreviewed |= answer->result.cause == CAUSE_UNREVIEWED;
+    if (revisit->findings)
+        review_note(revisit->findings, host, answer);
 }
 
 void revisit_gather(struct revisit *revisit, struct report *report)
 {
     struct tool *tool = revisit->tool;
+    const struct jobid *preview = &revisit->past.header.preview;
     for (size_t host = 0; host < tool->fleet.hosts.count; host++) {
         struct answer recorded = {0};
         revisit->left_out[host] = !must_ask(revisit, host, &recorded);
         revisit->outcomes[host] = recorded.result.outcome;
         if (revisit->left_out[host] && report)
             report_answer(report, host, &recorded);
+        if (revisit->left_out[host] && revisit->findings)
+            review_note(revisit->findings, host, &recorded);
+        /* A node does not know that its run was held to a preview. */
+        if (!revisit->left_out[host] && preview->text[0] && !revisit->review &&
+            revisit->purpose != PURPOSE_REVIEW)
+            revisit->review = revisit_review(tool, preview);
         answer_free(&recorded);
     }
     /* Neither op carries --where or --dry-run, which are for the job that a retry starts. */
@@ -260,7 +281,7 @@ void revisit_gather(struct revisit *revisit, struct report *report)
     request.job = revisit->job;
     request.wait = revisit->follows ? MAYBE_TRUE : MAYBE_UNSAID;
     struct fanout fanout = tool_fanout(tool, &request);
-    if (revisit->purpose == PURPOSE_RETRY)
+    if (revisit->purpose == PURPOSE_RETRY || revisit->purpose == PURPOSE_REVIEW)
         fanout.rules.window = FANOUT_WIDE;
     fanout.plan.kind = EXCHANGE_REVISIT;
     fanout.plan.job = &revisit->job;
@@ -272,6 +293,26 @@ void revisit_gather(struct revisit *revisit, struct report *report)
     fanout.context = revisit;
     fanout_run(&fanout);
     request_free(&request);
+}
+
+struct review *revisit_gather_review(struct revisit *revisit)
+{
+    struct review *findings = revisit->findings = review_new(revisit->tool->fleet.hosts.count);
+    revisit_gather(revisit, NULL);
+    revisit->findings = NULL;
+    return findings;
+}
+
+struct review *revisit_review(struct tool *tool, const struct jobid *preview)
+{
+    struct revisit revisit = {tool, PURPOSE_REVIEW, .job = *preview};
+    struct error unused; /* without a record, the nodes are asked */
+    if (!past_load(&revisit.past, tool->config.state_dir, preview, &unused))
+        past_free(&revisit.past);
+    place_hosts(&revisit, &unused);
+    struct review *review = revisit_gather_review(&revisit);
+    revisit_end(&revisit);
+    return review;
 }
 
 size_t revisit_count(const struct revisit *revisit, size_t counts[OUTCOME_COUNT])

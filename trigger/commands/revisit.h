@@ -16,6 +16,7 @@ enum purpose {
     PURPOSE_SHOW,
     PURPOSE_CANCEL,
     PURPOSE_RETRY,
+    PURPOSE_REVIEW, /* the events of a preview */
 };
 
 /* Set the first two members, and zero the rest. */
@@ -34,6 +35,10 @@ struct revisit {
 
     struct request request; /* as the nodes describe it; without an action if none did */
     bool disputed;          /* they describe it differently */
+
+    struct review *findings; /* for PURPOSE_REVIEW, while they are gathered */
+    struct review *review;   /* of the preview that this job applied, once a node is asked */
+    bool has_unreviewed;     /* a node's answer showed a change that the preview did not list */
 };
 
 /* Finds the job and its hosts on the command line, and connects the tool. End it either way. */
@@ -42,6 +47,11 @@ bool revisit_has_record(const struct revisit *revisit);
 bool revisit_is_hold(const struct revisit *revisit);
 /* Gives every host its outcome. `report` may be NULL. */
 void revisit_gather(struct revisit *revisit, struct report *report);
-/* Then counts the outcomes of the whole job, chosen hosts or not, and returns their sum. */
+/* The same for PURPOSE_REVIEW. The caller frees the review. */
+struct review *revisit_gather_review(struct revisit *revisit);
+/* What that preview found on the hosts that the tool has now. The caller frees it. */
+struct review *revisit_review(struct tool *tool, const struct jobid *preview);
+/* After gathering, counts the outcomes of the whole job, chosen hosts or not, and returns their
+ * sum. */
 size_t revisit_count(const struct revisit *revisit, size_t counts[OUTCOME_COUNT]);
 void revisit_end(struct revisit *revisit);

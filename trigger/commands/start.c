@@ -76,6 +76,8 @@ struct rollout start_describe(const struct tool *tool)
         .recording = tool_recording(tool),
     };
     rollout.request.wait = flag_against_waiting(options) ? MAYBE_FALSE : MAYBE_UNSAID;
+    rollout.request.diff = option_given(options, FLAG_DIFF);
+    rollout.request.enforce = option_given(options, FLAG_NO_NOOP);
     rollout.request.delay_ms = option_span_ms(options, FLAG_IN, 0);
     rollout.request.splay_ms = option_span_ms(options, FLAG_SPLAY, 0);
     return rollout;

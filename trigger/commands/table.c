@@ -9,9 +9,10 @@
 #define ASKING REPORTING, FLAG(PARALLEL), FLAG(WHERE), FLAG(REASON)
 #define CHANGING ASKING, FLAG(DRY_RUN), FLAG(YES)
 #define OUTPUT FLAG(STREAM), FLAG(OUTDIR)
-#define STARTING                                                                                   \
-    CHANGING, OUTPUT, FLAG(BATCH), FLAG(BATCH_WAIT), FLAG(CANARY), FLAG(MAX_FAIL), FLAG(QUORUM),   \
-        FLAG(NO_WAIT), FLAG(IN), FLAG(SPLAY)
+#define RESULTS OUTPUT, FLAG(BY_HOST), FLAG(REPORT), FLAG(DETAILED_EXIT)
+#define PACED                                                                                      \
+    CHANGING, RESULTS, FLAG(BATCH), FLAG(BATCH_WAIT), FLAG(CANARY), FLAG(MAX_FAIL), FLAG(QUORUM)
+#define STARTING PACED, FLAG(NO_WAIT), FLAG(IN), FLAG(SPLAY)
 
 const struct command command_table[] = {
     {
@@ -21,11 +22,24 @@ const struct command command_table[] = {
         "Each host does one convergence run, ten hosts at a time. A host that is running already "
         "finishes first and then runs again.",
         {"rouse run @web", "rouse run 'web[01-40]' --canary 1 --max-fail 10%",
-         "rouse run db1 --noop --tag postgres", "rouse run @all --splay 10m"},
-        {STARTING, FLAG(NOOP), FLAG(TAG), FLAG(SKIP_TAG), FLAG(ENVIRONMENT), FLAG(IGNORESCHEDULES),
-         FLAG(UNTIL_STABLE)},
+         "rouse run @db --noop --diff --tag postgres", "rouse run @all --splay 10m"},
+        {STARTING, FLAG(NOOP), FLAG(NO_NOOP), FLAG(DIFF), FLAG(TAG), FLAG(SKIP_TAG),
+         FLAG(ENVIRONMENT), FLAG(IGNORESCHEDULES), FLAG(UNTIL_STABLE)},
         .paced = true,
         .perform = command_run,
+    },
+    {
+        "apply",
+        "JOB [TARGET...]",
+        "converge where a preview found something",
+        "JOB is a run with --noop. Its hosts that have changes pending converge, with its tags and "
+        "environment. A host fails if a resource changes that its preview did not list; that is "
+        "found out afterwards, so use a canary. A host whose preview failed or was cut is skipped.",
+        {"rouse apply last --canary 1", "rouse apply last -x web17 --report applied.md"},
+        {PACED, FLAG(NO_NOOP), FLAG(DIFF)},
+        OPERAND_JOB,
+        .paced = true,
+        .perform = command_apply,
     },
     {
         "do",
@@ -37,7 +51,7 @@ const struct command command_table[] = {
         "acting on more than ten hosts.",
         {"rouse do service name=nscd op=restart @all",
          "rouse do reboot @db --wait-back --reason 'new kernel'"},
-        {STARTING, FLAG(WAIT_BACK)},
+        {STARTING, FLAG(DIFF), FLAG(WAIT_BACK)},
         OPERAND_ACTION,
         .paced = true,
         .perform = command_do,
@@ -108,7 +122,7 @@ const struct command command_table[] = {
         "JOB is an id or \"last\". The nodes are asked for whatever is still open. With targets, "
         "the job need not have been started from here.",
         {"rouse show last --follow", "rouse show 20260301-140509-9f3a6c1d2e4b web17"},
-        {REPORTING, OUTPUT, FLAG(PARALLEL), FLAG(REASON), FLAG(FOLLOW)},
+        {REPORTING, RESULTS, FLAG(PARALLEL), FLAG(REASON), FLAG(FOLLOW)},
         OPERAND_JOB,
         .perform = command_show,
     },
@@ -131,7 +145,7 @@ const struct command command_table[] = {
         "Starts a new job with the same request and pace. Hosts that have succeeded count towards "
         "its canary and quorum. A host on which the first may still be running is left alone.",
         {"rouse retry last", "rouse retry last -x web17 --parallel 1"},
-        {STARTING, FLAG(WAIT_BACK)},
+        {STARTING, FLAG(NO_NOOP), FLAG(WAIT_BACK)},
         OPERAND_JOB,
         .paced = true,
         .perform = command_retry,

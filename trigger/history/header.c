@@ -14,6 +14,7 @@ static const struct field header_fields[] = {
     {MEMBER(boot_id), .type = FIELD_TEXT},
     {MEMBER(command), .type = FIELD_TEXT},
     {MEMBER(flags), FIELD_MAP, .required = VARIANT_ALL},
+    {MEMBER(preview), .type = FIELD_CHARS},
     {MEMBER(with_command), .type = FIELD_FLAG},
     {MEMBER(targets), .type = FIELD_TEXT},
     {"hosts", FIELD(struct header, host_count), .type = FIELD_NUMBER},
@@ -26,7 +27,9 @@ bool header_read(struct header *header, const json_t *line)
     *header = (struct header){0};
     schema_read(header_fields, VARIANT_ALL, line, header);
     schema_read(request_fields, VARIANT_ALL, request, &header->request);
-    return wire_text(request, "op") != NULL;
+    /* It names a file. */
+    return wire_text(request, "op") &&
+           (!header->preview.text[0] || jobid_parse(header->preview.text, &(struct jobid){0}));
 }
 
 void header_format(struct buffer *out, const struct header *header)

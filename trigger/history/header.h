@@ -13,9 +13,10 @@ struct header {
     char *boot_id; /* of the admin host */
     char *command; /* "run", "hold" and so on */
     struct request request;
-    struct strmap flags; /* the pacing flags that were given, without their dashes */
-    bool with_command;   /* a hold that ran a command */
-    char *targets;       /* folded and cut short, for people */
+    struct strmap flags;  /* the pacing flags that were given, without their dashes */
+    struct jobid preview; /* the job that this one applies; or empty */
+    bool with_command;    /* a hold that ran a command */
+    char *targets;        /* folded and cut short, for people */
     int64_t host_count;
 };
 

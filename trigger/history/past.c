@@ -39,6 +39,7 @@ static void forget_result(struct past_host *marks)
     result_free(&marks->last->result);
     for (int stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
         buffer_free(&marks->last->output[stream]);
+    buffer_free(&marks->last->events);
     free(marks->last);
 }
 
@@ -51,6 +52,8 @@ static void take_result(struct past_host *marks, const json_t *line)
     last->output_on_node = wire_flag(line, "output_on_node");
     for (int stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
         wire_get_bytes(json_object_get(line, output_stream_names[stream]), &last->output[stream]);
+    last->events_on_node = wire_flag(line, "events_on_node");
+    events_pack_json(&last->events, json_object_get(line, "events"));
     /* Leaves out what was just read, which would otherwise stay in memory twice. */
     answer_drop_reserved(&last->result);
     enum outcome outcome = last->result.outcome;
@@ -144,7 +147,9 @@ bool past_answer(const struct past *past, size_t host, struct answer *answer)
             result_set(&answer->result, OUTCOME_SKIPPED, "rouse ended before its turn came");
         return answer->result.outcome == OUTCOME_SKIPPED;
     }
-    answer->result = result_copy(&marks->last->result);
+    struct result result = result_copy(&marks->last->result);
+    answer_add_events(answer, &marks->last->events);
+    answer_take_result(answer, &result);
     for (int stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
         const struct buffer *bytes = &marks->last->output[stream];
         if (bytes->length)
@@ -158,6 +163,11 @@ bool past_answer(const struct past *past, size_t host, struct answer *answer)
 bool past_has_output(const struct past *past, size_t host)
 {
     return !past->marks[host].last || !past->marks[host].last->output_on_node;
+}
+
+bool past_has_events(const struct past *past, size_t host)
+{
+    return !past->marks[host].last || !past->marks[host].last->events_on_node;
 }
 
 void past_free(struct past *past)

@@ -14,7 +14,9 @@ struct past_result {
     struct result result;
     bool provisional;
     bool output_on_node; /* it was too long to be recorded */
+    bool events_on_node;
     struct buffer output[OUTPUT_STREAM_COUNT];
+    struct buffer events; /* packed */
 };
 
 struct past_host {
@@ -43,6 +45,7 @@ bool past_load(struct past *past, const char *state_dir, const struct jobid *job
                struct error *error);
 /* All that the record alone can say. `answer` starts from {0}. Returns whether that is final. */
 bool past_answer(const struct past *past, size_t host, struct answer *answer);
-/* Whether the record has all of that host's output. */
+/* Whether the record has all of that host's output; or all of its events. */
 bool past_has_output(const struct past *past, size_t host);
+bool past_has_events(const struct past *past, size_t host);
 void past_free(struct past *past);

@@ -14,12 +14,16 @@
 /* More output than this stays on the nodes, and is fetched from there. */
 #define HOST_OUTPUT_MAX ((size_t)16 << 10)
 #define JOB_OUTPUT_MAX ((size_t)2 << 20)
+/* Likewise for events. */
+#define HOST_EVENTS_MAX ((size_t)64 << 10)
+#define JOB_EVENTS_MAX ((size_t)4 << 20)
 
 struct record {
     int fd;
     bool own; /* this is the job's own process */
     bool torn;
     size_t output_kept;
+    size_t events_kept;
 };
 
 static void format_start(struct buffer *text, struct header header, const struct hosts *hosts,
@@ -94,6 +98,7 @@ struct record *record_reopen(const char *state_dir, const struct jobid *job)
         .fd = fd,
         .torn = pread(fd, &last, 1, size - 1) != 1 || last != '\n',
         .output_kept = (size_t)size,
+        .events_kept = (size_t)size,
     };
     return record;
 }
@@ -133,6 +138,25 @@ void record_accepted(struct record *record, size_t host, bool is_volatile)
         append(record, mark(is_volatile ? "volatile" : "accepted", host));
 }
 
+static void add_events(struct record *record, json_t *line, const struct answer *answer)
+{
+    size_t length = answer->events.length;
+    if (!length)
+        return;
+    if (length > HOST_EVENTS_MAX || record->events_kept >= JOB_EVENTS_MAX) {
+        json_object_set_new(line, "events_on_node", json_true());
+        return;
+    }
+    json_t *list = json_array();
+    struct buffer packed = answer_events(answer);
+    struct resource_event event;
+    for (size_t at = 0; event_unpack(&packed, &at, &event);)
+        json_array_append_new(list, event_to_json(&event));
+    json_object_set_new(line, "events", list);
+    record->events_kept += length;
+    buffer_free(&packed);
+}
+
 void record_answer(struct record *record, size_t host, const struct answer *answer)
 {
     if (!record)
@@ -141,6 +165,7 @@ void record_answer(struct record *record, size_t host, const struct answer *answ
     answer_to_json(answer, line);
     if (answer->provisional)
         json_object_set_new(line, "provisional", json_true());
+    add_events(record, line, answer);
     size_t length = answer->output[OUTPUT_STDOUT].length + answer->output[OUTPUT_STDERR].length;
     bool keep = !length || (length <= HOST_OUTPUT_MAX && record->output_kept < JOB_OUTPUT_MAX);
     if (!keep)

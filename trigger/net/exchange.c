@@ -205,6 +205,7 @@ static struct request next_request(const struct exchange *exchange)
                                 .wait = exchange->rebooting ? MAYBE_FALSE : MAYBE_TRUE,
                                 .from = exchange->from};
     struct request request = *plan->request;
+    request.diff &= exchange->answer.revision != WIRE_REVISION_FIRST;
     request.ask_pace = plan->ask_pace;
     request.settle = plan->settle;
     request.from = exchange->from;
@@ -326,6 +327,14 @@ static void take_output(struct exchange *exchange, const struct reply *reply)
         exchange->handler->on_output(exchange->context, reply->stream, bytes->data, bytes->length);
 }
 
+static void take_events(struct exchange *exchange, const struct reply *reply)
+{
+    exchange->from = reply->next.value;
+    exchange->phase_ends_at_ms = now_ms() + SILENCE_MS;
+    exchange->answer.result.events_cut |= reply->has_strays;
+    answer_add_events(&exchange->answer, &reply->bytes);
+}
+
 static void take_pace(struct exchange *exchange, const struct reply *reply)
 {
     if (!exchange->plan.ask_pace || exchange->accepted) {
@@ -392,18 +401,28 @@ static bool disowns_job(const struct exchange *exchange)
            (outcome == OUTCOME_SKIPPED || outcome == OUTCOME_CANCELLED);
 }
 
+/* The first listeners run a job without its diffs, and refuse what else they do not know. */
+static void mention_old_listener(struct answer *answer, const struct request *request)
+{
+    struct result *result = &answer->result;
+    if (answer->revision != WIRE_REVISION_FIRST)
+        return;
+    if (result->outcome == OUTCOME_INVALID && answer->op > OP_LAST_OF_FIRST_REVISION)
+        result_set(result, OUTCOME_INVALID, "\"%s\" needs a newer listener", op_names[answer->op]);
+    else if (result->outcome == OUTCOME_INVALID && condition_any_is_numeric(&request->where))
+        result_set(result, OUTCOME_INVALID, "--where with < or > needs a newer listener");
+    else if (result->outcome == OUTCOME_INVALID && request->enforce)
+        result_set(result, OUTCOME_INVALID, "--no-noop needs a newer listener");
+    else if (request->diff && !result->message && !result->event_counts)
+        result_set(result, result->outcome, "--diff needs a newer listener");
+}
+
 static void take_result(struct exchange *exchange, struct reply *reply)
 {
     struct answer *answer = &exchange->answer;
     bool starting = exchange->plan.kind == EXCHANGE_START;
     answer_take_result(answer, &reply->result);
-    if (answer->revision == WIRE_REVISION_FIRST && answer->result.outcome == OUTCOME_INVALID &&
-        condition_any_is_numeric(&exchange->plan.request->where))
-        result_set(&answer->result, OUTCOME_INVALID, "--where with < or > needs a newer listener");
-    if (answer->result.outcome == OUTCOME_INVALID && answer->revision == WIRE_REVISION_FIRST &&
-        answer->op > OP_LAST_OF_FIRST_REVISION)
-        result_set(&answer->result, OUTCOME_INVALID, "\"%s\" needs a newer listener",
-                   op_names[answer->op]);
+    mention_old_listener(answer, exchange->plan.request);
     bool disowned = disowns_job(exchange);
     bool missing = disowned || answer->result.missing;
     /* The answer to the only copy of a request is also the fate of its job. */
@@ -467,6 +486,9 @@ static void take_reply(struct exchange *exchange, struct reply *reply)
     case REPLY_OUTPUT:
         take_output(exchange, reply);
         break;
+    case REPLY_EVENTS:
+        take_events(exchange, reply);
+        break;
     case REPLY_PACE:
         take_pace(exchange, reply);
         break;
@@ -493,8 +515,8 @@ bool exchange_parse_reply(struct reply *reply, const char *line, size_t length,
 {
     if (!reply_parse(reply, line, length, error))
         return false;
-    bool must_name_job =
-        reply->type == REPLY_ACCEPTED || reply->type == REPLY_STATE || reply->type == REPLY_OUTPUT;
+    bool must_name_job = reply->type == REPLY_ACCEPTED || reply->type == REPLY_STATE ||
+                         reply->type == REPLY_OUTPUT || reply->type == REPLY_EVENTS;
     bool fits = job && reply->job.text[0] ? jobid_equal(job, &reply->job) : !must_name_job;
     return fits || reply->type == REPLY_OTHER || error_set(error, "a reply about another job");
 }

@@ -55,6 +55,23 @@ static void add_output(struct buffer *out, const struct spool *spool)
     }
 }
 
+static void add_events(struct buffer *out, const struct answer *answer)
+{
+    struct buffer packed = answer_events(answer);
+    struct resource_event event;
+    const char *separator = "";
+    buffer_add_text(out, ",\"events\":[");
+    for (size_t at = 0; event_unpack(&packed, &at, &event); separator = ",") {
+        buffer_printf(out, "%s{", separator);
+        add_inside(out, event_to_json(&event));
+        buffer_add_char(out, '}');
+        if (out->length >= FLUSH_AT)
+            console_flush(OUTPUT_STDOUT, out);
+    }
+    buffer_add_char(out, ']');
+    buffer_free(&packed);
+}
+
 void machine_print_result(const struct jobid *job, const char *host, const struct answer *answer)
 {
     json_t *line = line_about("result", job);
@@ -71,6 +88,8 @@ void machine_print_result(const struct jobid *job, const char *host, const struc
         add_output(&out, &answer->output[stream]);
         buffer_add_char(&out, '"');
     }
+    if (answer_has_events(answer))
+        add_events(&out, answer);
     buffer_add_text(&out, "}\n");
     console_flush(OUTPUT_STDOUT, &out);
 }

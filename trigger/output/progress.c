@@ -149,7 +149,7 @@ void progress_answer(struct progress_bar *progress, size_t host, const struct an
         buffer_add_text(&progress->failures, "(the summary will have the rest)\n");
     if (progress->bad > FAILURES_SHOWN)
         return;
-    char *cause = wording_cause(answer);
+    char *cause = wording_cause(answer, progress->hosts, host);
     wording_add_line(&progress->failures, OUTPUT_STDERR, progress->hosts->items[host].name,
                      answer->result.outcome, cause, console_width(OUTPUT_STDERR));
     free(cause);

@@ -10,6 +10,9 @@
 #include "common/base/units.h"
 #include "common/base/words.h"
 #include "trigger/output/buckets.h"
+#include "trigger/output/change_view.h"
+#include "trigger/output/digest.h"
+#include "trigger/output/event_text.h"
 #include "trigger/output/lines.h"
 #include "trigger/output/machine.h"
 #include "trigger/output/progress.h"
@@ -50,6 +53,12 @@ struct report {
     struct strlist *rows; /* for each host, if the view is a table */
     struct buckets blocks;
     struct buckets causes;
+    struct changes changes;
+    struct event_counts totals;
+    bool has_drift;
+    bool has_unreviewed;
+    bool can_be_applied; /* a preview found something */
+    struct report_files files;
 };
 
 static enum form form_for(const struct fleet *fleet, const struct report_style *style,
@@ -71,8 +80,11 @@ struct report *report_new(const struct fleet *fleet, const struct report_style *
                   (directory_make(outdir, 0777, error) &&
                    (access(inside, W_OK) == 0 || error_errno(error, "cannot write to %s", outdir)));
     free(inside);
-    if (!usable)
+    struct report_files files = {0};
+    if (!usable || !report_files_open(&files, &style->files, fleet->hosts.count, error)) {
+        report_files_free(&files);
         return NULL;
+    }
     struct report *report = xcalloc(1, sizeof *report);
     *report = (struct report){
         .fleet = fleet,
@@ -83,6 +95,8 @@ struct report *report_new(const struct fleet *fleet, const struct report_style *
         .stream = plan->off_stdout ? OUTPUT_STDERR : OUTPUT_STDOUT,
         .began_at_ms = plan->began_at_ms ? plan->began_at_ms : clock_steady_ms(),
         .live = xcalloc(fleet->hosts.count, sizeof(struct live *)),
+        .changes = {&fleet->hosts},
+        .files = files,
     };
     if (plan->view && plan->view->cells && report->form == FORM_FOLDED)
         report->rows = xcalloc(fleet->hosts.count, sizeof *report->rows);
@@ -161,9 +175,7 @@ static void end_live(struct report *report, size_t host, const struct answer *an
 /* These lines name the host, the catalog's version or a time, so no two agents would ever fold. */
 static void drop_puppet_routine(struct spool *spool)
 {
-    struct buffer text = {0};
-    for (struct spool_reader reader = {.spool = spool}; spool_read(&reader);)
-        buffer_add(&text, reader.piece, reader.length);
+    struct buffer text = spool_contents(spool);
     spool_free(spool);
     for (size_t at = 0, length; at < text.length; at += length) {
         const char *line = text.data + at;
@@ -198,6 +210,27 @@ static void apply_view(struct report *report, size_t host, struct answer *answer
     buffer_free(&text);
 }
 
+static bool shows_by_resource(const struct report *report)
+{
+    return (report->form == FORM_FOLDED || report->form == FORM_LIVE) && !report->style.by_host &&
+           !report->style.outdir;
+}
+
+static void keep_events(struct report *report, size_t host, const struct answer *answer)
+{
+    const struct result *result = &answer->result;
+    if (shows_by_resource(report) || report->files.count)
+        changes_add(&report->changes, host, answer);
+    report_files_add(&report->files, &report->fleet->hosts, host, answer);
+    report->has_drift |= answer_has_drift(answer);
+    report->has_unreviewed |= result->cause == CAUSE_UNREVIEWED;
+    if (!result->event_counts)
+        return;
+    event_counts_add(&report->totals, result->event_counts);
+    report->can_be_applied |= result->noop && outcome_kind(result->outcome) == OUTCOME_KIND_GOOD &&
+                              result->event_counts->pending;
+}
+
 static void keep_block(struct report *report, size_t host, struct answer *answer)
 {
     bool good = outcome_kind(answer->result.outcome) == OUTCOME_KIND_GOOD;
@@ -207,7 +240,8 @@ static void keep_block(struct report *report, size_t host, struct answer *answer
         drop_puppet_routine(&answer->output[OUTPUT_STDOUT]);
     if (report->rows && !answer->output[OUTPUT_STDOUT].length)
         return;
-    bool with_output = report->form == FORM_FOLDED && !(report->style.outdir && good);
+    bool with_output = report->form == FORM_FOLDED && !(report->style.outdir && good) &&
+                       !(shows_by_resource(report) && answer_is_told_by_events(answer));
     buckets_add(&report->blocks, host, report->fleet->hosts.items[host].name,
                 answer->result.outcome, wording_detail(answer),
                 with_output ? answer->output : NULL);
@@ -224,13 +258,14 @@ void report_answer(struct report *report, size_t host, struct answer *answer)
             console_note("%s", error.text);
         report->failed_to_save = true;
     }
+    keep_events(report, host, answer);
     if (report->form == FORM_JSON) {
         machine_print_result(report->plan.job, name, answer);
         return;
     }
     if (outcome_kind(answer->result.outcome) != OUTCOME_KIND_GOOD)
-        buckets_add(&report->causes, host, name, answer->result.outcome, wording_cause(answer),
-                    NULL);
+        buckets_add(&report->causes, host, name, answer->result.outcome,
+                    wording_cause(answer, &report->fleet->hosts, host), NULL);
     if (is_live(report))
         end_live(report, host, answer);
     if (report->form != FORM_STREAM)
@@ -278,7 +313,6 @@ static bool is_brief(const struct report *report)
 
 static void print_blocks(struct report *report)
 {
-    buckets_sort(&report->blocks);
     for (size_t i = 0; i < report->blocks.count; i++) {
         const struct bucket *bucket = report->blocks.items[i];
         bool silent =
@@ -291,6 +325,30 @@ static void print_blocks(struct report *report)
         print_block(report, bucket);
         report->printed = true;
     }
+}
+
+/* The hosts' outcomes, then the view by resource. A lone host's outcome is its summary, so last. */
+static void print_results(struct report *report)
+{
+    const struct changes *changes = &report->changes;
+    buckets_sort(&report->blocks);
+    if (!shows_by_resource(report) || !changes->block_count) {
+        print_blocks(report);
+        return;
+    }
+    struct change_view view = change_view_for(changes, report->stream);
+    if (report->form == FORM_LIVE)
+        console_write(report->stream, "\n", 1);
+    else
+        print_blocks(report);
+    if (report->printed)
+        console_write(report->stream, "\n", 1);
+    change_view_print(&view, 0, changes->block_count);
+    if (changes->left_out)
+        console_note("%zu more events are not shown; --json has them all", changes->left_out);
+    if (report->form == FORM_LIVE)
+        print_blocks(report);
+    report->printed = true;
 }
 
 /* The hosts that did not succeed, and where they came from, as words for the shell. */
@@ -326,7 +384,11 @@ static void add_advice(const struct report *report, struct buffer *out)
     const char *rouse = report->style.invocation;
     if (report->plan.recorded && (open || report->counts[OUTCOME_STARTED]))
         buffer_printf(out, "To follow: %s show %s --follow\n", rouse, report->plan.job->text);
-    if (unsuccessful) {
+    if (report->plan.recorded && report->can_be_applied)
+        buffer_printf(out, "To apply: %s apply %s\n", rouse, report->plan.job->text);
+    if (report->has_unreviewed) {
+        buffer_add_text(out, "The preview is out of date: make a new one, and apply that.\n");
+    } else if (unsuccessful) {
         buffer_printf(out, "To retry: %s retry %s", rouse, report->plan.job->text);
         if (!report->plan.recorded)
             add_unsuccessful(report, out);
@@ -353,6 +415,9 @@ static void print_summary(struct report *report)
         wording_add_line(&out, OUTPUT_STDERR, names, bucket->outcome, bucket->detail, SIZE_MAX);
         free(names);
     }
+    size_t length = out.length;
+    event_text_add_counts(&out, &report->totals);
+    buffer_add_text(&out, out.length > length ? "\n" : "");
     if (report->plan.repeatable)
         add_advice(report, &out);
     console_flush(OUTPUT_STDERR, &out);
@@ -365,21 +430,43 @@ static int exit_status(const struct report *report)
         good += outcome_kind(outcome) == OUTCOME_KIND_GOOD ? report->counts[outcome] : 0;
     if (signals_first())
         return STATUS_SIGNALLED + signals_first();
-    bool all_good = good == report->fleet->hosts.count && good > report->counts[OUTCOME_UNMATCHED];
-    return all_good && !report->failed_to_save ? STATUS_GOOD : STATUS_NOT_GOOD;
+    bool all_good =
+        good == report->fleet->hosts.count && (!good || good > report->counts[OUTCOME_UNMATCHED]);
+    if (!all_good || report->failed_to_save)
+        return STATUS_NOT_GOOD;
+    return report->style.detailed_exit && report->has_drift ? STATUS_DRIFT : STATUS_GOOD;
+}
+
+static void write_files(struct report *report)
+{
+    struct error error;
+    struct digest digest = {
+        .job = report->plan.job,
+        .hosts = &report->fleet->hosts,
+        .counts = report->counts,
+        .totals = &report->totals,
+        .changes = &report->changes,
+        .duration_ms = clock_steady_ms() - report->began_at_ms,
+    };
+    if (report_files_write(&report->files, digest, &error))
+        return;
+    console_note("%s", error.text);
+    report->failed_to_save = true;
 }
 
 int report_finish(struct report *report)
 {
     progress_free(report->progress);
     report->progress = NULL;
+    changes_arrange(&report->changes);
+    write_files(report);
     if (report->form == FORM_JSON) {
         machine_print_summary(report->plan.job, report->counts);
-    } else {
+    } else if (report->fleet->hosts.count) {
         report->printed = report->rows || report->form == FORM_STREAM;
         if (report->rows)
             print_table(report);
-        print_blocks(report);
+        print_results(report);
         print_summary(report);
     }
     int status = exit_status(report);
@@ -401,6 +488,8 @@ void report_discard(struct report *report)
         strlist_free(&report->rows[host]);
     buckets_free(&report->blocks);
     buckets_free(&report->causes);
+    changes_free(&report->changes);
+    report_files_free(&report->files);
     free(report->waiting_for);
     free(report->rows);
     free(report->live);

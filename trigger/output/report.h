@@ -1,4 +1,4 @@
-/* Shows a job as it goes and when it ends, as --json, --stream and --outdir ask. */
+/* Shows a job as it goes and when it ends, as the flags for output ask. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,6 +15,9 @@
 struct report_style {
     bool json;
     bool stream;
+    bool by_host;
+    bool detailed_exit;
+    struct strlist files;       /* of --report */
     const char *outdir;         /* may be NULL */
     const char *invocation;     /* how to call rouse again with the same configuration */
     struct strlist inventories; /* those named with -i, for the advice to retry */
@@ -32,7 +35,7 @@ struct report_plan {
 
 struct report;
 
-/* Fails only for an --outdir that cannot be used. */
+/* Fails only for an --outdir or a --report that cannot be used. */
 struct report *report_new(const struct fleet *fleet, const struct report_style *style,
                           const struct report_plan *plan, struct error *error);
 void report_active(struct report *report, size_t host, bool active);

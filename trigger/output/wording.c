@@ -6,6 +6,7 @@
 
 #include "common/base/text.h"
 #include "common/base/words.h"
+#include "trigger/output/event_text.h"
 #include "trigger/output/lines.h"
 #include "trigger/targets/fold.h"
 
@@ -39,7 +40,7 @@ static void add_resources(struct buffer *detail, const struct resource_counts *r
         if (!counts[i])
             continue;
         if (first)
-            buffer_printf(next_part(detail), "%" PRId64 " resource%s %s", counts[i],
+            buffer_printf(detail, "%" PRId64 " resource%s %s", counts[i],
                           wording_plural((size_t)counts[i]), kinds[i]);
         else
             buffer_printf(detail, ", %" PRId64 " %s", counts[i], kinds[i]);
@@ -55,12 +56,19 @@ char *wording_detail(const struct answer *answer)
     else if (answer->result.exit_code.known &&
              outcome_kind(answer->result.outcome) != OUTCOME_KIND_GOOD)
         buffer_printf(&detail, "exit %" PRId64, answer->result.exit_code.value);
+    struct buffer resources = {0};
     if (answer->result.resources)
-        add_resources(&detail, answer->result.resources);
+        add_resources(&resources, answer->result.resources);
+    /* Where no resource can be named, the message is only that count. */
+    if (resources.length && strcmp(resources.data, buffer_text(&detail)) != 0)
+        buffer_add_text(next_part(&detail), resources.data);
+    buffer_free(&resources);
     if (answer->result.passes > 1)
         buffer_printf(next_part(&detail), "%" PRId64 " passes", answer->result.passes);
     if (answer->result.truncated)
         buffer_add_text(next_part(&detail), "output cut");
+    if (answer->result.events_cut)
+        buffer_add_text(next_part(&detail), "list of events cut");
     /* For a CRL, the node's own message says this. */
     if (answer->result.is_volatile && answer->op != OP_CRL)
         buffer_add_text(next_part(&detail), "the node's record lasts only until a reboot");
@@ -90,8 +98,31 @@ static char *telling_line(const struct spool *spool)
     return quoted.data;
 }
 
-char *wording_cause(const struct answer *answer)
+/* NULL if no event has failed. */
+static char *failed_resources(const struct answer *answer, const struct host *host)
 {
+    struct buffer packed = answer_events(answer);
+    struct buffer cause = {0};
+    struct resource_event event;
+    size_t count = 0;
+    for (size_t at = 0; event_unpack(&packed, &at, &event);)
+        if (event.status == EVENT_FAILED && !count++)
+            event_text_add_cause(&cause, &event, host);
+    if (count > 1)
+        buffer_printf(&cause, "; %zu more failed", count - 1);
+    buffer_free(&packed);
+    return cause.data;
+}
+
+char *wording_cause(const struct answer *answer, const struct hosts *hosts, size_t host)
+{
+    if (answer->result.cause == CAUSE_UNREVIEWED)
+        return lines_escaped(answer->result.message);
+    char *named = answer->result.outcome == OUTCOME_FAILED
+                      ? failed_resources(answer, hosts->count > 1 ? &hosts->items[host] : NULL)
+                      : NULL;
+    if (named)
+        return named;
     char *detail = wording_detail(answer);
     if (answer->result.outcome != OUTCOME_FAILED)
         return detail;
@@ -156,6 +187,8 @@ void wording_add_request(struct buffer *out, const struct request *request)
         buffer_printf(&words, " %s=", param->name);
         words_quote(&words, param->value ? param->value : "");
     }
+    buffer_printf(&words, "%s%s", request->diff ? " --diff" : "",
+                  request->enforce ? " --no-noop" : "");
     text_escape(out, buffer_text(&words), words.length, "");
     buffer_free(&words);
 }

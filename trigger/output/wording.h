@@ -12,8 +12,11 @@
 
 /* What is known beyond the outcome: "exit 4; 2 resources changed, 1 failed". May be empty. */
 char *wording_detail(const struct answer *answer);
-/* The same, with the line of output that most likely says what went wrong. */
-char *wording_cause(const struct answer *answer);
+/*
+ * The same, with the line of output that most likely says what went wrong; or only the first failed
+ * resource and its cause, if there is one. The answer is that of number `host` among `hosts`.
+ */
+char *wording_cause(const struct answer *answer, const struct hosts *hosts, size_t host);
 /* Adds "hosts: outcome: detail", the last part cut to keep the line within `width`. */
 void wording_add_line(struct buffer *out, enum output_stream stream, const char *hosts,
                       enum outcome outcome, const char *detail, size_t width);

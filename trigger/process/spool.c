@@ -103,6 +103,16 @@ bool spool_read(struct spool_reader *reader)
     return reader->length > 0;
 }
 
+struct buffer spool_contents(const struct spool *spool)
+{
+    struct buffer contents = {0};
+    if (!spool->length)
+        return contents;
+    for (struct spool_reader reader = {.spool = spool}; spool_read(&reader);)
+        buffer_add(&contents, reader.piece, reader.length);
+    return contents;
+}
+
 int spool_compare(const struct spool *a, const struct spool *b)
 {
     if (a->length != b->length)

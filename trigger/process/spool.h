@@ -37,6 +37,8 @@ bool spool_add(struct spool *spool, const char *bytes, size_t length);
 void spool_park(struct spool *spool);
 /* Fills `piece` and `length`, never cutting a UTF-8 character. False at the end. */
 bool spool_read(struct spool_reader *reader);
+/* All of it in memory, for a spool that is known to be small enough. The caller frees it. */
+struct buffer spool_contents(const struct spool *spool);
 /* An order with no meaning, in which only spools of the same bytes are equal. */
 int spool_compare(const struct spool *a, const struct spool *b);
 void spool_free(struct spool *spool);

@@ -69,6 +69,7 @@ static void deliver(struct slot *slot, struct answer *answer)
         result_set(&answer->result, OUTCOME_SKIPPED, "%s", why_stopped(slot->state));
     slot->state->may_have_begun |= answer->result.outcome != OUTCOME_UNMATCHED &&
                                    outcome_kind(answer->result.outcome) != OUTCOME_KIND_NOT_RUN;
+    review_judge(slot->state->fanout->review, host_of(slot), answer);
     fanout_deliver(slot->state->fanout, host_of(slot), answer);
 }
 
@@ -273,6 +274,17 @@ struct fanout fanout_new(const struct fleet *fleet, const struct request *reques
     };
 }
 
+/* Returns whether the host has had its answer, because its preview rules out a run. */
+static bool answer_from_review(const struct fanout *fanout, size_t host)
+{
+    struct answer answer = {0};
+    bool excluded = fanout->review && review_excludes(fanout->review, host, &answer);
+    if (excluded)
+        fanout_deliver(fanout, host, &answer);
+    answer_free(&answer);
+    return excluded;
+}
+
 bool fanout_run(const struct fanout *fanout)
 {
     const struct fleet *fleet = fanout->fleet;
@@ -285,7 +297,7 @@ bool fanout_run(const struct fanout *fanout)
     schedule_tighten(&state.schedule, net_capacity(fleet->net), SCHEDULE_NO_LIMIT);
     for (size_t host = 0; host < fleet->hosts.count; host++) {
         state.slots[host].state = &state;
-        if (fanout->left_out && fanout->left_out[host])
+        if ((fanout->left_out && fanout->left_out[host]) || answer_from_review(fanout, host))
             schedule_leave_out(&state.schedule, host);
     }
     state.taking_part = state.schedule.waiting;

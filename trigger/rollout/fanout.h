@@ -7,6 +7,7 @@
 #include "trigger/history/record.h"
 #include "trigger/net/exchange.h"
 #include "trigger/output/report.h"
+#include "trigger/rollout/review.h"
 #include "trigger/rollout/schedule.h"
 
 /* The window of all but convergence runs. Each connection costs some 50 KiB. */
@@ -23,6 +24,7 @@ struct fanout {
     bool keep_pace;       /* stop if the action's window cannot be kept without a wait */
     bool follows_up;      /* an earlier fanout, so a signal that stopped that one stops this too */
     const bool *left_out; /* for each host */
+    const struct review *review; /* keeps hosts from running, and judges the others */
     struct record *record;
     struct report *report;
 

@@ -18,6 +18,7 @@ struct record *recording_begin(const struct recording *recording, const struct h
         .command = xstrdup(recording->command),
         .request = request_copy(request),
         .flags = pacing_flags(pacing),
+        .preview = recording->preview,
         .with_command = with_command,
         .targets = wording_hosts(hosts, RECORDED_TARGETS_MAX),
     };
@@ -105,6 +106,7 @@ static bool run_with_quorum(const struct fanout *job, struct share quorum)
     question.dry_run = true;
     struct quorum_check check = {job, .absent = xcalloc(total, sizeof(bool))};
     struct fanout asking = fanout_new(job->fleet, &question, FANOUT_WIDE, job->plan.timeout_ms);
+    asking.review = job->review;
     asking.on_answer = on_quorum_answer;
     asking.context = &check;
     fanout_run(&asking);
@@ -159,6 +161,7 @@ struct rollout_results rollout_run(const struct rollout *rollout, struct error *
         dry_run ? fanout_new(rollout->fleet, &rollout->request, FANOUT_WIDE, rollout->timeout_ms)
                 : plan_fanout(rollout);
     fanout.report = rollout->report;
+    fanout.review = rollout->review;
     fanout.on_answer = note_outcome;
     fanout.context = results.outcomes;
     if (dry_run)
@@ -172,4 +175,5 @@ void rollout_free(struct rollout *rollout)
 {
     request_free(&rollout->request);
     pacing_free(&rollout->pacing);
+    review_free(rollout->review);
 }

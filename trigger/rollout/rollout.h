@@ -7,6 +7,7 @@
 #include "trigger/history/record.h"
 #include "trigger/output/report.h"
 #include "trigger/rollout/pacing.h"
+#include "trigger/rollout/review.h"
 
 /* How many convergence runs go at once by default, which a Puppet server can bear. */
 #define ROLLOUT_RUN_WINDOW 10
@@ -16,9 +17,10 @@ struct recording {
     const char *command; /* "run", "retry" and so on */
     const char *state_dir;
     int64_t keep_for_ms;
+    struct jobid preview; /* the job that this one applies; or empty */
 };
 
-/* It owns `request` and `pacing`, and borrows the rest. */
+/* It owns `request`, `pacing` and `review`, and borrows the rest. */
 struct rollout {
     const struct fleet *fleet;
     struct request request; /* a `start`; it names its job, unless it is a dry run */
@@ -27,6 +29,7 @@ struct rollout {
     bool insist;        /* go ahead even if the action's own pace cannot be kept */
     bool nested;        /* started from within a run, which must not wait for a queued job */
     struct recording recording;
+    struct review *review; /* what the recording's preview found; NULL without one */
     struct report *report; /* told of each host as it goes; may be NULL */
 };
 

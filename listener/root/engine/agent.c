@@ -18,6 +18,7 @@
 #include "listener/root/system/process.h"
 
 #define AGENT_FILE_MAX ((size_t)1 << 20)
+#define REPORT_END_SIZE 4096
 /* In the disable file: the state_dir of the listener whose hold wrote it. */
 #define OWNER_KEY "rouse"
 #define LASTING_KEY "rouse_disable"
@@ -224,27 +225,42 @@ struct agent_summary agent_read_summary(const struct puppet *puppet)
     return summary;
 }
 
-/* A report can be megabytes long. It is written after the summary, with this key at its end. */
-static bool applied_cached_catalog(const struct puppet *puppet, const struct agent_summary *summary)
+int agent_open_report(const struct puppet *puppet, const struct agent_summary *summary)
 {
     int fd = open(puppet->report, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0)
-        return false;
-    char tail[1024] = "";
-    off_t room = sizeof tail - 1;
     struct stat status;
-    bool is_read =
-        fstat(fd, &status) == 0 && written_at(&status) >= summary->written_at &&
-        pread(fd, tail, (size_t)room, status.st_size > room ? status.st_size - room : 0) > 0;
+    if (fd < 0 || (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+                   written_at(&status) >= summary->written_at))
+        return fd;
     close(fd);
-    return is_read && strstr(tail, "\ncached_catalog_status: on_failure\n");
+    return -1;
+}
+
+/* A report can be megabytes long, but these few top-level lines are near its start or its end. */
+static bool report_has_line(int fd, const char *line)
+{
+    char ends[2][REPORT_END_SIZE + 1] = {""};
+    off_t size = lseek(fd, 0, SEEK_END);
+    return pread(fd, ends[0], REPORT_END_SIZE, 0) > 0 &&
+           pread(fd, ends[1], REPORT_END_SIZE,
+                 size > REPORT_END_SIZE ? size - REPORT_END_SIZE : 0) > 0 &&
+           (strstr(ends[0], line) || strstr(ends[1], line));
 }
 
 enum outcome agent_last_outcome(const struct puppet *puppet, int64_t *ended_at)
 {
     struct agent_summary summary = agent_read_summary(puppet);
-    *ended_at = summary.written_at;
-    if (!summary.applied || summary.failed || applied_cached_catalog(puppet, &summary))
+    int fd = agent_open_report(puppet, &summary);
+    /* While a run has the lock, its report may be yet to come. */
+    bool counts = fd >= 0 ? !report_has_line(fd, "\nnoop: true\n")
+                          : !puppet->noop && !agent_lock_holder(puppet);
+    bool failed = !summary.applied || summary.failed ||
+                  (fd >= 0 && (report_has_line(fd, "\nstatus: failed\n") ||
+                               report_has_line(fd, "\ncached_catalog_status: on_failure\n")));
+    if (fd >= 0)
+        close(fd);
+    *ended_at = counts ? summary.written_at : 0;
+    if (failed)
         return OUTCOME_FAILED;
     return summary.changed ? OUTCOME_CHANGED : OUTCOME_OK;
 }

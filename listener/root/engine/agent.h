@@ -43,7 +43,9 @@ struct agent_summary {
     int64_t pending;
 };
 struct agent_summary agent_read_summary(const struct puppet *puppet);
-/* How the last run ended, whoever started it. `ended_at` is 0 if there was none. */
+/* The report that was written after that summary; -1 if there is none, as with report = false. */
+int agent_open_report(const struct puppet *puppet, const struct agent_summary *summary);
+/* How the last run ended, whoever started it. `ended_at` is 0 if there was none, or it was noop. */
 enum outcome agent_last_outcome(const struct puppet *puppet, int64_t *ended_at);
 /* The part that reads last_run_summary.yaml, which it cuts up. */
 void agent_parse_summary(char *yaml, struct agent_summary *summary);

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <stdlib.h>
 
+#include "listener/root/config/watch.h"
 #include "listener/root/engine/agent.h"
 #include "listener/root/engine/locks.h"
 #include "listener/root/system/worker.h"
@@ -15,12 +16,16 @@ struct probe {
     const struct probe_handler *handler;
     void *context;
     bool looking;
+    struct event_base *loop;
+    struct watch *watch; /* of Puppet's last run, from the first look on */
+    size_t watch_users;  /* looks that the worker may still be at */
 };
 
 struct look {
     struct task task;
     struct probe *probe;
     struct sighting sighting;
+    struct watch *watch; /* may be NULL */
 };
 
 bool probe_is_needed(const struct config *config, const struct action *action)
@@ -54,8 +59,13 @@ static void run_look(struct task *task)
         puppet ? agent_state(puppet, config->fronts.state_dir, &why) : AGENT_ENABLED;
     if (agent == AGENT_DISABLED)
         sighting->disabled = xstrdup(why.text);
-    if (puppet)
+    if (puppet) {
+        struct strlist paths = {0};
+        strlist_add(&paths, puppet->summary);
+        strlist_add(&paths, puppet->report);
+        watch_files(((struct look *)task)->watch, &paths);
         sighting->last_outcome = agent_last_outcome(puppet, &sighting->last_ended_at);
+    }
     struct locks locks = locks_for_hold(config);
     sighting->others_running = locks_probe(&locks, &why) == LOCKS_BUSY;
     sighting->locks = xcalloc(config->policy.action_count, sizeof *sighting->locks);
@@ -74,7 +84,10 @@ static void finish_look(struct task *task, enum task_end end)
 
 static void free_look(struct task *task)
 {
-    struct sighting *sighting = &((struct look *)task)->sighting;
+    struct look *look = (struct look *)task;
+    struct sighting *sighting = &look->sighting;
+    if (look->watch && !--look->probe->watch_users)
+        watch_resume(look->watch);
     for (size_t i = 0; sighting->locks && i < sighting->config->policy.action_count; i++)
         free(sighting->locks[i].text);
     free(sighting->locks);
@@ -92,6 +105,12 @@ bool probe_look(struct probe *probe, struct config *config, bool under_hold)
     *look = (struct look){{run_look, finish_look, .release = free_look},
                           probe,
                           .sighting = {config_share(config), .under_hold = under_hold}};
+    if (config_engine(config)) {
+        if (!probe->watch)
+            probe->watch = watch_new(probe->loop, probe->handler->on_puppet_run, probe->context);
+        watch_pause(look->watch = probe->watch);
+        probe->watch_users++;
+    }
     worker_add(probe->worker, &look->task);
     return true;
 }
@@ -133,7 +152,8 @@ void probe_enable_agent(struct probe *probe, struct config *config)
 struct probe *probe_new(struct event_base *loop, const struct probe_handler *handler, void *context)
 {
     struct probe *probe = xcalloc(1, sizeof *probe);
-    *probe = (struct probe){worker_new(loop, STALL_MS, NULL, NULL), handler, .context = context};
+    *probe = (struct probe){worker_new(loop, STALL_MS, NULL, NULL), handler, .context = context,
+                            .loop = loop};
     return probe;
 }
 
@@ -145,5 +165,7 @@ void probe_finish(struct probe *probe)
 void probe_free(struct probe *probe)
 {
     worker_free(probe->worker);
+    if (probe->watch && !probe->watch_users)
+        watch_free(probe->watch);
     free(probe);
 }

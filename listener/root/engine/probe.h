@@ -26,6 +26,8 @@ struct sighting {
 struct probe_handler {
     void (*on_sighting)(void *context, const struct sighting *sighting);
     void (*on_enabled)(void *context);
+    /* Puppet has ended a run, which a look should see before a noop run overwrites its files. */
+    void (*on_puppet_run)(void *context);
 };
 
 struct probe *probe_new(struct event_base *loop, const struct probe_handler *handler,

@@ -61,6 +61,12 @@ bool job_has_ended(const struct job *job)
     return job->state == JOB_ENDING || job->state == JOB_ENDED;
 }
 
+bool job_is_preview(const struct job *job)
+{
+    const char *noop = strmap_get(&job->values, "noop");
+    return noop && strcmp(noop, "true") == 0;
+}
+
 bool caller_is_same(const struct caller *a, const struct caller *b)
 {
     return a->local == b->local && strcmp(a->name, b->name) == 0;
@@ -90,7 +96,8 @@ void job_pass_to(struct job *job, const struct caller *caller)
 bool job_same_work(const struct job *a, const struct job *b)
 {
     return a->kind == JOB_ACTION && b->kind == JOB_ACTION && a->until_stable == b->until_stable &&
-           strcmp(a->action, b->action) == 0 && strmap_equal(&a->values, &b->values);
+           a->diff == b->diff && a->enforce == b->enforce && strcmp(a->action, b->action) == 0 &&
+           strmap_equal(&a->values, &b->values);
 }
 
 struct runid runid_new(const struct jobid *job)

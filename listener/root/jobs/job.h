@@ -58,6 +58,8 @@ struct job {
     char *reason;
     char *rule; /* the one that allowed it, or that refused it when its turn came */
     int64_t until_stable;
+    bool diff;
+    bool enforce;
     struct jobid hold; /* the one that it passes */
     bool explicit;
     bool reboots;
@@ -115,6 +117,8 @@ bool job_keeps_runs_out(const struct job *job);
 bool job_converges(const struct job *job);
 bool job_is_waiting(const struct job *job);
 bool job_has_ended(const struct job *job);
+/* Whether it asks for a run with --noop. */
+bool job_is_preview(const struct job *job);
 bool job_is_from(const struct job *job, const struct caller *caller);
 /* Each who has settled a tombstone's id, from 0; then NULL. */
 const struct caller *job_settler(const struct job *tombstone, size_t number);

@@ -112,6 +112,7 @@ static struct turn ask_policy_again(const struct queue *queue, struct job *job)
     if (job->judged_under == queue->policy_edition)
         return (struct turn){.kind = TURN_NOW};
     struct ruling ruling = policy_judge(queue->policy, &job->caller, job->action, &job->params);
+    policy_judge_extras(queue->policy, &job->caller, job->diff, job->enforce, &ruling);
     if (ruling.outcome != OUTCOME_OK) {
         free(job->rule);
         job->rule = xstrdup(ruling.verdict.rule[0] ? ruling.verdict.rule : "default");

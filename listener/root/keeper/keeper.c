@@ -8,6 +8,7 @@
 
 #include "common/base/files.h"
 #include "common/protocol/wire.h"
+#include "listener/root/keeper/events.h"
 #include "listener/root/keeper/family.h"
 #include "listener/root/system/detach.h"
 
@@ -90,6 +91,7 @@ void keeper_end_orphans(struct keeper_setup *setup, const struct run_summary *su
         poll(NULL, 0, late_ms > SECOND_MS ? SECOND_MS : ORPHAN_STEP_MS);
         alive = family_signal(&family, late_ms >= 0 ? SIGKILL : 0);
     }
+    events_remove_file(&setup->file.id);
     locks_release(locks);
     notify(setup, "\n", 1);
     _exit(0);

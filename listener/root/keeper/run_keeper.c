@@ -9,6 +9,7 @@
 
 #include "common/base/units.h"
 #include "listener/root/engine/verdict.h"
+#include "listener/root/keeper/events.h"
 #include "listener/root/keeper/execution.h"
 #include "listener/root/keeper/family.h"
 #include "listener/root/policy/command.h"
@@ -31,6 +32,7 @@ struct runner {
     struct locks locks;
     struct capture capture;
     bool capturing;
+    struct run_events events;
     struct strlist words;
     struct strlist variables;
     struct result result;
@@ -55,6 +57,10 @@ static void describe_job(struct runner *runner)
     add_variable(variables, "ROUSE_CALLER", job->caller.name);
     add_variable(variables, "ROUSE_ACTION", job->action);
     add_variable(variables, "ROUSE_REASON", job->reason);
+    add_variable(variables, "ROUSE_DIFF", job->diff ? "true" : NULL);
+    if (!runner->action->engine)
+        add_variable(variables, "ROUSE_EVENTS",
+                     events_make_file(&runner->events, runner->action->user));
     add_variable(variables, "ROUSE_PUPPET", config->puppet.program);
     add_variable(variables, "ROUSE_PUPPET_CONFDIR", config->puppet_settings.confdir);
     for (size_t i = 0; i < job->values.count; i++) {
@@ -77,9 +83,10 @@ static bool build_command(struct runner *runner, struct error *error)
                                            action->engine ? "never-disabled" : "spare.lock")
                               : NULL;
     const struct strmap *values = &setup->job->values;
-    bool ok = action->engine ? engine_command(setup->config, values, spare, &runner->words, error)
-                             : command_build(action, values, spare ? spare : action->lock_file,
-                                             &runner->words, error);
+    bool ok = action->engine
+                  ? engine_command(setup->config, setup->job, spare, &runner->words, error)
+                  : command_build(action, values, spare ? spare : action->lock_file, &runner->words,
+                                  error);
     free(spare);
     return ok;
 }
@@ -113,6 +120,25 @@ static enum agent_state read_agent(const struct runner *runner, struct error *me
     return agent_state(runner->locks.puppet, runner->setup->config->fronts.state_dir, message);
 }
 
+static struct result judge_puppet(struct runner *runner, struct engine_evidence evidence)
+{
+    const struct puppet *puppet = &runner->setup->config->puppet;
+    struct events_reading report;
+    char *first_failure = NULL;
+    int fd = engine_left_summary(&evidence) ? agent_open_report(puppet, &evidence.after) : -1;
+    if (fd >= 0) {
+        report = events_take_report(&runner->events, fd, &first_failure);
+        evidence.report = &report;
+        evidence.first_failure = first_failure;
+        close(fd);
+    }
+    evidence.is_preview = job_is_preview(runner->setup->job);
+    evidence.noop_configured = puppet->noop && !runner->setup->job->enforce;
+    struct result result = engine_judge(&evidence);
+    free(first_failure);
+    return result;
+}
+
 static bool judge_exit(struct runner *runner, const struct execution *execution,
                        const struct agent_summary *before)
 {
@@ -131,7 +157,7 @@ static bool judge_exit(struct runner *runner, const struct execution *execution,
         };
         if (engine_lost_race(&evidence))
             return error_set(&runner->obstacle, "other Puppet runs, which kept winning the lock");
-        result = engine_judge(&evidence);
+        result = judge_puppet(runner, evidence);
     } else if (action_lists_exit(&action->changed_exit, code)) {
         result.outcome = OUTCOME_CHANGED;
     } else if (!action_lists_exit(&action->success_exit, code)) {
@@ -211,6 +237,7 @@ static void withdraw_unless_stopped(struct runner *runner)
     locks_release(&runner->locks);
     if (is_stopped_within(runner, BEFORE_WITHDRAWING_MS))
         return;
+    events_remove_file(&runner->setup->file.id);
     keeper_announce(runner->setup, json_pack("{ss}", "type", "withdrawn"));
     keeper_conclude(runner->setup, NULL, false);
     _exit(0);
@@ -298,8 +325,11 @@ void keeper_run(struct keeper_setup *setup, const struct action *action, bool un
                             .under_hold = under_hold,
                             .signals = keeper_signals(),
                             .locks = locks_for(setup->config, action, under_hold)};
+    runner.events = (struct run_events){setup, .capture = &runner.capture};
     int64_t started_ms = clock_steady_ms();
     run_passes(&runner);
+    events_finish(&runner.events, &runner.result);
+    runner.result.noop |= job_is_preview(setup->job);
     int64_t duration_ms = clock_steady_ms() - started_ms;
     runner.result.duration_ms = KNOWN_NUMBER(duration_ms);
     if (runner.capturing)

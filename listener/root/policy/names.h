@@ -11,6 +11,8 @@
 #define PERMISSION_CRL "crl"
 #define PERMISSION_DISABLE "disable"
 #define PERMISSION_AUDIT "audit"
+#define PERMISSION_DIFF "diff"
+#define PERMISSION_ENFORCE "enforce"
 
 /* Stricter than name_check(), since it also names an environment variable. */
 bool name_check_param(const char *name, struct error *error);

@@ -162,6 +162,20 @@ struct verdict policy_has(const struct policy *policy, const struct caller *call
     return refusal;
 }
 
+void policy_judge_extras(const struct policy *policy, const struct caller *caller, bool diff,
+                         bool enforce, struct ruling *ruling)
+{
+    struct verdict verdict = ruling->verdict;
+    if (verdict.allowed && diff)
+        verdict = policy_has(policy, caller, PERMISSION_DIFF);
+    if (verdict.allowed && enforce)
+        verdict = policy_has(policy, caller, PERMISSION_ENFORCE);
+    if (ruling->verdict.allowed && !verdict.allowed) {
+        strmap_free(&ruling->values);
+        *ruling = (struct ruling){OUTCOME_DENIED, .verdict = verdict};
+    }
+}
+
 bool policy_may_make_jobs(const struct policy *policy, const struct caller *caller)
 {
     for (size_t i = 0; i < policy->action_count; i++)

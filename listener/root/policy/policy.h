@@ -40,3 +40,6 @@ struct ruling {
 /* All that decides whether an action may start. The refused learn nothing about the action. */
 struct ruling policy_judge(const struct policy *policy, const struct caller *caller,
                            const char *action, const struct strmap *given);
+/* Turns a ruling that allows into a denial, unless the caller has each permission that is set. */
+void policy_judge_extras(const struct policy *policy, const struct caller *caller, bool diff,
+                         bool enforce, struct ruling *ruling);

@@ -275,6 +275,8 @@ bool call_has_facts(struct call *call)
     const struct request *request = &call->request;
     if (call->facts || (request->op != OP_FACTS && !request->where.count))
         return true;
+    if (config_engine(server->config)) /* so that the ledger learns what last_run will say */
+        scheduler_look(server->scheduler);
     bool wants_all = request->op == OP_FACTS && !request->names.count;
     struct survey_order order = {server->config,   &server->ledger,
                                  call_queue(call), wants_all || !facts_built_in_suffice(request),

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/base/text.h"
 #include "common/protocol/wire.h"
 #include "listener/ipc/limits.h"
 #include "listener/root/jobs/hold.h"
@@ -76,7 +75,7 @@ void reply_send(struct client *client, struct reply reply, enum op op)
 
 static bool is_sound_output(const struct cursor *cursor, const struct run_reader *reader)
 {
-    if (!text_starts(reader->line, RUN_FILE_OUTPUT_START))
+    if (!run_file_is_output(reader->line))
         return false;
     if (cursor->is_of_this_boot)
         return true;
@@ -91,15 +90,16 @@ static bool is_sound_output(const struct cursor *cursor, const struct run_reader
 static struct portion read_portion(const struct places *places, const struct cursor *cursor,
                                    bool memory_only)
 {
-    size_t skipped = strlen(RUN_FILE_OUTPUT_START);
     struct portion portion = {0};
     struct run_reader reader;
     run_reader_open(&reader, places, &cursor->run, cursor->offset, memory_only);
     while (portion.lines.length < CLIENT_WINDOW && !(portion.is_last = !run_reader_next(&reader))) {
         if (!is_sound_output(cursor, &reader))
             continue;
-        buffer_printf(&portion.lines, "{\"v\":%d,\"type\":\"output\",\"job\":\"%s\",\"next\":%lld,",
-                      WIRE_VERSION, cursor->job.text, (long long)reader.offset);
+        size_t skipped = strcspn(reader.line, ",") + 1; /* the brace and the type */
+        buffer_printf(&portion.lines, "{\"v\":%d,%.*s\"job\":\"%s\",\"next\":%lld,", WIRE_VERSION,
+                      (int)skipped - 1, reader.line + 1, cursor->job.text,
+                      (long long)reader.offset);
         buffer_add(&portion.lines, reader.line + skipped, reader.length - skipped);
     }
     portion.next_offset = reader.offset;
@@ -237,6 +237,8 @@ static void tell_state(struct follower *follower, const struct job *job)
                               .caller = caller.name,
                               .reason = job->reason,
                               .until_stable = job->until_stable,
+                              .diff = job->diff,
+                              .enforce = job->enforce,
                               .due_at = job->due.at,
                               .is_volatile = job->file.is_volatile},
                follower->op);

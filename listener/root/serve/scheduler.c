@@ -200,7 +200,7 @@ static void on_run_end(void *context, struct run *run, const struct result *resu
         if (job->run == run)
             break;
     if (job && result && run->action)
-        ledger_count_run(scheduler->setup.ledger, job, result->outcome);
+        ledger_count_run(scheduler->setup.ledger, job, result);
     if (supervisor_saw_output(run))
         followers_note_output(scheduler->followers, run, true);
     pruning_note_growth(&scheduler->pruning, size);
@@ -233,9 +233,15 @@ static void on_sighting(void *context, const struct sighting *sighting)
 {
     struct scheduler *scheduler = context;
     scheduler->sighting = sighting->config == config_of(scheduler) ? sighting : NULL;
+    if (!queue_has_exclusive_run(&scheduler->queue)) /* or the summary may be that run's */
+        ledger_note_puppets_run(
+            scheduler->setup.ledger,
+            (struct last_run){sighting->last_outcome, .ended_at = sighting->last_ended_at});
     scheduler_advance(scheduler);
     scheduler->setup.on_sighting(scheduler->setup.context, scheduler->looks_begun);
     scheduler->sighting = NULL;
+    if (scheduler->setup.ledger->changed)
+        note_activity(scheduler);
     event_active(scheduler->look_event, 0, 0);
 }
 
@@ -243,6 +249,11 @@ static void on_enabled(void *context)
 {
     hold_leftovers_cleared(&((struct scheduler *)context)->queue);
     note_activity(context);
+}
+
+static void on_puppet_run(void *context)
+{
+    scheduler_look(context);
 }
 
 static void on_request_audited(void *context, void *job, bool written)
@@ -278,7 +289,7 @@ struct scheduler *scheduler_new(const struct scheduler_setup *setup)
 {
     static const struct writer_handler writer_handler = {on_saved, on_created, find_job,
                                                          on_disk_recovery};
-    static const struct probe_handler probe_handler = {on_sighting, on_enabled};
+    static const struct probe_handler probe_handler = {on_sighting, on_enabled, on_puppet_run};
     struct event_base *loop = setup->loop;
     const struct places *places = setup->places;
     struct reader *reader = reader_new(loop, places);

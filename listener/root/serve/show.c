@@ -5,12 +5,23 @@
 
 #define FUTURE_MAX_MS DAY_MS
 
+/* The answer to `cancel` has neither output nor events, and so no diffs. */
+static struct verdict unless_diffs_are_barred(const struct call *call, const struct job *job,
+                                              struct verdict verdict)
+{
+    struct ruling ruling = {.verdict = verdict};
+    bool gives_diffs = job->diff && call->request.op != OP_CANCEL;
+    policy_judge_extras(call_policy(call), &call->caller, gives_diffs, false, &ruling);
+    return ruling.verdict;
+}
+
 struct verdict may_read_job(const struct call *call, const struct job *job)
 {
     if (job->kind == JOB_TOMBSTONE)
         return policy_may_look(call_policy(call), &call->caller);
-    return policy_may(call_policy(call), &call->caller, job->action, job->explicit, &job->params,
-                      &job->values);
+    return unless_diffs_are_barred(call, job,
+                                   policy_may(call_policy(call), &call->caller, job->action,
+                                              job->explicit, &job->params, &job->values));
 }
 
 struct result result_for_no_record(enum job_lookup found)
@@ -78,7 +89,9 @@ static bool must_settle_too(const struct call *call, const struct job *job)
 static struct verdict may_have_job(const struct call *call, const struct job *job)
 {
     struct verdict auditor = policy_has(call_policy(call), &call->caller, PERMISSION_AUDIT);
-    return auditor.allowed && call->request.op == OP_SHOW ? auditor : may_read_job(call, job);
+    return auditor.allowed && call->request.op == OP_SHOW
+               ? unless_diffs_are_barred(call, job, auditor)
+               : may_read_job(call, job);
 }
 
 /* A gate: whether there is such a job, and the caller may have it. */

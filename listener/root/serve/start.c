@@ -13,7 +13,8 @@ static bool asks_the_same(const struct request *request, const struct job *job)
 {
     return job->kind == JOB_ACTION && strcmp(job->action, request->action) == 0 &&
            strmap_equal(&request->params, &job->params) &&
-           request->until_stable == job->until_stable;
+           request->until_stable == job->until_stable && request->diff == job->diff &&
+           request->enforce == job->enforce;
 }
 
 static void rejoin(struct call *call, const struct job *job)
@@ -91,6 +92,8 @@ static bool suits_action(const struct request *request, const struct action *act
     if (request->until_stable && !action->engine && !action->changed_exit.count)
         return error_set(why, "\"%s\" has no changed_exit, so nothing tells when it is stable",
                          action->name);
+    if (request->enforce && !action->engine)
+        return error_set(why, "--no-noop is for Puppet, which \"%s\" does not run", action->name);
     return true;
 }
 
@@ -102,6 +105,8 @@ static struct job *make_job(const struct call *call, const struct ruling *ruling
     job->params = strmap_copy(&request->params);
     job->values = strmap_copy(&ruling->values);
     job->until_stable = request->until_stable;
+    job->diff = request->diff;
+    job->enforce = request->enforce;
     job->hold = request->hold;
     job->explicit = ruling->action->explicit;
     job->reboots = ruling->action->reboots;
@@ -160,6 +165,7 @@ void serve_start(struct call *call)
         !id_is_new(call))
         return;
     struct ruling ruling = policy_judge(policy, &call->caller, request->action, &request->params);
+    policy_judge_extras(policy, &call->caller, request->diff, request->enforce, &ruling);
     call->verdict = ruling.verdict;
     consider(call, &ruling);
     strmap_free(&ruling.values);

@@ -176,18 +176,13 @@ void ledger_note_start(struct ledger *ledger, const char *action)
     counts_to_change(ledger, action)->started_at = clock_wall_ms();
 }
 
-bool ledger_is_rehearsal(const struct job *job)
+void ledger_count_run(struct ledger *ledger, const struct job *job, const struct result *result)
 {
-    const char *noop = strmap_get(&job->values, "noop");
-    return strcmp(job->action, ACTION_RUN) == 0 && noop && strcmp(noop, "true") == 0;
-}
-
-void ledger_count_run(struct ledger *ledger, const struct job *job, enum outcome outcome)
-{
+    enum outcome outcome = result->outcome;
     counts_to_change(ledger, job->action)->runs[outcome]++;
     if (strcmp(job->action, ACTION_RUN) != 0 || outcome_kind(outcome) == OUTCOME_KIND_NOT_RUN)
         return;
-    if (ledger_is_rehearsal(job)) {
+    if (result->noop || job_is_preview(job)) {
         ledger->rehearsed_at = clock_wall_ms();
         return;
     }
@@ -201,4 +196,11 @@ struct last_run ledger_last_run(const struct ledger *ledger, struct last_run pup
     bool is_newer =
         puppets.ended_at > ledger->last_run.ended_at && puppets.ended_at > ledger->rehearsed_at;
     return is_newer ? puppets : ledger->last_run;
+}
+
+void ledger_note_puppets_run(struct ledger *ledger, struct last_run puppets)
+{
+    struct last_run last = ledger_last_run(ledger, puppets);
+    ledger->changed |= last.ended_at != ledger->last_run.ended_at;
+    ledger->last_run = last;
 }

@@ -38,8 +38,8 @@ void ledger_free(struct ledger *ledger);
 const struct action_counts *ledger_action(const struct ledger *ledger, const char *action);
 void ledger_count_refusal(struct ledger *ledger, enum outcome outcome);
 void ledger_note_start(struct ledger *ledger, const char *action);
-void ledger_count_run(struct ledger *ledger, const struct job *job, enum outcome outcome);
-/* Whether the job is a convergence run with --noop. */
-bool ledger_is_rehearsal(const struct job *job);
+void ledger_count_run(struct ledger *ledger, const struct job *job, const struct result *result);
+/* Remembers a run that Puppet started, whose summary a noop run may overwrite. */
+void ledger_note_puppets_run(struct ledger *ledger, struct last_run puppets);
 /* The last convergence: ours, or the one that Puppet's summary tells of. */
 struct last_run ledger_last_run(const struct ledger *ledger, struct last_run puppets);

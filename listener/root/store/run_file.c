@@ -30,6 +30,11 @@ static const struct field header_line[] = {
     {0},
 };
 
+bool run_file_is_output(const char *line)
+{
+    return text_starts(line, "{\"type\":\"output\",") || text_starts(line, "{\"type\":\"events\",");
+}
+
 static int create_part(const struct run_file *file, enum place place)
 {
     int fd = place_open(file->places, place, FOLDER_RUNS, file->id.text,
@@ -231,7 +236,7 @@ struct run_summary run_file_summarise(const struct places *places, const struct 
     struct run_reader reader;
     run_reader_open(&reader, places, id, 0, memory_only);
     while (run_reader_next(&reader))
-        if (!text_starts(reader.line, RUN_FILE_OUTPUT_START))
+        if (!run_file_is_output(reader.line))
             run_summary_add(&summary, reader.line, reader.length);
     summary.size = reader.offset;
     summary.unreadable = reader.status == READER_FAILED;

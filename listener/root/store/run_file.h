@@ -11,8 +11,8 @@
 #include "listener/root/jobs/job.h"
 #include "listener/root/store/places.h"
 
-/* How every line of output begins. */
-#define RUN_FILE_OUTPUT_START "{\"type\":\"output\","
+/* Whether a line of the record is for callers as it stands: output, or events. */
+bool run_file_is_output(const char *line);
 
 /* The first line. */
 struct run_header {

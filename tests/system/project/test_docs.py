@@ -16,7 +16,7 @@ ALLOW_ALL = """\
 [allow alice]
 who = alice
 groups = all
-actions = *, shell, resource, package, reboot, logs, package-info, health, disable, audit
+actions = *, shell, resource, package, reboot, logs, package-info, health, disable, audit, diff
 param.environment = *
 """
 RUN = {"command": "/bin/true", "optional": "noop, ignoreschedules, tag, skip_tag, environment",

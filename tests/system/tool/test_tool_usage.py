@@ -167,7 +167,8 @@ def test_completion_knows_commands_flags_groups_and_jobs(admin):
 
     job = admin.json("do", "flush", "db1").summary["job"]
     assert offered("re") == ["retry", "release"]
-    assert offered("run --no") == ["--noop", "--no-wait"] and offered("ping --no") == []
+    assert offered("run --no") == ["--noop", "--no-noop", "--no-wait"]
+    assert offered("ping --no") == []
     assert offered("run --canary 1 @") == ["@all", "@db", "@web"]
     assert offered("run -x web1") == ["web10", "web11", "web12"]
     assert offered("kick -c w") == ["web"] and offered("run --reason ") == []

@@ -64,6 +64,24 @@ TEST(exit_1_is_told_apart_by_the_locks)
         OUTCOME_FAILED);
 }
 
+TEST(a_report_can_only_take_success_away)
+{
+    for (unsigned bits = 0; bits < 256; bits++) {
+        struct events_reading report = {.flags = bits & 31};
+        struct engine_evidence evidence = {
+            .after = {.written_at = 1, .applied = true, .pending = bits & 32},
+            .is_preview = bits & 64,
+            .noop_configured = bits & 128,
+            .report = &report};
+        bool whole = bits & READING_WHOLE;
+        bool failed = (bits & READING_FAILED) || !(whole || (bits & READING_FOREIGN));
+        bool noop = whole ? bits & READING_NOOP : evidence.noop_configured;
+        bool held = noop && evidence.after.pending && !evidence.is_preview;
+        assert_int_equal(judged(&evidence) == OUTCOME_FAILED, failed);
+        assert_int_equal(judged(&evidence) == OUTCOME_OK, !failed && !held);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -71,6 +89,7 @@ int main(void)
         cmocka_unit_test(a_summary_of_a_broken_run_is_not_applied),
         cmocka_unit_test(success_needs_a_good_exit_and_a_fresh_whole_clean_summary),
         cmocka_unit_test(exit_1_is_told_apart_by_the_locks),
+        cmocka_unit_test(a_report_can_only_take_success_away),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
