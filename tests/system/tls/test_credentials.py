@@ -38,6 +38,30 @@ def pair(module_lab):
     return Pair(module_lab)
 
 
+@pytest.mark.parametrize("setting, alice, bob", [
+    ("chain", "untrusted", "untrusted"), ("leaf", "ok", "untrusted"), ("false", "ok", "ok")])
+def test_both_ends_follow_puppets_certificate_revocation(lab, pair, setting, alice, bob):
+    """There is a CRL from the issuing CA alone, which revokes Bob."""
+    def with_puppets_trust(holder):
+        identity = pair.identity(holder, pair.ca.crl(pair.bob))
+        conf = write(identity.ca.parent / "puppet.conf",
+                     f"localcacert = {identity.ca}\nhostcrl = {identity.crl}\n"
+                     f"certificate_revocation = {setting}\n")
+        return {"identity": identity, "tls": {"ca": None, "crl": None}}, {"confdir": conf.parent}
+
+    options, puppet = with_puppets_trust(pair.web01)
+    lab.node(acl=ALLOW_ALICE.replace("= alice", "= alice, bob"), sections={"puppet": puppet},
+             **options)
+    for holder, outcome in ((pair.alice, alice), (pair.bob, bob)):
+        options, puppet = with_puppets_trust(holder)
+        if setting == "chain":  # with half of the CRLs, rouse would not even ask
+            options = {"identity": pair.identity(holder)}
+        admin = lab.admin(**options)
+        admin.sections["puppet"] = puppet
+        admin.configure()
+        assert admin.json("ping", "web01").outcomes == {"web01": outcome}
+
+
 def der(*crls):
     return b"".join(x509.load_pem_x509_crl(crl).public_bytes(Encoding.DER) for crl in crls)
 
