@@ -52,7 +52,7 @@ bool condition_parse(const char *text, struct condition *condition, struct error
 
 bool condition_any_is_numeric(const struct strlist *texts)
 {
-    struct condition condition;
+    struct condition condition = {0};
     struct error unused;
     for (size_t i = 0; i < texts->count; i++)
         if (condition_parse(texts->items[i], &condition, &unused) &&

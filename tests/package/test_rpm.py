@@ -143,7 +143,8 @@ def test_an_upgrade_during_a_run_and_then_removal(lab, root):
     wait_until(lambda: not any(found.name.startswith("roused") for found in lab.processes()))
     assert not any((root / path).exists() for path in
                    ("/usr/sbin/roused", "/usr/libexec/rouse", "/usr/share/rouse", "/usr/bin/rouse"))
-    assert (root / "/etc/rouse/acl.conf.rpmsave").read_text() == settings[root / "/etc/rouse/acl.conf"]
+    acl = root / "/etc/rouse/acl.conf"
+    assert acl.with_suffix(".conf.rpmsave").read_text() == settings[acl]
     assert (root / f"/var/lib/rouse/jobs/{job.result['job']}").exists()
     assert "alice" in (root / "/var/log/rouse/audit.log").read_text()
 
@@ -156,14 +157,16 @@ case $* in
 *) echo "$*" >> /run/firewall ;;
 esac""")
     tls = {key: str(path) for key, path in lab.ca.issue("web01", "node").tls().items()}
+    files = json.dumps(tls, separators=(", ", " => "))
     manifest = root.write("/opt/site.pp", f"""
         Package {{ provider => dnf }}
         class {{ 'rouse': manage_service => false, firewalld_zone => 'work',
-                          settings => {{ 'tls' => {json.dumps(tls).replace('": ', '" => ')} }} }}""")
+                          settings => {{ 'tls' => {files} }} }}""")
     apply = (f"puppet apply --detailed-exitcodes --facts_terminus=memory --strict=error "
              f"--modulepath {TOP}/conf/puppet /opt/{manifest.name}")
     root.run(apply, 2)
     root.run("rpm --query roused; roused --check")
     assert (root / "/run/firewall").read_text().splitlines() == [
-        "--reload", "--zone=work --permanent --add-service=rouse", "--zone=work --add-service=rouse"]
+        "--reload", "--zone=work --permanent --add-service=rouse",
+        "--zone=work --add-service=rouse"]
     root.run(apply, 0)

@@ -30,7 +30,8 @@ class Debian:
 
     def publish(self, name, version, *fields, architecture="all"):
         tree = self.lab.directory("package")
-        control = "\n".join([f"Package: {name}", f"Version: {version}", f"Architecture: {architecture}",
+        control = "\n".join([f"Package: {name}", f"Version: {version}",
+                             f"Architecture: {architecture}",
                              "Maintainer: x <x@example.com>", "Description: x", *fields, ""])
         name += "" if architecture == "all" else f"-{architecture}"
         write(tree / "DEBIAN/control", control)

@@ -61,7 +61,7 @@ def test_the_manuals_recovery_from_an_expired_crl_needs_no_run(lab, puppet):
     agent = puppet.agent("web01.example.test")
     agent.node(lab)
     admin = lab.admin(identity=puppet.agent("alice", pp_auth_role="operator").identity)
-    signers, roots = re.findall(rb"(?s)-----BEGIN.*?-----END X509 CRL-----\n", puppet.crl.read_bytes())
+    signers, roots = re.findall(rb"(?s)-----BEGIN.*?END X509 CRL-----\n", puppet.crl.read_bytes())
     key = serialization.load_pem_private_key((puppet.dir / "ca/ca_key.pem").read_bytes(), None)
     expired = x509.CertificateRevocationListBuilder(
         x509.load_pem_x509_crl(signers).issuer, datetime(2020, 1, 1), datetime(2021, 1, 1))

@@ -133,7 +133,8 @@ def test_yaml_agrees_with_ansible(lab, seed):
     rng = random.Random(seed)
     groups, text = yaml_inventory(rng)
     admin = lab.admin(inventory=text)
-    dump = json.loads(lab.run(["ansible-inventory", "-i", admin.inventory, "--list"]).check().stdout)
+    listing = lab.run(["ansible-inventory", "-i", admin.inventory, "--list"])
+    dump = json.loads(listing.check().stdout)
     for group in ["all", *groups]:
         assert listed(admin, f"@{group}") == sorted(members(dump, group)), f"{group} of\n{text}"
     for host in map(json.loads, admin.run("list", "--json", "@all").stdout.splitlines()):

@@ -103,7 +103,8 @@ static bool read_group(struct reader *reader, uint32_t parent, const struct yaml
                        struct error *error)
 {
     struct yamlfile *yaml = reader->yaml;
-    if (!yamlfile_is_null(group->value) && group->value->type != YAML_MAPPING_NODE) {
+    if (group->value && group->value->type != YAML_MAPPING_NODE &&
+        !yamlfile_is_null(group->value)) {
         inventory_warn(reader->inventory, "%s:%d: skipping \"%.100s\", which is not a group",
                        yaml->name, yamlfile_line(group->key_node), group->key);
         return true;

@@ -304,14 +304,13 @@ bool detect_format(const struct textfile *file, enum format *format, struct erro
     struct spreadsheet_header header = spreadsheet_find_header(file, NULL);
     bool named_csv = is_named(file, "*.csv") || is_named(file, "*.tsv");
     bool named_yaml = is_named(file, "*.yaml") || is_named(file, "*.yml");
+    bool is_yaml = opens_yaml(first) || (after_key(first) && detect_is_nested(file));
     if (is_json(file->text))
         *format = named_yaml && *first == '{' ? FORMAT_YAML : FORMAT_JSON;
-    else if (header.line && named_csv)
+    else if ((header.line && named_csv) || (header.is_convincing && !is_yaml && !has_section(file)))
         *format = FORMAT_CSV;
-    else if (opens_yaml(first) || (after_key(first) && detect_is_nested(file)))
+    else if (is_yaml)
         *format = FORMAT_YAML;
-    else if (header.is_convincing && !has_section(file))
-        *format = FORMAT_CSV;
     else if (after_key(first))
         *format = FORMAT_CLUSTERSHELL;
     else if (is_named(file, "*.ini") || has_section(file))

@@ -1,4 +1,4 @@
-"""What a node does where its idea of Puppet's files may not be the agent's. The agent is a script."""
+"""A node whose idea of Puppet's files may not be the agent's. The agent is a script."""
 
 from pathlib import Path
 

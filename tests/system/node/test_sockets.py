@@ -60,7 +60,7 @@ def test_a_link_local_address_works_with_its_zone(lab):
     admin = lab.admin(inventory=f"web01 ansible_host=fe80::7%lo port={node.port}\n")
     for target in ("web01", node.endpoint, f"[fe80::7%1]:{node.port}"):
         assert admin.json("ping", target).outcomes == {target: "ok"}
-    for listen, cause in {"fe80::7": "name its interface", "fe80::7%no0": "no such interface"}.items():
+    for listen, cause in (("fe80::7", "name its interface"), ("fe80::7%no0", "no such interface")):
         node.configure(listener={"listen": listen})
         assert cause in node.roused("--check").check(2).stderr
 
