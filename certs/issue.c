@@ -29,6 +29,8 @@ struct batch {
     const struct options *options;
     struct store store;
     struct outputs outputs;
+    struct outputs copies; /* of the certificates, for the CA to keep */
+    char *copies_directory;
     struct strlist names;
     struct buffer report;
 };
@@ -255,7 +257,11 @@ static bool certify(struct batch *batch, const char *name, mbedtls_pk_context *k
                                 &alt_names, error)) &&
               (pem = outputs_add(&batch->outputs, options->out, name, ".pem", error)) &&
               encode_certificate(&subject, &batch->store.issuer, pem, error);
+    struct buffer *copy =
+        ok ? outputs_add(&batch->copies, batch->copies_directory, serial, ".pem", error) : NULL;
+    ok = copy;
     if (ok) {
+        buffer_add(copy, pem->data, pem->length);
         renewal_describe(&batch->report, previous, &subject);
         record(batch, &subject);
     }
@@ -393,9 +399,10 @@ static bool prepare_out(const char *directory, struct error *error)
 /* The ledger comes first, so that no certificate exists that could not be revoked. */
 static bool commit(struct batch *batch, struct error *error)
 {
-    if (!prepare_out(batch->options->out, error) || !store_save(&batch->store, error))
+    if (!prepare_out(batch->options->out, error) || !prepare_out(batch->copies_directory, error) ||
+        !store_save(&batch->store, error))
         return false;
-    return outputs_write(&batch->outputs, error) ||
+    return (outputs_write(&batch->copies, error) && outputs_write(&batch->outputs, error)) ||
            error_set(error, "%s; the certificate is on record, so try again with --force",
                      error->text);
 }
@@ -407,6 +414,7 @@ static enum status run_batch(const struct options *options,
     struct batch batch = {.options = options, .outputs.replace = options->force};
     bool ok = store_open(&batch.store, options->directory, error) &&
               store_load_issuer(&batch.store, error);
+    batch.copies_directory = xasprintf("%s/signed", options->directory);
     for (size_t i = 0; ok && i < options->operands.count; i++) {
         size_t first = batch.outputs.count;
         ok = one(&batch, options->operands.items[i], error);
@@ -417,6 +425,8 @@ static enum status run_batch(const struct options *options,
     if (ok)
         fputs(buffer_text(&batch.report), stdout);
     outputs_free(&batch.outputs);
+    outputs_free(&batch.copies);
+    free(batch.copies_directory);
     strlist_free(&batch.names);
     buffer_free(&batch.report);
     return ok ? STATUS_OK : STATUS_FAILED;

@@ -42,6 +42,7 @@ static const struct command {
      "make NAME.key and its certificate NAME.pem",
      "  rouse-ca issue --node web01.example.com web02.example.com\n"
      "  rouse-ca issue --node db01.example.com --san 192.0.2.21\n"
+     "  rouse-ca issue --dual-use kiosk01.example.com\n"
      "  rouse-ca issue --admin alice --role operator --days 365\n"},
     {"request", REQUEST, command_request, " NAME", 1, 1,
      "make NAME.key and a request NAME.csr, on the machine that will keep the key",
@@ -84,7 +85,7 @@ static const struct flag {
     {"--node", "", FLAG_SWITCH, ISSUE | SIGN, AT(node), "for roused: a server certificate"},
     {"--admin", "", FLAG_SWITCH, ISSUE | SIGN, AT(admin), "for rouse: a client certificate"},
     {"--dual-use", "", FLAG_SWITCH, ISSUE | SIGN, AT(dual_use),
-     "both in one, for a node that triggers others"},
+     "both in one, for a node that dials a broker or triggers others"},
     {"--name", " TEXT", FLAG_TEXT, INIT, AT(name), "the CA's name (default: one with the date)"},
     {"--san", " NAME", FLAG_LIST, ISSUE | REQUEST | SIGN, AT(alt_names),
      "another name or address of the node; may be repeated"},

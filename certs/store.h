@@ -1,7 +1,7 @@
 /*
  * A CA's directory: ca.pem, ca.key, crl.pem, and ledger.json, which lists every certificate and
  * revocation. The CRL is made from the ledger, so losing it or putting an old one back loses
- * nothing.
+ * nothing. signed/ has a copy of each certificate, for `rouse broker-config`.
  */
 #pragma once
 

@@ -6,5 +6,6 @@ subdir('config')
 subdir('protocol')
 subdir('net')
 subdir('tls')
+subdir('broker')
 
-common = declare_dependency(dependencies: [common_net, common_protocol, common_tls])
+common = declare_dependency(dependencies: [common_broker, common_net, common_protocol, common_tls])

@@ -35,7 +35,7 @@ static const char help[] =
     "  -c, --config FILE        instead of " DEFAULT_CONFIG "\n"
     "  --groups LIST            with --explain: as if the node were in these groups\n"
     "  --role ROLE              with --explain: the caller's pp_auth_role\n"
-    "  --from ADDRESS           with --explain: the caller's address\n"
+    "  --from ADDRESS           with --explain: the caller's address, or \"broker\"\n"
     "  --in TIME                with --request: start after this long\n"
     "  --reason TEXT            with --request: for the audit log\n"
     "  -h, --help               show this text\n"

@@ -1,8 +1,10 @@
 subdir('ipc')
 subdir('sandbox')
+subdir('confined')
 subdir('front')
 subdir('log')
 subdir('events')
+subdir('uplink')
 foreach layer : ['system', 'policy', 'config', 'jobs', 'store', 'engine', 'keeper', 'fronts', 'serve']
   subdir('root' / layer)
 endforeach
@@ -18,3 +20,5 @@ executable('roused-log', 'log/main.c', implicit_include_directories: false,
   dependencies: listener_log, install: true, install_dir: get_option('libexecdir') / 'rouse')
 executable('rouse-events', 'events/main.c', implicit_include_directories: false,
   dependencies: listener_events, install: true, install_dir: get_option('libexecdir') / 'rouse')
+executable('roused-uplink', 'uplink/main.c', implicit_include_directories: false,
+  dependencies: listener_uplink, install: true, install_dir: get_option('libexecdir') / 'rouse')

@@ -19,7 +19,11 @@ BOUNDARIES = {
     "listener/sandbox": ["listener/sandbox", "listener/ipc", "common/base"],
     "listener/events": ["listener/events", "listener/sandbox", "listener/ipc", "common/base",
                         "common/protocol"],
-    "listener/front": ["listener/front", "listener/sandbox", "listener/ipc", "common"],
+    "listener/confined": ["listener/confined", "listener/sandbox", "listener/ipc", "common"],
+    "listener/uplink": ["listener/uplink", "listener/confined", "listener/sandbox", "listener/ipc",
+                        "common"],
+    "listener/front": ["listener/front", "listener/confined", "listener/sandbox", "listener/ipc",
+                       "common"],
     "listener/root": ["listener/root", "listener/ipc", "common/base", "common/config",
                       "common/protocol"],
 }

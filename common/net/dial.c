@@ -35,6 +35,7 @@ struct dial {
     struct attempt attempts[DIAL_SOCKETS];
     struct event *next_timer;
     struct buffer failures;
+    struct in6_addr reached;
     struct socks socks;
     struct http_connect http;
 };
@@ -213,6 +214,7 @@ static void on_connect(evutil_socket_t fd, short what UNUSED, void *context)
     }
     close_attempts(dial);
     event_del(dial->next_timer);
+    dial->reached = address_of(&attempt->address->any);
     keep_alive(fd);
     if (dial->setup.on_step)
         report_connection(dial, attempt->address);
@@ -331,6 +333,11 @@ void dial_start(struct dial *dial)
     dial->lookup = names->start(names->self, hop_host(dial), on_lookup, dial, &error);
     if (!dial->lookup)
         on_lookup(dial, NULL, error.text);
+}
+
+struct address_text dial_address(const struct dial *dial)
+{
+    return address_format(&dial->reached);
 }
 
 enum connection_step dial_step(const struct dial *dial)

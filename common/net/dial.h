@@ -4,6 +4,7 @@
 #include <event2/event.h>
 #include <stdint.h>
 
+#include "common/base/address.h"
 #include "common/config/proxy.h"
 #include "common/net/lookup.h"
 #include "common/net/step.h"
@@ -33,6 +34,8 @@ struct dial_setup {
 /* May call back before it returns, which is why making a dial is a step of its own. */
 struct dial *dial_new(const struct dial_setup *setup);
 void dial_start(struct dial *dial);
+/* The address, of the proxy if there is one, that took the connection. */
+struct address_text dial_address(const struct dial *dial);
 enum connection_step dial_step(const struct dial *dial);
 /* What it is waiting for, to follow "timed out". */
 void dial_describe(const struct dial *dial, struct error *text);

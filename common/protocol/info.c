@@ -49,6 +49,15 @@ static const struct field crl_info_fields[] = {
     {0},
 };
 
+const struct field broker_info_fields[] = {
+    {MEMBER(broker_info, connected), FIELD_FLAG, ALWAYS},
+    {MEMBER(broker_info, server), .type = FIELD_TEXT},
+    {MEMBER(broker_info, problem), .type = FIELD_TEXT},
+    {MEMBER(broker_info, since_at), FIELD_NUMBER, ALWAYS},
+    {MEMBER(broker_info, unknown), .type = FIELD_UNKNOWN},
+    {0},
+};
+
 static const struct field param_info_fields[] = {
     {MEMBER(param_info, name), FIELD_TEXT, ALWAYS},
     {MEMBER(param_info, pattern), FIELD_TEXT, ALWAYS},
@@ -91,6 +100,7 @@ const struct field info_fields[] = {
     {MEMBER(info, cert_expires_at), .type = FIELD_NUMBER},
     {MEMBER(info, crl_expires_at), .type = FIELD_NUMBER},
     {NESTED(info, crls), FIELD_OBJECTS, .fields = crl_info_fields},
+    {NESTED(info, broker), FIELD_OBJECT, .fields = broker_info_fields},
     {MEMBER(info, trouble), .type = FIELD_LIST},
     {NESTED(info, last_run), FIELD_OBJECT, .fields = last_run_info_fields},
     {NESTED(info, actions), FIELD_OBJECTS, IN_ACTIONS, .fields = action_info_fields},

@@ -54,6 +54,16 @@ struct crl_info {
     int64_t issued_at;
 };
 
+/* The node's connection to its broker. */
+struct broker_info {
+    bool connected;
+    char *server;     /* its URL, while connected */
+    char *problem;    /* why it is not */
+    int64_t since_at; /* when it last connected, or stopped being connected */
+    json_t *unknown;
+};
+extern const struct field broker_info_fields[];
+
 struct param_info {
     char *name;
     char *pattern;
@@ -99,6 +109,7 @@ struct info {
     int64_t crl_expires_at;
     struct crl_info *crls;
     size_t crl_count;
+    struct broker_info *broker;
     struct strlist trouble;
     struct last_run_info *last_run;
 

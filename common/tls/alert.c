@@ -35,9 +35,8 @@ enum alert alert_for(enum fault fault)
 }
 
 bool alert_explain(int alert, struct tls_credentials *credentials, enum tls_side side,
-                   bool may_be_rejection, struct error *cause)
+                   const char *peer, bool may_be_rejection, struct error *cause)
 {
-    const char *peer = side == TLS_CLIENT ? "the node" : "the caller";
     const struct meaning *meaning = NULL;
     for (size_t i = 0; i < COUNT_OF(meanings); i++)
         if ((int)meanings[i].alert == alert)

@@ -21,6 +21,6 @@ enum alert {
 };
 
 enum alert alert_for(enum fault fault);
-/* Puts an alert that this `side` received into words. Returns whether it rejects this end. */
+/* Puts an alert that this `side` received from `peer` into words. Whether it rejects this end. */
 bool alert_explain(int alert, struct tls_credentials *credentials, enum tls_side side,
-                   bool may_be_rejection, struct error *cause);
+                   const char *peer, bool may_be_rejection, struct error *cause);

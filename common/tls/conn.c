@@ -66,6 +66,7 @@ struct conn *conn_new(struct tls_endpoint *endpoint, const char *host, const cha
     mbed_prepare();
     struct conn *conn = xcalloc(1, sizeof *conn);
     conn->endpoint = endpoint;
+    conn->peer_title = is_server(conn) ? "the caller" : "the node";
     /* A client with no name to expect expects one that nobody has. */
     conn->host = is_server(conn) ? NULL : xstrdup(host ? host : "");
     conn->verification.trust = &endpoint->credentials->trust;
@@ -232,7 +233,7 @@ static enum conn_status admit(struct conn *conn)
 static enum conn_status fail_on_alert(struct conn *conn, int alert, bool may_be_rejection)
 {
     bool rejected = alert_explain(alert, conn->endpoint->credentials, conn->endpoint->side,
-                                  may_be_rejection, &conn->cause);
+                                  conn->peer_title, may_be_rejection, &conn->cause);
     return fail(conn, rejected ? TLS_END_REJECTED : TLS_END_DROPPED);
 }
 

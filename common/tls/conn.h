@@ -27,6 +27,7 @@ struct conn {
     struct buffer outgoing;
     struct session session; /* the peer, once open */
     bool resumed;
+    const char *peer_title; /* for messages */
     /* After CONN_FAILED. */
     enum tls_end end;
     struct error cause;

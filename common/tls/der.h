@@ -31,7 +31,9 @@ enum der_tag {
     DER_LONG_TIME = 0x18,
     DER_SEQUENCE = 0x30,
     DER_SET = 0x31,
+    DER_SAN_EMAIL = 0x81,
     DER_SAN_DNS = 0x82,
+    DER_SAN_URI = 0x86,
     DER_SAN_IP = 0x87,
     DER_CONTEXT = 0xa0, /* plus the field's number */
 };

@@ -180,6 +180,11 @@ static bool deliver_line(struct tls_stream *stream)
     if (!left)
         return false;
     char *line = received->data + stream->received_used;
+    if (stream->handler->on_bytes) {
+        stream->received_used += left;
+        stream->handler->on_bytes(stream->context, line, left);
+        return true;
+    }
     char *newline = memchr(line + stream->received_scanned, '\n', left - stream->received_scanned);
     size_t length = newline ? (size_t)(newline - line) : left;
     if (length >= stream->line_max) {
@@ -377,6 +382,8 @@ struct tls_stream *tls_stream_new(const struct tls_stream_setup *setup)
     if (setup->endpoint->side == TLS_CLIENT) {
         stream->conn =
             conn_new(setup->endpoint, setup->name, setup->session, setup->session_length);
+        if (setup->peer_title)
+            stream->conn->peer_title = setup->peer_title;
         wake(stream);
     }
     return stream;
@@ -408,6 +415,12 @@ void tls_stream_send(struct tls_stream *stream, const void *bytes, size_t length
     stream->drain_pending = true;
     if (stream->stage == STAGE_OPEN)
         wake(stream);
+}
+
+void tls_stream_flush(struct tls_stream *stream)
+{
+    encrypt_some(stream);
+    transmit(stream);
 }
 
 size_t tls_stream_pending(const struct tls_stream *stream)

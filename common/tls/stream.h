@@ -48,6 +48,8 @@ struct tls_stream_handler {
     void (*on_end)(void *context, enum tls_end end, const char *cause);
     /* tls_stream_finish() is done, well or not. The owner frees the stream. */
     void (*on_finished)(void *context);
+    /* If this is set there are no lines: bytes are passed on as they are decrypted. */
+    void (*on_bytes)(void *context, const char *bytes, size_t length);
 };
 
 struct tls_stream_setup {
@@ -62,6 +64,8 @@ struct tls_stream_setup {
     /* For a client, optional: from tls_stream_save_session(). Ignored if stale or damaged. */
     const char *session;
     size_t session_length;
+    /* For a client, optional: what messages call a peer that is not a node. Borrowed. */
+    const char *peer_title;
 };
 
 /* Never NULL. */
@@ -77,6 +81,8 @@ void tls_stream_step(struct tls_stream *stream);
  * ends leaves with its last flight, and never to an unverified peer.
  */
 void tls_stream_send(struct tls_stream *stream, const void *bytes, size_t length);
+/* Writes some of what is queued now, without waiting: for last words before tls_stream_free(). */
+void tls_stream_flush(struct tls_stream *stream);
 /* Bytes queued that the kernel has not taken yet. */
 size_t tls_stream_pending(const struct tls_stream *stream);
 /* False as long as no queued byte can have reached the peer. */

@@ -48,6 +48,24 @@ static struct config *load(const char *path, struct error *error)
     return config;
 }
 
+/* A broker that is down is no fault of this configuration. */
+static void check_broker(const struct fronts_settings *settings, const struct identity *identity,
+                         struct strlist *faults, struct strlist *warnings)
+{
+    struct broker_info state;
+    struct error error;
+    if (!fronts_check_broker(settings, identity, &state, &error))
+        strlist_add(faults, error.text);
+    else if (state.connected)
+        print_line(stdout, "the broker accepts this node: ", state.server);
+    else
+        strlist_take(warnings, xasprintf("no connection to the broker: %s", state.problem));
+    schema_free(broker_info_fields, &state);
+    if (settings->allow_from.count && !strlist_has_nocase(&settings->allow_from, ALLOW_FROM_BROKER))
+        strlist_add(warnings, "allow_from keeps out all who come through the broker; add the word "
+                              "\"broker\" to it");
+}
+
 int check_config(const char *path)
 {
     struct error error;
@@ -63,6 +81,8 @@ int check_config(const char *path)
     advice_on_actions(config, &faults, &warnings);
     if (!fronts_check(&config->fronts, &identity, &warnings, &error))
         strlist_add(&faults, error.text);
+    else if (config->fronts.broker.urls.count)
+        check_broker(&config->fronts, &identity, &faults, &warnings);
     agent_check(config, &faults, &warnings);
     struct caller node = identity_as_caller(&identity);
     if (config->policy.acl)
@@ -110,9 +130,12 @@ static bool read_caller(const struct explain_question *question, struct caller *
     struct in6_addr address;
     if (!question->address)
         return true;
-    if (!address_parse(question->address, &address))
+    if (strcmp(question->address, ALLOW_FROM_BROKER) == 0)
+        caller->address = (struct address_text){CALLER_BROKERED};
+    else if (address_parse(question->address, &address))
+        caller->address = address_format(&address);
+    else
         return error_set(error, "--from: \"%s\" is not an address", question->address);
-    caller->address = address_format(&address);
     return true;
 }
 

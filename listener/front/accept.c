@@ -23,7 +23,7 @@ static bool is_allowed(const struct in6_addr *address)
     for (size_t at = 0; at < acceptor.setup->network_count; at++)
         if (network_contains(&acceptor.setup->allow_from[at], address))
             return true;
-    return acceptor.setup->network_count == 0;
+    return acceptor.setup->allows_anyone;
 }
 
 static void on_resume(UNUSED evutil_socket_t fd, UNUSED short what, UNUSED void *context)
@@ -49,11 +49,12 @@ static bool accept_one(int socket)
     if (fd < 0)
         return errno == ECONNABORTED;
     struct in6_addr address = address_of((const struct sockaddr *)&peer);
+    struct origin origin = {address, address_format(&address)};
     if (is_allowed(&address)) {
-        connection_open(fd, &address);
+        connection_open(fd, &origin);
     } else {
         close(fd);
-        connection_report(&address, "that address is not in allow_from");
+        connection_report(&origin, "that address is not in allow_from");
     }
     return true;
 }

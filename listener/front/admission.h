@@ -14,7 +14,7 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
-/* An IPv4 address or an IPv6 /64. */
+/* An IPv4 address, an IPv6 /64, or a sender on the broker. */
 struct source;
 
 /* Start from {0}. */

@@ -32,7 +32,7 @@ struct connection {
     TAILQ_ENTRY(connection) link;
     enum phase phase;
     int fd; /* the stream's, once there is one */
-    struct in6_addr address;
+    struct origin origin;
     struct event *timer; /* it also waits for the first byte, and later for an early hang-up */
     struct tls_stream *stream;
     uint32_t id;          /* 0 until it is announced to the warden */
@@ -85,16 +85,17 @@ struct caller caller_of(const struct tls_identity *identity)
     return caller;
 }
 
-static void report(const struct in6_addr *address, enum log_topic topic,
+static void report(const struct origin *origin, enum log_topic topic,
                    const struct tls_identity *claimed, const char *cause)
 {
-    int64_t left = admission_take_log_line(&front.admission, address, topic, clock_steady_ms());
+    int64_t left =
+        admission_take_log_line(&front.admission, &origin->source, topic, clock_steady_ms());
     if (!left || ipc_is_backed_up(front.warden))
         return;
     struct message message = {.type = claimed ? MESSAGE_UNTRUSTED : MESSAGE_DROPPED};
     if (claimed)
         message.caller = caller_of(claimed);
-    message.caller.address = address_format(address);
+    message.caller.address = origin->text;
     struct error line;
     error_set(&line, "%s%s", cause, left == 1 ? " (leaving out more like it for a while)" : "");
     message.bytes = line.text;
@@ -102,9 +103,9 @@ static void report(const struct in6_addr *address, enum log_topic topic,
     ipc_send(front.warden, &message);
 }
 
-void connection_report(const struct in6_addr *address, const char *cause)
+void connection_report(const struct origin *origin, const char *cause)
 {
-    report(address, TOPIC_DROPPED, NULL, cause);
+    report(origin, TOPIC_DROPPED, NULL, cause);
 }
 
 static void set_timer(struct connection *connection, int64_t span_ms)
@@ -130,7 +131,7 @@ static void drop(struct connection *connection, const char *cause)
 {
     charge_step(connection);
     if (cause && connection->phase != PHASE_CLOSING)
-        report(&connection->address, TOPIC_DROPPED, NULL, cause);
+        report(&connection->origin, TOPIC_DROPPED, NULL, cause);
     tell_gone(connection);
     front.served_count -= !connection->applicant.source;
     admission_leave(&front.admission, &connection->applicant);
@@ -150,7 +151,7 @@ static void drop(struct connection *connection, const char *cause)
 static void evict(struct applicant *applicant, const char *cause)
 {
     struct connection *connection = (struct connection *)applicant;
-    report(&connection->address, TOPIC_LIMIT, NULL, cause);
+    report(&connection->origin, TOPIC_LIMIT, NULL, cause);
     drop(connection, NULL);
 }
 
@@ -185,7 +186,7 @@ static void refuse(struct connection *connection, enum outcome outcome, const ch
                           .result = {.outcome = outcome, .message = (char *)cause}};
     struct buffer line = {0};
     reply_format(&line, &reply, OP_PING);
-    report(&connection->address, TOPIC_LIMIT, NULL, cause);
+    report(&connection->origin, TOPIC_LIMIT, NULL, cause);
     send_reply(connection, line.data, line.length);
     buffer_free(&line);
     finish(connection);
@@ -239,7 +240,7 @@ static void announce(struct connection *connection)
     struct message message = {.type = MESSAGE_CALLER,
                               .numbers = {tls_stream_trusted_until(connection->stream)},
                               .caller = caller_of(tls_stream_peer(connection->stream))};
-    message.caller.address = address_format(&connection->address);
+    message.caller.address = connection->origin.text;
     pass_on(connection, &message);
 }
 
@@ -342,10 +343,10 @@ static void on_end(void *context, enum tls_end end, const char *cause)
                   WIRE_REQUEST_MAX);
         refuse(connection, OUTCOME_INVALID, message.text);
     } else if (end == TLS_END_REFUSED) {
-        report(&connection->address, TOPIC_UNTRUSTED, tls_stream_peer(connection->stream), cause);
+        report(&connection->origin, TOPIC_UNTRUSTED, tls_stream_peer(connection->stream), cause);
         finish(connection);
     } else if (connection->phase == PHASE_HANDSHAKE || end == TLS_END_REJECTED) {
-        report(&connection->address, TOPIC_DROPPED, NULL, cause);
+        report(&connection->origin, TOPIC_DROPPED, NULL, cause);
         finish(connection);
     } else {
         drop(connection, NULL);
@@ -448,7 +449,7 @@ static void on_first_byte(evutil_socket_t fd, short what, void *context)
 {
     struct connection *connection = context;
     unsigned char first = 0;
-    ssize_t got = recv(fd, &first, 1, MSG_PEEK);
+    ssize_t got = recv(fd, &first, 1, MSG_PEEK | MSG_DONTWAIT);
     bool silent = got < 0 && errno == EAGAIN;
     if (silent && what != EV_TIMEOUT) {
         set_timer(connection, FIRST_BYTE_DEADLINE_MS);
@@ -461,18 +462,18 @@ static void on_first_byte(evutil_socket_t fd, short what, void *context)
     }
 }
 
-void connection_open(int fd, const struct in6_addr *address)
+void connection_open(int fd, const struct origin *origin)
 {
     if (TAILQ_EMPTY(&front.all))
         front.on_activity(true);
     struct connection *connection = xcalloc(1, sizeof *connection);
     connection->fd = fd;
-    connection->address = *address;
+    connection->origin = *origin;
     connection->timer = event_new(front.base, fd, EV_READ, on_first_byte, connection);
     TAILQ_INSERT_TAIL(&front.all, connection, link);
 
-    struct applicant *victim =
-        admission_enter(&front.admission, &connection->applicant, address, clock_steady_ms());
+    struct applicant *victim = admission_enter(&front.admission, &connection->applicant,
+                                               &origin->source, clock_steady_ms());
     bool admitted = victim != &connection->applicant;
     if (victim)
         evict(victim, "too many connections that have sent no request");

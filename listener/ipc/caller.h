@@ -5,8 +5,11 @@
 #include <stdint.h>
 
 #include "common/base/address.h"
+#include "common/base/text.h"
 
 #define CALLER_NAME_SIZE 256
+/* In place of an address: this, and the start of the name that the broker gives the sender. */
+#define CALLER_BROKERED "broker:"
 
 struct caller {
     char name[CALLER_NAME_SIZE]; /* the certificate's CN, in lower case */
@@ -17,6 +20,11 @@ struct caller {
     struct address_text address;
     bool local; /* root or the listener's owner, on the control socket; then `name` is "local" */
 };
+
+static inline bool caller_is_brokered(const struct caller *caller)
+{
+    return text_starts(caller->address.text, CALLER_BROKERED);
+}
 
 /* Whether a caller's certificate would still be accepted. */
 enum standing {

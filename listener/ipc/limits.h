@@ -10,6 +10,7 @@
 /* Requests being answered. */
 #define SERVED_MAX 2000
 #define FRONT_SOCKETS_MAX 64
+#define FRONT_DESCRIPTORS_MAX (FRONT_SOCKETS_MAX + PENDING_MAX + SERVED_MAX + 64)
 
 /* For the request, and for each further line that was asked for. */
 #define LINE_DEADLINE_MS (30 * SECOND_MS)

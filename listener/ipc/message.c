@@ -11,6 +11,7 @@
 #include "common/base/text.h"
 #include "common/protocol/info.h"
 #include "common/protocol/wire.h"
+#include "listener/ipc/uplink.h"
 
 struct header {
     uint32_t type;
@@ -54,6 +55,15 @@ static const struct shape {
     [MESSAGE_WANT_DATA] = {FROM_WARDEN, false, 0},
     [MESSAGE_END] = {FROM_WARDEN, false, 0},
     [MESSAGE_STANDING_QUERY] = {FROM_WARDEN, false, TEXT_MAX},
+    [MESSAGE_CONNECTED] = {FROM_FRONT, false, 0},
+    [MESSAGE_DISCONNECTED] = {FROM_FRONT, false, TEXT_MAX},
+    [MESSAGE_LOOK_UP] = {FROM_FRONT, false, 0},
+    [MESSAGE_REMEMBER] = {FROM_FRONT, false, REMEMBERED_MAX},
+    [MESSAGE_FOUND] = {FROM_FRONT, false, TEXT_MAX},
+    [MESSAGE_REMEMBERED] = {FROM_WARDEN, false, REMEMBERED_MAX},
+    [MESSAGE_CONNECT] = {FROM_WARDEN, false, sizeof(struct uplink_order)},
+    [MESSAGE_LOOKED_UP] = {FROM_WARDEN, false, TEXT_MAX},
+    [MESSAGE_NAME] = {FROM_WARDEN, false, TEXT_MAX},
 };
 
 #define MEMBER(name) #name, FIELD(struct caller, name)
@@ -267,7 +277,8 @@ static bool take_caller(struct reader *reader, struct message *message)
     if (!unpack(reader, caller_fields, &message->caller))
         return false;
     text_lower(message->caller.name);
-    return message->type == MESSAGE_READY || address_parse(message->caller.address.text, &address);
+    return message->type == MESSAGE_READY || caller_is_brokered(&message->caller) ||
+           address_parse(message->caller.address.text, &address);
 }
 
 static bool header_is_sound(const struct header *header, enum message_sender sender)

@@ -1,6 +1,7 @@
 /*
- * What the warden and a front say to each other. Both are of one build, so numbers are in host
- * order. Decoding does no I/O and trusts nothing: whatever it accepts is bounded and well formed.
+ * What the warden and a confined process say to each other. Both are of one build, so numbers are
+ * in host order. Decoding does no I/O and trusts nothing: whatever it accepts is bounded and well
+ * formed.
  */
 #pragma once
 
@@ -44,8 +45,20 @@ enum message_type {
     MESSAGE_WANT_DATA,      /* id */
     MESSAGE_END,            /* id */
     MESSAGE_STANDING_QUERY, /* bytes: a caller's serial, a space, and its issuer_id */
+    /* From an uplink. An id is a server's place among the URLs. */
+    MESSAGE_CONNECTED,    /* id */
+    MESSAGE_DISCONNECTED, /* bytes: why */
+    MESSAGE_LOOK_UP,      /* id: that server's name, or the proxy's if there is one */
+    MESSAGE_REMEMBER,     /* bytes: to be kept for the next uplink */
+    /* From a lookup. This or MESSAGE_FAILED answers MESSAGE_NAME. */
+    MESSAGE_FOUND, /* bytes: struct in6_addr[] */
+    /* From the warden to those two. */
+    MESSAGE_REMEMBERED, /* bytes: from an earlier MESSAGE_REMEMBER */
+    MESSAGE_CONNECT,    /* bytes: a struct uplink_order. numbers: an enum uplink_start */
+    MESSAGE_LOOKED_UP,  /* id. numbers: 1 if it was found. bytes: the lookup's answer */
+    MESSAGE_NAME,       /* bytes */
 };
-#define MESSAGE_TYPE_COUNT (MESSAGE_STANDING_QUERY + 1)
+#define MESSAGE_TYPE_COUNT (MESSAGE_NAME + 1)
 
 enum offer_verdict {
     OFFER_REFUSED,
@@ -54,7 +67,7 @@ enum offer_verdict {
 };
 
 enum message_sender {
-    FROM_FRONT,
+    FROM_FRONT, /* or from any other confined process */
     FROM_WARDEN,
 };
 

@@ -1,6 +1,6 @@
 /*
- * How the warden starts the front's program: `NAME BUILD`, with all that it needs in the
- * descriptors below. The program refuses to run unless BUILD is its own FRONT_BUILD.
+ * How the warden starts the front's program or the uplink's: `NAME BUILD`, with all that it needs
+ * in the descriptors below. The program refuses to run unless BUILD is its own FRONT_BUILD.
  */
 #pragma once
 
@@ -17,6 +17,10 @@
 #define CHECKER_NAME "roused-check"
 /* Under this one it prints the answer to `roused --version`. */
 #define VERSION_NAME "roused-version"
+/* The other program's file, and the NAME under which it keeps the connection to the broker. */
+#define UPLINK_NAME "roused-uplink"
+/* Under this one it looks up one name, with no key, and exits. */
+#define LOOKUP_NAME "roused-lookup"
 
 enum front_file {
     FRONT_CA,
@@ -36,6 +40,12 @@ enum front_fd {
     FRONT_FD_SOCKETS = FRONT_FD_FILES + FRONT_FILE_COUNT,
 };
 
+/*
+ * With a broker, this follows the listening sockets. The uplink sends a packet on it for each
+ * stream: the name that the broker gives its sender, and a socket.
+ */
+#define FRONT_FD_HANDOVER(setup) (FRONT_FD_SOCKETS + (int)(setup)->socket_count)
+
 struct front_setup {
     uid_t uid; /* used only when started as root */
     gid_t gid;
@@ -43,11 +53,14 @@ struct front_setup {
     bool leaf_only; /* see struct tls_paths */
     bool report_activity;
     size_t socket_count;
+    bool has_handover;
     struct {
         char name[512]; /* for messages. Empty: there is no such file, and no descriptor */
         size_t size;
     } files[FRONT_FILE_COUNT];
     struct error crl_problem; /* why a CRL could not be read, or empty */
+    bool allows_anyone;       /* there is no allow_from */
+    bool allows_broker;
     size_t network_count;
     struct network allow_from[];
 };

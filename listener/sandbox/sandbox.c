@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 #include "listener/ipc/setup.h"
-#include "listener/sandbox/seccomp.h"
 
 /* Nothing can be made in a directory that has been removed, and nothing is left to clean up. */
 static int open_removed_directory(void)
@@ -64,7 +63,7 @@ static bool leave_root(const struct confinement *confinement, struct strlist *wa
 {
     uid_t uid = confinement->uid;
     gid_t gid = confinement->gid;
-    if (!enter_empty_root(error))
+    if (confinement->calls != CALLS_ANY && !enter_empty_root(error))
         warn(confinement, warnings, error->text);
     if (!empty_bounding_set(error))
         warn(confinement, warnings, error->text);
@@ -115,7 +114,7 @@ bool sandbox_enter(const struct confinement *confinement, struct strlist *warnin
         return error_errno(error, "%s cannot give up its privileges", confinement->name);
     /* After the change of user, which clears it. An earlier death shows as end of file. */
     prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
-    if (!seccomp_install(error))
+    if (confinement->calls != CALLS_ANY && !seccomp_install(confinement->calls, error))
         warn(confinement, warnings, error->text);
     return true;
 }

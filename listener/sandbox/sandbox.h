@@ -6,6 +6,7 @@
 
 #include "common/base/error.h"
 #include "common/base/strlist.h"
+#include "listener/sandbox/seccomp.h"
 
 struct confinement {
     const char *name; /* such as "the front", for messages */
@@ -13,6 +14,7 @@ struct confinement {
     gid_t gid;
     size_t descriptors_max;
     size_t memory_max;
+    enum calls calls;
 };
 
 /*

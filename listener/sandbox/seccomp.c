@@ -14,6 +14,7 @@
 #include <netinet/tcp.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -39,7 +40,7 @@
 
 #ifndef ARCHITECTURE
 
-bool seccomp_install(struct error *error)
+bool seccomp_install(UNUSED enum calls calls, struct error *error)
 {
     return error_set(error, "runs WITHOUT a system-call filter: this architecture has none");
 }
@@ -66,7 +67,7 @@ bool seccomp_install(struct error *error)
     SKIP_UNLESS(__NR_##call, 6), load_first, SKIP_UNLESS(first, 3), load_second,                   \
         SKIP_UNLESS(second, 1), PASS, LOAD_NUMBER
 
-static const struct sock_filter program[] = {
+static const struct sock_filter always[] = {
     /* Another ABI numbers its calls differently. */
     LOAD(offsetof(struct seccomp_data, arch)),
     BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ARCHITECTURE, 1, 0),
@@ -77,9 +78,6 @@ static const struct sock_filter program[] = {
     ALLOW(recvfrom),
     /* With an address, MSG_FASTOPEN would make a connection. */
     ALLOW_IF_BOTH(sendto, LOAD_ARGUMENT(4, 0), 0, LOAD_ARGUMENT(4, 1), 0),
-    ALLOW(accept4),
-    /* SHUT_RD would stop a listening socket, which the next front shares. */
-    ALLOW_IF(shutdown, 1, SHUT_WR),
     ALLOW_IF_BOTH(setsockopt, LOAD_ARGUMENT(1, 0), IPPROTO_TCP, LOAD_ARGUMENT(2, 0), TCP_NODELAY),
     ALLOW(close),
 #ifdef __NR_send
@@ -90,8 +88,6 @@ static const struct sock_filter program[] = {
     /* Here the arguments are in memory, out of the filter's sight. */
     ALLOW_IF(socketcall, 0, SYS_RECV),
     ALLOW_IF(socketcall, 0, SYS_SEND),
-    ALLOW_IF(socketcall, 0, SYS_ACCEPT4),
-    ALLOW_IF(socketcall, 0, SYS_SHUTDOWN),
 #endif
 
     /* The event loop. */
@@ -141,12 +137,74 @@ static const struct sock_filter program[] = {
     ALLOW(futex),
     ALLOW(sched_yield),
 #endif
-    RETURN(SECCOMP_RET_ERRNO | EPERM),
 };
 
-bool seccomp_install(struct error *error)
+static const struct sock_filter serving[] = {
+    ALLOW(accept4),
+    /* SHUT_RD would stop a listening socket, which the next front shares. */
+    ALLOW_IF(shutdown, 1, SHUT_WR),
+#ifdef __NR_socketcall
+    ALLOW_IF(socketcall, 0, SYS_ACCEPT4),
+    ALLOW_IF(socketcall, 0, SYS_SHUTDOWN),
+#endif
+};
+
+static const struct sock_filter taking_sockets[] = {
+    ALLOW(recvmsg),
+#ifdef __NR_socketcall
+    ALLOW_IF(socketcall, 0, SYS_RECVMSG),
+#endif
+};
+
+#define STREAM_TYPE (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
+#define ALLOW_IF_FIRST_TWO(call, first, second)                                                    \
+    ALLOW_IF_BOTH(call, LOAD_ARGUMENT(0, 0), first, LOAD_ARGUMENT(1, 0), second)
+#define ALLOW_OPTION(call, level, name)                                                            \
+    ALLOW_IF_BOTH(call, LOAD_ARGUMENT(1, 0), level, LOAD_ARGUMENT(2, 0), name)
+
+/* A pair of stream sockets cannot be connected elsewhere, so no local socket is in reach. */
+static const struct sock_filter connecting[] = {
+    ALLOW_IF_FIRST_TWO(socket, AF_INET, STREAM_TYPE),
+    ALLOW_IF_FIRST_TWO(socket, AF_INET6, STREAM_TYPE),
+    ALLOW_IF_FIRST_TWO(socketpair, AF_UNIX, STREAM_TYPE),
+    ALLOW(connect),
+    ALLOW(sendmsg),
+    ALLOW_OPTION(getsockopt, SOL_SOCKET, SO_ERROR),
+    ALLOW_OPTION(setsockopt, SOL_SOCKET, SO_KEEPALIVE),
+    ALLOW_OPTION(setsockopt, IPPROTO_TCP, TCP_KEEPIDLE),
+    ALLOW_OPTION(setsockopt, IPPROTO_TCP, TCP_KEEPINTVL),
+    ALLOW_OPTION(setsockopt, IPPROTO_TCP, TCP_KEEPCNT),
+#ifdef __NR_socketcall
+    ALLOW_IF(socketcall, 0, SYS_SOCKET),
+    ALLOW_IF(socketcall, 0, SYS_SOCKETPAIR),
+    ALLOW_IF(socketcall, 0, SYS_CONNECT),
+    ALLOW_IF(socketcall, 0, SYS_SENDMSG),
+    ALLOW_IF(socketcall, 0, SYS_GETSOCKOPT),
+    ALLOW_IF(socketcall, 0, SYS_SETSOCKOPT),
+#endif
+};
+
+static const struct sock_filter refusal[] = {RETURN(SECCOMP_RET_ERRNO | EPERM)};
+
+static void add(struct sock_fprog *filter, const struct sock_filter *rules, size_t size)
 {
-    struct sock_fprog filter = {COUNT_OF(program), (struct sock_filter *)program};
+    memcpy(filter->filter + filter->len, rules, size);
+    filter->len += size / sizeof *rules;
+}
+
+bool seccomp_install(enum calls calls, struct error *error)
+{
+    struct sock_filter program[COUNT_OF(always) + COUNT_OF(serving) + COUNT_OF(taking_sockets) +
+                               COUNT_OF(connecting) + COUNT_OF(refusal)];
+    struct sock_fprog filter = {0, program};
+    add(&filter, always, sizeof always);
+    if (calls == CALLS_CONNECTING)
+        add(&filter, connecting, sizeof connecting);
+    else
+        add(&filter, serving, sizeof serving);
+    if (calls == CALLS_TAKING_SOCKETS)
+        add(&filter, taking_sockets, sizeof taking_sockets);
+    add(&filter, refusal, sizeof refusal);
     return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter, 0, 0) == 0 ||
            error_errno(error, "runs WITHOUT a system-call filter");
 }

@@ -10,14 +10,15 @@ from pathlib import Path
 
 from harness import ROUSE, isolate
 
-from . import abuse, idle, scale, speed
+from . import abuse, broker, idle, scale, speed
 from .measure import ROUNDS, Bench, cores, say, table
 
 # Parts that share their daemons are run together.
 RUNNERS = {("speed", "delay"): speed.run, ("scale", "output"): scale.run, ("idle",): idle.run,
-           ("abuse",): abuse.run}
+           ("abuse",): abuse.run, ("broker",): broker.run}
 PARTS = [part for parts in RUNNERS for part in parts]
-PACKAGES = ["openssh-server", "pdsh", "clustershell", "nagios-nrpe-server", "cfengine3"]
+PACKAGES = ["openssh-server", "pdsh", "clustershell", "nagios-nrpe-server", "cfengine3",
+            "nats-server"]
 
 
 def output(*argv: str | Path) -> str:
@@ -46,17 +47,19 @@ def main() -> None:
                              "(default: %(default)s)")
     parser.add_argument("--release", action="store_true",
                         help="in speed, delay and idle, let the last release take part too")
+    parser.add_argument("--listeners", type=int, default=2000, metavar="N",
+                        help="how many there are in the part broker (default: %(default)s)")
     options = parser.parse_args()
     if unknown := sorted(set(options.parts) - set(PARTS)):
         parser.error(f"no part \"{unknown[0]}\": choose from {', '.join(PARTS)}")
-    if options.rounds < 1 or not options.dir.is_dir():
-        parser.error("--rounds must be 1 or more, and --dir a directory")
+    if min(options.rounds, options.listeners) < 1 or not options.dir.is_dir():
+        parser.error("--rounds and --listeners must be 1 or more, and --dir a directory")
     isolate.enter()
     if isolate.obstacle():
         sys.exit(f"the benchmark needs root and private namespaces: {isolate.obstacle()}")
 
     began = time.monotonic()
-    bench = Bench(options.dir.resolve(), options.rounds, options.release)
+    bench = Bench(options.dir.resolve(), options.rounds, options.release, options.listeners)
     describe(bench.parent)
     for parts, run in RUNNERS.items():
         if chosen := [part for part in parts if part in (options.parts or PARTS)]:

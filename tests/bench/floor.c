@@ -94,9 +94,9 @@ static void open_stream(enum tls_side side, int fd)
     };
     if (fd < 0 || evutil_make_socket_nonblocking(fd) != 0)
         err(1, "socket");
-    streams[side] = tls_stream_new(
-        &(struct tls_stream_setup){base, endpoints[side], fd, WIRE_REQUEST_MAX, &handlers[side],
-                                   NULL, arguments[NODE_NAME], session.data, session.length});
+    streams[side] = tls_stream_new(&(struct tls_stream_setup){
+        base, endpoints[side], fd, WIRE_REQUEST_MAX, &handlers[side], NULL, arguments[NODE_NAME],
+        session.data, .session_length = session.length});
 }
 
 static void contact(int listener, const struct sockaddr_in *address)

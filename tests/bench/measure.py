@@ -126,6 +126,7 @@ class Bench:
     parent: Path
     rounds: int
     with_release: bool
+    listeners: int
     targets: list[list[str]] = field(default_factory=list)
 
     def judge(self, measure: str, target: str, found: str, met: bool) -> None:

@@ -29,7 +29,8 @@ static bool on_caller(UNUSED void *context, struct client *client)
 {
     const struct caller *caller = client_caller(client);
     struct in6_addr address;
-    REQUIRE(!caller->local && address_parse(caller->address.text, &address));
+    REQUIRE(!caller->local &&
+            (caller_is_brokered(caller) || address_parse(caller->address.text, &address)));
     REQUIRE(text_is_plain(caller->name) && text_is_plain(caller->role) &&
             text_is_plain(caller->serial) && text_is_plain(caller->issuer_id));
     REQUIRE(!strpbrk(caller->name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"));

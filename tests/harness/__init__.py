@@ -19,6 +19,7 @@
     disk.py          Disk: a real filesystem that can be frozen
     saboteur.py      Saboteur: a stepped clock, slow or failing I/O, no pids or descriptors
     wires.py         Tap, Socks and black_hole: what lies between the tool and a node
+    broker.py        Broker: nats-server, a client of it, and a stand-in that mistreats messages
     fake.py          FakeNode: a scripted node that misbehaves
     terminal.py      Terminal: an interactive shell in tmux
     engines.py       a node whose run is one of conf/engines/

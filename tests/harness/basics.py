@@ -18,6 +18,7 @@ ADMIN_BUILD = Path(os.environ.get("ROUSE_ADMIN_BUILD", BUILD)).resolve()
 ROUSED = BUILD / "listener/roused"
 ROUSED_FRONT = BUILD / "listener/roused-front"
 ROUSE_EVENTS = BUILD / "listener/rouse-events"
+ROUSED_UPLINK = BUILD / "listener/roused-uplink"
 ROUSE = ADMIN_BUILD / "trigger/rouse"
 ROUSE_CA = ADMIN_BUILD / "certs/rouse-ca"
 # The last release, which `./dev test --release` builds.
@@ -68,7 +69,8 @@ def write_script(path: Path, text: str) -> Path:
 
 def copy_roused(directory: Path) -> Path:
     """Installs roused there, with the front that it needs beside it."""
-    for program in (ROUSED_FRONT, ROUSED.with_name("roused-log"), ROUSE_EVENTS, ROUSED):
+    for program in (ROUSED_FRONT, ROUSED_UPLINK, ROUSED.with_name("roused-log"), ROUSE_EVENTS,
+                    ROUSED):
         if program.exists():  # the last release has no separate front
             write(directory / program.name, program.read_bytes(), 0o755)
     return directory / ROUSED.name

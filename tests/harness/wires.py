@@ -1,6 +1,8 @@
-"""Things to put between the tool and a node: a tap, a SOCKS5 proxy and a dead address."""
+"""Things to put between the tool and a node: a tap, proxies and a dead address."""
 
+import base64
 import contextlib
+import itertools
 import re
 import select
 import socket
@@ -21,11 +23,13 @@ def programs_resume() -> bool:
     return tool < (3,) or not (3,) <= node < (3, 6, 6)
 
 
-def serve(lab: Lab, handler: Callable[[socket.socket], None]) -> int:
-    """Listens on a free port, which it returns, until the lab closes. `handler` gets each
-    connection in a thread of its own, and may let an OSError end it."""
-    port = free_port()
-    listener = lab.cleanup.enter_context(socket.create_server((ADDRESS, port), backlog=1024))
+def serve(lab: Lab, handler: Callable[[socket.socket], None],
+          given: socket.socket | None = None) -> int:
+    """Listens on a free port, or on the `given` socket, until the lab closes, and returns the port.
+    `handler` gets each connection in a thread of its own, and may let an OSError end it."""
+    listener = lab.cleanup.enter_context(
+        given or socket.create_server((ADDRESS, free_port()), backlog=1024))
+    port: int = listener.getsockname()[1]
     lab.cleanup.callback(listener.shutdown, socket.SHUT_RDWR)
 
     def handle(client: socket.socket) -> None:
@@ -46,11 +50,12 @@ class Tap:
     """Passes connections on to `target`, but closes the first `drop` of them. `.downloads` has,
     for each connection, how many bytes the target has sent."""
 
-    def __init__(self, lab: Lab, target: tuple[str, int], drop: int = 0) -> None:
+    def __init__(self, lab: Lab, target: tuple[str, int], drop: int = 0,
+                 listener: socket.socket | None = None) -> None:
         self.target, self.drop = target, drop
         self.downloads: list[int] = []
         self._counting = threading.Lock()
-        self.address, self.port = ADDRESS, serve(lab, self._pass_on)
+        self.address, self.port = ADDRESS, serve(lab, self._pass_on, listener)
 
     def connect(self, client: socket.socket) -> socket.socket:
         return socket.create_connection(self.target, PATIENCE)
@@ -101,6 +106,27 @@ class Socks(Tap):
         answer(by_name and (self.asked[-1], int.from_bytes(read(2), "big")) ==
                (self.name, self.target[1]), b"\5\0\0\1" + bytes(6), b"\5\4\0\1" + bytes(6))
         return super().connect(client)
+
+
+class HttpProxy(Socks):
+    """The same, by HTTP's CONNECT."""
+
+    def __init__(self, lab: Lab, name: str, target: tuple[str, int], login: str = "") -> None:
+        super().__init__(lab, name, target, login)
+        self.url = f"http://{self.address}:{self.port}"
+
+    def connect(self, client: socket.socket) -> socket.socket:
+        with client.makefile("rb", buffering=0) as reader:
+            lines = list(itertools.takewhile(bytes.strip, reader))
+        name, _, port = lines[0].split()[1].decode().rpartition(":")
+        login = b"Proxy-Authorization: Basic %s\r\n" % base64.b64encode(self.login.encode())
+        status = (407 if self.login and login not in lines
+                  else 200 if (name, int(port)) == (self.name, self.target[1]) else 403)
+        client.sendall(b"HTTP/1.1 %d So\r\nVia: test\r\n\r\n" % status)
+        if status != 200:
+            raise ConnectionError
+        self.asked.append(name)
+        return Tap.connect(self, client)
 
 
 def black_hole(lab: Lab, address: str, port: int) -> None:

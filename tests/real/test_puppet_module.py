@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import ADDRESS, ROUSED, TOP, Client, free_port, wait_until, write, write_script
+from harness.broker import CONNECTED, Broker
 
 CONFDIR = Path("/etc/rouse")
 AWKWARD = "a, #2 \"b\" 'c' \\d"
@@ -71,6 +72,19 @@ def test_it_brings_up_a_listener_and_is_idempotent(lab, site):
     assert site.greet("Bob Smith", AWKWARD).stdout == f"hello {AWKWARD}\n"
     assert not stale.exists()
     site.apply(manage_service=True).check(0)
+
+
+def test_it_has_a_node_dial_a_broker(lab, site):
+    broker = Broker(lab)
+    tls = {key: str(path) for key, path in broker.admit(lab.ca.issue("web01", "both")).tls().items()}
+    changes = {"listen": "none", "broker": {"url": broker.urls},
+               "settings": {"listener": {"syslog": "none"}, "tls": tls}}
+    site.apply(**changes).check(2)  # although the broker is down
+    broker.apply()
+    listener = lab.spawn([ROUSED, "-c", CONFDIR / "roused.conf"])
+    wait_until(lambda: CONNECTED in listener.stderr, "roused to connect")
+    assert "listening on no port" in listener.stderr
+    assert broker.admin().json("do", "greet", "whom=world", "web01").result["outcome"] == "ok"
 
 
 def test_a_broken_file_never_replaces_a_good_one(site):

@@ -94,9 +94,11 @@ static char *find_file(const char *named)
 static bool apply_section(struct config *config, const struct ini_section *section,
                           struct error *error)
 {
-    static const char *const kinds[] = {"tls", "puppet", "trigger", NULL};
+    static const char *const kinds[] = {"tls", "broker", "puppet", "trigger", NULL};
     if (!*section->name && strcmp(section->kind, "tls") == 0)
         return settings_apply(tls_paths_table, section, &config->tls, error);
+    if (!*section->name && strcmp(section->kind, "broker") == 0)
+        return broker_settings_read(&config->broker, section, error);
     if (!*section->name && strcmp(section->kind, "puppet") == 0)
         return settings_apply(puppet_settings_table, section, &config->puppet, error);
     if (*section->name || strcmp(section->kind, "trigger") != 0)
@@ -192,6 +194,7 @@ void config_free(struct config *config)
     struct trigger_table table = trigger_table();
     settings_free(table.rows, config);
     settings_free(tls_paths_table, &config->tls);
+    broker_settings_free(&config->broker);
     settings_free(puppet_settings_table, &config->puppet);
     free(config->file);
     config->file = NULL;

@@ -6,6 +6,7 @@
 
 #include "common/base/error.h"
 #include "common/base/strlist.h"
+#include "common/config/broker_settings.h"
 #include "common/config/puppet.h"
 #include "common/config/tls_paths.h"
 #include "trigger/cli/flags.h"
@@ -13,6 +14,7 @@
 struct config {
     char *file; /* NULL when there is none */
     struct tls_paths tls;
+    struct broker_settings broker;
     struct puppet_settings puppet;
     struct strlist inventory;
     int64_t inventory_timeout_ms;

@@ -1,5 +1,6 @@
 #include "trigger/cli/flags.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/base/clock.h"
@@ -11,6 +12,7 @@
 #include "trigger/enrol/fingerprint.h"
 #include "trigger/net/net.h"
 #include "trigger/output/digest.h"
+#include "trigger/targets/host.h"
 
 #define DELAY_MAX_MS (7 * DAY_MS)
 #define PASSES_MAX 100
@@ -25,6 +27,20 @@ static bool check_text(const char *value, struct error *error)
 static bool check_path(const char *value, struct error *error)
 {
     return *value || error_set(error, "the value is empty");
+}
+
+static bool check_via(const char *value, struct error *error)
+{
+    return via_parse(value, &(enum via){0}, error);
+}
+
+static bool check_place(const char *value, struct error *error)
+{
+    char *host;
+    int port;
+    bool ok = broker_url_parse(value, &host, &port, error) && !strchr(value, '/');
+    free(host);
+    return ok || error_set(error, "\"%s\" is not of the form HOST or HOST:PORT", value);
 }
 
 static bool check_reason(const char *value, struct error *error)
@@ -200,8 +216,22 @@ const struct flag_row flag_table[FLAG_COUNT] = {
     [FLAG_DETAILED_EXIT] = {"detailed-exit",
                             .help = "exit 3, not 0, if anything changed or is pending"},
 
+    [FLAG_ADMIN] = {"admin", NULL, "NAME",
+                    "let this certificate call nodes, as client-only ones may", check_text,
+                    .repeats = true, .heading = "The server"},
+    [FLAG_LISTEN] = {"listen", NULL, "HOST:PORT", "for nodes and admins (default 0.0.0.0:4222)",
+                     .check = check_place},
+    [FLAG_ROUTE] = {"route", NULL, "HOST:PORT", "a server of the cluster (default port 6222)",
+                    check_place, .repeats = true},
+    [FLAG_CLUSTER_LISTEN] = {"cluster-listen", NULL, "HOST:PORT",
+                             "for the other servers (default 0.0.0.0:6222)", .check = check_place},
+    [FLAG_TLS_DIR] = {"tls-dir", NULL, "DIR", "where it has its TLS files (default /etc/nats)",
+                      .check = check_text},
+
     [FLAG_PROXY] = {"proxy", NULL, "URL", "connect through socks5://HOST:PORT", net_check_proxy,
                     .key = "proxy", .heading = "General"},
+    [FLAG_VIA] = {"via", NULL, "WAY", "reach every host by broker or direct", check_via,
+                  .key = "via"},
     [FLAG_CONFIG] = {"config", "c", "FILE", "read this rouse.conf", .check = check_path},
     [FLAG_HELP] = {"help", "h", .help = "show the help"},
     [FLAG_VERSION] = {"version", "V", .help = "show the version and the TLS library"},

@@ -12,13 +12,16 @@ static const bool is_pacing[FLAG_COUNT] = {FLAG(PARALLEL), FLAG(BATCH),    FLAG(
 
 static char *spell_invocation(const struct tool *tool)
 {
-    static const enum flag lasting[] = {FLAG_CONFIG, FLAG_PROXY};
+    static const enum flag lasting[] = {FLAG_CONFIG, FLAG_PROXY, FLAG_VIA};
     struct buffer line = {0};
     buffer_add_text(&line, "rouse");
     for (size_t i = 0; i < COUNT_OF(lasting); i++) {
         if (!option_given(&tool->options, lasting[i]))
             continue;
-        buffer_add_text(&line, lasting[i] == FLAG_CONFIG ? " -c " : " --proxy ");
+        if (lasting[i] == FLAG_CONFIG)
+            buffer_add_text(&line, " -c ");
+        else
+            buffer_printf(&line, " --%s ", flag_table[lasting[i]].name);
         words_quote(&line, option_text(&tool->options, lasting[i]));
     }
     return buffer_take(&line);
@@ -63,6 +66,40 @@ static bool warn_of(struct strlist *warnings, bool selected)
     return selected;
 }
 
+static bool connect_for(struct tool *tool, bool brokered, struct error *error)
+{
+    struct net_settings settings;
+    if (!tool_net_settings(tool, &settings, error))
+        return false;
+    if (!tool->fleet.base && !(tool->fleet.base = event_base_new()))
+        return error_errno(error, "cannot start the event loop");
+    if (!tool->fleet.net) {
+        getrlimit(RLIMIT_NOFILE, &tool->descriptors);
+        enum tls_part unused;
+        tool->fleet.net = net_new(tool->fleet.base, &settings, &unused, error);
+    }
+    return tool->fleet.net && (!brokered || net_use_broker(tool->fleet.net, &settings, error));
+}
+
+static bool list_online(void *context, struct strlist *names, struct error *error)
+{
+    struct tool *tool = context;
+    return connect_for(tool, true, error) && net_roll_call(tool->fleet.net, names, error);
+}
+
+/* The command line, then what the inventory or the job's record says, then rouse.conf. */
+static bool settle_ways(struct tool *tool, struct error *error)
+{
+    const char *text = option_text(&tool->options, FLAG_VIA);
+    enum via via = VIA_UNSTATED;
+    if (text && !via_parse(text, &via, error))
+        return false;
+    for (size_t i = 0; i < tool->fleet.hosts.count; i++)
+        if (!tool->fleet.hosts.items[i].via || option_given(&tool->options, FLAG_VIA))
+            tool->fleet.hosts.items[i].via = via;
+    return true;
+}
+
 bool tool_has_targets(const struct tool *tool, size_t first)
 {
     return tool->options.words.count > first ||
@@ -79,21 +116,27 @@ bool tool_select(struct tool *tool, size_t first, struct error *error)
     selection.targets =
         (struct strlist){first ? words->items + first : words->items, words->count - first};
     selection.warnings = &(struct strlist){0};
-    return warn_of(selection.warnings, select_hosts(&selection, &tool->fleet.hosts, error));
+    selection.online = (struct online_source){list_online, tool};
+    return warn_of(selection.warnings, select_hosts(&selection, &tool->fleet.hosts, error)) &&
+           settle_ways(tool, error);
 }
 
 bool tool_select_among(struct tool *tool, const struct hosts *known, struct error *error)
 {
     struct selection selection = tool_selection(tool);
     selection.warnings = &(struct strlist){0};
-    return warn_of(selection.warnings, select_among(&selection, known, &tool->fleet.hosts, error));
+    selection.online = (struct online_source){list_online, tool};
+    return warn_of(selection.warnings,
+                   select_among(&selection, known, &tool->fleet.hosts, error)) &&
+           settle_ways(tool, error);
 }
 
-bool tool_select_groups(const struct tool *tool, struct group_sizes *sizes, struct error *error)
+bool tool_select_groups(struct tool *tool, struct group_sizes *sizes, struct error *error)
 {
     struct selection selection = tool_selection(tool);
     selection.targets = tool->options.words;
     selection.warnings = &(struct strlist){0};
+    selection.online = (struct online_source){list_online, tool};
     return warn_of(selection.warnings, select_group_sizes(&selection, sizes, error));
 }
 
@@ -103,6 +146,7 @@ bool tool_net_settings(struct tool *tool, struct net_settings *settings, struct 
         return false;
     *settings = (struct net_settings){
         .tls = tool->config.tls,
+        .broker = &tool->config.broker,
         .state_dir = tool->config.state_dir,
         .proxy = option_text(&tool->options, FLAG_PROXY),
         .connect_timeout_ms =
@@ -115,17 +159,10 @@ bool tool_net_settings(struct tool *tool, struct net_settings *settings, struct 
 
 bool tool_connect(struct tool *tool, struct error *error)
 {
-    if (tool->fleet.net)
-        return true;
-    struct net_settings settings;
-    if (!tool_net_settings(tool, &settings, error))
-        return false;
-    if (!tool->fleet.base && !(tool->fleet.base = event_base_new()))
-        return error_errno(error, "cannot start the event loop");
-    getrlimit(RLIMIT_NOFILE, &tool->descriptors);
-    enum tls_part unused;
-    tool->fleet.net = net_new(tool->fleet.base, &settings, &unused, error);
-    return tool->fleet.net != NULL;
+    bool brokered = false;
+    for (size_t i = 0; i < tool->fleet.hosts.count; i++)
+        brokered |= tool->fleet.hosts.items[i].via == VIA_BROKER;
+    return connect_for(tool, brokered, error);
 }
 
 int tool_refuse(const struct error *error)

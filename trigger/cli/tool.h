@@ -31,7 +31,7 @@ bool tool_select(struct tool *tool, size_t first, struct error *error);
 /* Fills the fleet's hosts with those of `known` that -x leaves in. */
 bool tool_select_among(struct tool *tool, const struct hosts *known, struct error *error);
 /* The groups, or with targets those that they are in. Free the result either way. */
-bool tool_select_groups(const struct tool *tool, struct group_sizes *sizes, struct error *error);
+bool tool_select_groups(struct tool *tool, struct group_sizes *sizes, struct error *error);
 /* The result borrows from the tool. */
 bool tool_net_settings(struct tool *tool, struct net_settings *settings, struct error *error);
 /* Makes the fleet's `base` and `net`, once. It contacts nobody. */

@@ -40,6 +40,8 @@ int command_enable(struct tool *tool);
 int command_log(struct tool *tool);
 /* enrol.c */
 int command_enrol(struct tool *tool);
+/* broker_config.c */
+int command_broker_config(struct tool *tool);
 /* doctor.c */
 int command_doctor(struct tool *tool);
 

@@ -41,6 +41,8 @@ static void offer_groups(struct offers *offers, const struct tool *tool, const c
     struct strlist groups = {0};
     struct error unused;
     select_group_names(&selection, &groups, &unused);
+    if (tool->config.broker.urls.count && !strlist_has(&groups, ONLINE_GROUP))
+        strlist_add(&groups, ONLINE_GROUP);
     for (size_t i = 0; i < groups.count; i++)
         offer(offers, prefix, groups.items[i]);
     strlist_free(&groups);

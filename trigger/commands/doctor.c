@@ -56,6 +56,18 @@ static const struct check steps[] = {
                       "Check that roused runs there, its \"listen\", and firewalls on the way."},
     [STEP_PROXY] = {"proxy", "Check that the proxy is SOCKS5, as from \"ssh -D\", and that it can "
                              "look up and reach the node."},
+    [STEP_BROKER_GREETING] = {"broker", "Check that this port is nats-server's, that it has the "
+                                        "configuration of \"rouse broker-config\", and its log."},
+    [STEP_BROKER_CERTIFICATE] =
+        {"its certificate", "It must be in date, have the name that is in \"url\", and be from "
+                            "your CA or from \"ca\" in [broker]."},
+    [STEP_BROKER_LOGIN] = {"it trusts you",
+                           "Run \"rouse broker-config\" again, with --admin and your name, and "
+                           "have nats-server reload that."},
+    [STEP_BROKER_STREAM] = {"node on broker",
+                            "Check that roused runs there; \"roused --check\" there tries its "
+                            "broker. If its certificate has another CN, give that as certname= in "
+                            "the inventory."},
     [STEP_HANDSHAKE] = {"handshake",
                         "Check that this port is roused's, its \"allow_from\", and its log."},
     [STEP_NODE_CERTIFICATE] = {"node certificate",
@@ -69,6 +81,16 @@ static const struct check steps[] = {
 
 static const struct check proxy_lookup = {"name lookup", "Check the host in the proxy's URL."};
 static const struct check proxy_connection = {"connection", "Start the proxy, or correct its URL."};
+
+static const struct check broker_files = {"broker's files", "Correct [broker] in rouse.conf."};
+/* In place of those of `steps`, through a broker. */
+static const struct check broker_steps[COUNT_OF(steps)] = {
+    [STEP_LOOKUP] = {"name lookup", "Check \"url\" and \"proxy\" in [broker], and DNS."},
+    [STEP_CONNECT] = {"connection", "Check that nats-server runs there, and firewalls on the way."},
+    [STEP_PROXY] = {"proxy", "Check that the proxy may connect to the broker's port."},
+    [STEP_HANDSHAKE] = {"handshake", "See the node's log. If it has \"allow_from\", that needs the "
+                                     "word \"broker\"."},
+};
 
 struct visit {
     struct event_base *base;
@@ -215,7 +237,9 @@ static void on_closed(void *context, const struct connection_closed *closed)
     struct visit *visit = context;
     const char *proxy = visit->host->proxy ? visit->host->proxy : visit->settings->proxy;
     const struct check *check = &steps[closed->step];
-    if (proxy && strcmp(proxy, SETTING_NONE) != 0 && closed->step <= STEP_CONNECT)
+    if (visit->host->via == VIA_BROKER && broker_steps[closed->step].label)
+        check = &broker_steps[closed->step];
+    else if (proxy && strcmp(proxy, SETTING_NONE) != 0 && closed->step <= STEP_CONNECT)
         check = closed->step == STEP_LOOKUP ? &proxy_lookup : &proxy_connection;
     fail(check, closed->message);
     event_base_loopbreak(visit->base);
@@ -287,6 +311,10 @@ static void note_state(const struct info *info, const struct net_identity *own)
     if (stale)
         note("warn", &node_state, "%s", stale);
     free(stale);
+    if (info->broker && info->broker->connected && info->broker->server)
+        note("ok", &node_state, "connected to the broker %s", info->broker->server);
+    else if (info->broker && info->broker->problem)
+        note("warn", &node_state, "no connection to its broker: %s", info->broker->problem);
     if (hold && hold->caller && hold->reason)
         note("warn", &node_state, "held by %s: %s", hold->caller, hold->reason);
     if (info->disabled)
@@ -350,6 +378,8 @@ static bool examine(struct visit *visit)
     if (!check_key(visit) || !check_crl(visit) || !check_certificate(visit))
         return false;
     check_sessions(visit);
+    if (visit->host->via == VIA_BROKER && !net_use_broker(visit->net, visit->settings, &error))
+        return fail(&broker_files, error.text);
     return check_node(visit);
 }
 

@@ -34,7 +34,7 @@ static void print_groups(const struct group_sizes *sizes)
     strlist_free(&heading);
 }
 
-static int list_groups(const struct tool *tool)
+static int list_groups(struct tool *tool)
 {
     struct error error;
     struct group_sizes sizes;

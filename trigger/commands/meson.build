@@ -3,6 +3,8 @@ trigger_commands = declare_dependency(dependencies: needs, link_with: static_lib
   'apply.c',
   'ask.c',
   'cancel_by.c',
+  'broker_config.c',
+  'broker_members.c',
   'complete.c',
   'disable.c',
   'doctor.c',

@@ -4,7 +4,7 @@
 
 #define ALWAYS FLAG(CONFIG), FLAG(HELP), FLAG(VERSION)
 #define SELECTING ALWAYS, FLAG(QUERY), FLAG(INVENTORY), FLAG(EXCLUDE)
-#define CONNECTING SELECTING, FLAG(PROXY), FLAG(CONNECT_TIMEOUT)
+#define CONNECTING SELECTING, FLAG(PROXY), FLAG(VIA), FLAG(CONNECT_TIMEOUT)
 #define REPORTING CONNECTING, FLAG(TIMEOUT), FLAG(JSON)
 #define ASKING REPORTING, FLAG(PARALLEL), FLAG(WHERE), FLAG(REASON)
 #define CHANGING ASKING, FLAG(DRY_RUN), FLAG(YES)
@@ -99,7 +99,7 @@ const struct command command_table[] = {
         "list",
         "TARGET...",
         "print the names that targets stand for",
-        "One name a line. No node is contacted.",
+        "One name a line. No node is contacted, unless for @online.",
         {"rouse list '@web&@prod' -x web07", "rouse list --groups"},
         {SELECTING, FLAG(JSON), FLAG(GROUPS)},
         .perform = command_list,
@@ -248,6 +248,22 @@ const struct command command_table[] = {
         {CONNECTING},
         .own_config = true,
         .perform = command_doctor,
+    },
+    {
+        "broker-config",
+        "CA_DIR [CERTIFICATE]...",
+        "write the configuration of a NATS server",
+        "Prints a whole nats-server.conf that confines each node to its own subjects. CA_DIR is "
+        "the "
+        "directory of Puppet's CA or of rouse-ca. Every certificate that it has signed gets in, "
+        "unless it is revoked or out of date. Further files or directories of certificates may "
+        "follow. No node is contacted.",
+        {"rouse broker-config /etc/puppetlabs/puppetserver/ca --admin alice",
+         "rouse broker-config rouse-ca --route broker1 --route broker2 --route broker3"},
+        {ALWAYS, FLAG(ADMIN), FLAG(LISTEN), FLAG(ROUTE), FLAG(CLUSTER_LISTEN), FLAG(TLS_DIR)},
+        OPERAND_FILE,
+        .own_config = true,
+        .perform = command_broker_config,
     },
     {
         "kick",

@@ -27,6 +27,9 @@ static bool take_host(struct past *past, const json_t *line)
     if (!host.name || !text_made_of(host.name, TEXT_ALNUM ".-_:[]%") || *host.name == '.' ||
         port < 1 || port > UINT16_MAX)
         return false;
+    const char *via = wire_text(line, "via");
+    if (via && !via_parse(via, &host.via, &(struct error){0}))
+        return false;
     host.port = (int)port;
     hosts_add(&past->hosts, &host);
     return true;

@@ -43,6 +43,7 @@ static void format_start(struct buffer *text, struct header header, const struct
         wire_set_text(line, "address", host->address);
         wire_set_text(line, "certname", host->certname);
         wire_set_text(line, "proxy", host->proxy);
+        wire_set_text(line, "via", via_name(host->via));
         wire_set_text(line, "problem", host->problem);
         wire_format(text, line);
         json_decref(line);

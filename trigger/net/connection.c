@@ -10,6 +10,7 @@
 #include "common/base/units.h"
 #include "common/net/dial.h"
 #include "common/protocol/wire.h"
+#include "trigger/net/brokered.h"
 #include "trigger/net/pool.h"
 #include "trigger/net/resolver.h"
 #include "trigger/net/session_cache.h"
@@ -20,7 +21,9 @@
 #define ADMIT_AT_ONCE 64
 
 /* A node that is replacing its front drops the handshakes under way, and is back at once. */
-static const int64_t retry_after_ms[] = {20, 200};
+static const int64_t retry_after_ms[] = {20, 200, 200, 500, 1000};
+/* A broker may lose messages as well, so a stream gets them all, and a direct connection these. */
+#define DIRECT_RETRIES 2
 
 enum connection_state {
     CONNECTION_WAITING,
@@ -43,6 +46,8 @@ struct connection {
     char *address;
     char *certname;
     int port;
+    bool is_brokered;
+    uint64_t instance; /* the only one that will do, or 0 */
     struct proxy proxy;
     char *problem; /* with the inventory's values or the proxy's URL: it cannot be tried */
     char *node;    /* what a session is bound to */
@@ -59,6 +64,8 @@ struct connection {
     struct event *timer; /* for the throttle's patience, or the pause before a retry */
 
     struct dial *dial;
+    struct brokered_stream *stream;
+    char *stream_fault; /* why it ended, which its socket cannot tell */
     struct link *link;
     struct remote *remote;
 };
@@ -121,6 +128,8 @@ static void hang_up(struct connection *connection)
         link_free(connection->link);
     if (connection->remote)
         remote_free(connection->remote);
+    brokered_close(connection->stream); /* after the link, whose last bytes it sends */
+    connection->stream = NULL;
     connection->dial = NULL;
     connection->link = NULL;
     connection->remote = NULL;
@@ -137,6 +146,7 @@ static void connection_free(struct connection *connection)
     buffer_free(&connection->request);
     proxy_free(&connection->proxy);
     free(connection->problem);
+    free(connection->stream_fault);
     free(connection->address);
     free(connection->certname);
     free(connection->node);
@@ -219,13 +229,20 @@ static void on_open(struct connection *connection, int64_t traits, const char *d
     buffer_free(&connection->request);
 }
 
+static const char *way_of(const struct connection *connection)
+{
+    if (connection->is_brokered)
+        return " through the broker";
+    return connection->proxy.host ? " through the proxy" : "";
+}
+
 static void on_broken_handshake(struct connection *connection, const char *cause)
 {
-    if (connection->retries == COUNT_OF(retry_after_ms)) {
+    if (connection->retries ==
+        (connection->is_brokered ? COUNT_OF(retry_after_ms) : DIRECT_RETRIES)) {
         struct error text;
-        error_set(&text, "no TLS handshake%s in %zu tries: %s",
-                  connection->proxy.host ? " through the proxy" : "", connection->retries + 1,
-                  cause);
+        error_set(&text, "no TLS handshake%s in %zu tries: %s", way_of(connection),
+                  connection->retries + 1, cause);
         connection->cut_off = true;
         finish(connection, CONNECTION_UNREACHABLE, STEP_HANDSHAKE, text.text);
         return;
@@ -249,6 +266,8 @@ static void on_end(struct connection *connection, enum link_end end, const char 
     } else if (end == LINK_UNUSED) {
         connection->cut_off = true;
         finish(connection, CONNECTION_UNREACHABLE, STEP_REPLY, cause);
+    } else if (connection->stream_fault && end != LINK_OVERLONG) {
+        finish(connection, CONNECTION_DROPPED, STEP_REPLY, connection->stream_fault);
     } else if (end == LINK_OVERLONG) {
         finish(connection, CONNECTION_MISBEHAVED, STEP_REPLY, cause);
     } else {
@@ -283,16 +302,10 @@ static void on_event(void *context, const struct message *event)
     }
 }
 
-static void on_dialled(void *context, int fd, const char *cause)
+static void on_socket(void *context, int fd)
 {
     struct connection *connection = context;
     struct net *net = connection->net;
-    if (fd < 0) {
-        finish(connection, CONNECTION_UNREACHABLE, dial_step(connection->dial), cause);
-        return;
-    }
-    dial_free(connection->dial);
-    connection->dial = NULL;
     connection->state = CONNECTION_HANDSHAKING;
     enter_throttle(connection, THROTTLE_HANDSHAKE_PATIENCE_MS);
     struct link_setup setup = {fd,
@@ -307,10 +320,43 @@ static void on_dialled(void *context, int fd, const char *cause)
         connection->link = link_open(net->base, net->endpoint, &setup);
 }
 
+static void on_dialled(void *context, int fd, const char *cause)
+{
+    struct connection *connection = context;
+    if (fd < 0) {
+        finish(connection, CONNECTION_UNREACHABLE, dial_step(connection->dial), cause);
+        return;
+    }
+    dial_free(connection->dial);
+    connection->dial = NULL;
+    on_socket(connection, fd);
+}
+
+/* Once the request may have left, the link alone says how the connection ended. */
+static void on_stream_end(void *context, enum brokered_end end, enum connection_step step,
+                          const char *cause)
+{
+    struct connection *connection = context;
+    if (end == BROKERED_CLOSED)
+        return;
+    if (connection->state == CONNECTION_OPEN)
+        connection->stream_fault = xstrdup(cause);
+    else if (end == BROKERED_ABSENT)
+        finish(connection, CONNECTION_UNREACHABLE, step, cause);
+    else
+        on_broken_handshake(connection, cause);
+}
+
 static void dial_out(struct connection *connection)
 {
     connection->state = CONNECTION_DIALLING;
     enter_throttle(connection, THROTTLE_DIAL_PATIENCE_MS);
+    if (connection->is_brokered) {
+        static const struct brokered_handler handler = {on_step, on_socket, on_stream_end};
+        connection->stream = brokered_open(connection->net->brokered, connection->certname,
+                                           connection->instance, &handler, connection);
+        return;
+    }
     connection->dial = dial_new(&(struct dial_setup){
         .base = connection->net->base,
         .names = resolver_service(connection->net->resolver),
@@ -336,19 +382,34 @@ static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *context
         leave_throttle(connection);
 }
 
+/* What it is waiting for, to follow "timed out". */
+static enum connection_step describe_wait(const struct connection *connection, struct error *text)
+{
+    if (connection->dial) {
+        dial_describe(connection->dial, text);
+        return dial_step(connection->dial);
+    }
+    if (connection->stream && connection->state == CONNECTION_DIALLING) {
+        error_set(text, "connecting to the broker");
+        return STEP_CONNECT;
+    }
+    if (connection->stream && (connection->instance || !brokered_instance(connection->stream))) {
+        error_set(text, "waiting for %s on the broker",
+                  connection->instance ? "the machine that got the request" : "the node");
+        return STEP_BROKER_STREAM;
+    }
+    error_set(text, "in the TLS handshake%s", way_of(connection));
+    return STEP_HANDSHAKE;
+}
+
 static void on_deadline(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
     struct connection *connection = context;
     struct error text;
-    if (connection->dial)
-        dial_describe(connection->dial, &text);
-    else
-        error_set(&text, "in the TLS handshake%s",
-                  connection->proxy.host ? " through the proxy" : "");
+    enum connection_step step = describe_wait(connection, &text);
     error_set(&text, "timed out after %s %s", units_span(connection->net->connect_timeout_ms).text,
               text.text);
-    finish(connection, CONNECTION_UNREACHABLE,
-           connection->dial ? dial_step(connection->dial) : STEP_HANDSHAKE, text.text);
+    finish(connection, CONNECTION_UNREACHABLE, step, text.text);
 }
 
 static enum lane choose_lane(struct connection *connection)
@@ -389,7 +450,8 @@ void connections_admit(evutil_socket_t fd UNUSED, short what UNUSED, void *conte
 static void choose_proxy(struct connection *connection, const char *url)
 {
     struct error error;
-    if (url && strcmp(url, SETTING_NONE) != 0 && !proxy_parse(url, &connection->proxy, &error))
+    if (url && strcmp(url, SETTING_NONE) != 0 &&
+        !(net_check_proxy(url, &error) && proxy_parse(url, &connection->proxy, &error)))
         connection->problem = xstrdup(error.text);
 }
 
@@ -404,12 +466,15 @@ struct connection *connection_open(struct net *net, const struct host *host, con
     connection->address = xstrdup(host_address(host));
     connection->certname = xstrdup(host_certname(host));
     connection->port = host->port;
+    connection->is_brokered = host->via == VIA_BROKER;
     if (host->problem)
         connection->problem = xstrdup(host->problem);
-    else
+    else if (!connection->is_brokered)
         choose_proxy(connection, host->proxy ? host->proxy : net->proxy);
-    connection->node =
-        xasprintf("%s at %s port %d", connection->certname, connection->address, connection->port);
+    connection->node = connection->is_brokered
+                           ? xasprintf("%s through a broker", connection->certname)
+                           : xasprintf("%s at %s port %d", connection->certname,
+                                       connection->address, connection->port);
     buffer_add(&connection->request, request, length);
     connection->deadline = evtimer_new(net->base, on_deadline, connection);
     connection->timer = evtimer_new(net->base, on_timer, connection);
@@ -421,4 +486,14 @@ struct connection *connection_open(struct net *net, const struct host *host, con
 void connection_make_urgent(struct connection *connection)
 {
     move_to(connection, &connection->net->urgent);
+}
+
+uint64_t connection_instance(const struct connection *connection)
+{
+    return connection->stream ? brokered_instance(connection->stream) : 0;
+}
+
+void connection_keep_to(struct connection *connection, uint64_t instance)
+{
+    connection->instance = instance;
 }

@@ -66,6 +66,7 @@ struct exchange {
     bool rebooting; /* the job has done its part, and the node is to come back */
     bool output_cut;
     int64_t first_sent_ms;
+    uint64_t instance; /* of the machine that got them */
     size_t uploaded;
     char boot_id[BOOT_ID_SIZE];
     int64_t from;
@@ -239,6 +240,7 @@ static void on_connected(void *context)
     send_request(exchange);
     if (!exchange->sent++)
         exchange->first_sent_ms = clock_steady_ms();
+    exchange->instance = connection_instance(exchange->connection);
     exchange->connected_at_ms = now_ms();
     exchange->uploading = false;
     exchange->uploaded = 0;
@@ -545,6 +547,9 @@ static void dial(struct exchange *exchange)
     exchange->stalled_ms = stall_total_ms();
     exchange->connection =
         connection_open(exchange->net, exchange->host, "", 0, &handler, exchange);
+    /* Another copy of the request would start the job again on a clone. */
+    if (exchange->sent && next_request(exchange).op == OP_START)
+        connection_keep_to(exchange->connection, exchange->instance);
     if (exchange->plan.urgent)
         connection_make_urgent(exchange->connection);
     enter(exchange, PHASE_CONNECTING, 0);

@@ -1,6 +1,7 @@
 needs = [common, trigger_process, trigger_targets, dependency('threads')]
 trigger_net = declare_dependency(dependencies: needs, link_with: static_library('trigger_net',
   'answer.c',
+  'brokered.c',
   'connection.c',
   'exchange.c',
   'helper.c',

@@ -9,6 +9,7 @@
 #include "common/net/dial.h"
 #include "common/protocol/wire.h"
 #include "common/tls/passphrase.h"
+#include "trigger/net/brokered.h"
 #include "trigger/net/pool.h"
 #include "trigger/net/resolver.h"
 #include "trigger/net/session_cache.h"
@@ -116,6 +117,48 @@ struct net *net_new(struct event_base *base, const struct net_settings *settings
     return net;
 }
 
+static bool load_broker_credentials(struct net *net, const struct net_settings *settings,
+                                    struct error *error)
+{
+    struct tls_paths paths = broker_tls_paths(settings->broker, &settings->tls);
+    struct tls_files files = {0};
+    if (tls_files_read(&files, &paths, error))
+        net->broker_credentials = tls_credentials_parse(&files, passphrase_ask, error);
+    tls_files_free(&files);
+    if (!net->broker_credentials)
+        return error_set(error, "[broker]: %s", error->text);
+    net->broker_endpoint = tls_endpoint_new(net->broker_credentials, TLS_CLIENT, 0);
+    return true;
+}
+
+bool net_use_broker(struct net *net, const struct net_settings *settings, struct error *error)
+{
+    struct broker_settings broker = *settings->broker;
+    if (net->brokered)
+        return true;
+    if (!broker.urls.count)
+        return error_set(error, "there is no broker to go through: rouse.conf needs a [broker] "
+                                "section with its url");
+    if ((broker.ca || broker.cert) && !load_broker_credentials(net, settings, error))
+        return false;
+    if (!broker.proxy && net->proxy && strcmp(net->proxy, SETTING_NONE) != 0)
+        broker.proxy = net->proxy;
+    net->brokered = brokered_new(&(struct brokered_setup){
+        .base = net->base,
+        .endpoint = net->broker_endpoint ? net->broker_endpoint : net->endpoint,
+        .names = resolver_service(net->resolver),
+        .settings = &broker,
+        .admin = tls_credentials_identity(net->credentials)->name,
+        .timeout_ms = net->connect_timeout_ms,
+    });
+    return true;
+}
+
+bool net_roll_call(struct net *net, struct strlist *names, struct error *error)
+{
+    return brokered_roll_call(net->brokered, names, error);
+}
+
 const struct net_identity *net_identity(struct net *net)
 {
     const struct tls_identity *own = tls_credentials_identity(net->credentials);
@@ -148,6 +191,9 @@ void net_free(struct net *net)
         connection_close(TAILQ_FIRST(&net->waiting));
     while (!TAILQ_EMPTY(&net->begun))
         connection_close(TAILQ_FIRST(&net->begun));
+    brokered_free(net->brokered);
+    tls_endpoint_free(net->broker_endpoint);
+    tls_credentials_free(net->broker_credentials);
     if (net->base) {
         event_free(net->admit);
         event_free(net->stall_watch);

@@ -16,9 +16,10 @@
 
 #include "common/base/clock.h"
 #include "common/base/error.h"
+#include "common/config/broker_settings.h"
 #include "common/config/tls_paths.h"
-#include "common/protocol/info.h"
 #include "common/net/step.h"
+#include "common/protocol/info.h"
 #include "common/tls/files.h"
 
 #define NET_CONNECT_TIMEOUT_MS (10 * SECOND_MS)
@@ -32,7 +33,8 @@ struct tls_credentials;
 
 /* All is copied. */
 struct net_settings {
-    struct tls_paths tls;        /* complete: no member is NULL */
+    struct tls_paths tls; /* complete: no member is NULL */
+    const struct broker_settings *broker;
     const char *state_dir;       /* sessions are kept below it; NULL keeps none */
     const char *proxy;           /* for hosts that name none; NULL or "none" is direct */
     int64_t connect_timeout_ms;  /* for lookup, connection and handshake together */
@@ -96,6 +98,13 @@ struct connection_handler {
  */
 struct net *net_new(struct event_base *base, const struct net_settings *settings,
                     enum tls_part *at_fault, struct error *error);
+/*
+ * Call it before any host is reached through the broker. It loads the broker's own TLS files, if
+ * there are any, and contacts nobody. Calling it again does nothing.
+ */
+bool net_use_broker(struct net *net, const struct net_settings *settings, struct error *error);
+/* After that, see brokered_roll_call(). */
+bool net_roll_call(struct net *net, struct strlist *names, struct error *error);
 /* Costs the public-key work of checking the CRL. */
 const struct net_identity *net_identity(struct net *net);
 struct tls_credentials *net_credentials(struct net *net);
@@ -123,6 +132,13 @@ struct connection *connection_open(struct net *net, const struct host *host, con
 void connection_make_urgent(struct connection *connection);
 /* Which revision of the protocol the node knows (wire.h). Only in or after on_connected. */
 int connection_revision(const struct connection *connection);
+/*
+ * Through a broker, every clone of a node answers to its name. The first tells, in or after
+ * on_connected, which one this connection leads to. The second, straight after connection_open(),
+ * makes a new one lead there or nowhere. A direct connection has the instance 0.
+ */
+uint64_t connection_instance(const struct connection *connection);
+void connection_keep_to(struct connection *connection, uint64_t instance);
 /* Queues a copy of further lines, each with its newline. Only in or after on_connected. */
 void connection_send(struct connection *connection, const char *lines, size_t length);
 /* Ends and frees the connection, with no further callback. Before on_connected, nothing has left.

@@ -18,6 +18,10 @@ struct net {
     struct resolver *resolver;
     struct session_cache *cache; /* or NULL */
     struct workers *workers;
+    struct brokered *brokered; /* or NULL */
+    /* NULL unless the broker has TLS files of its own. */
+    struct tls_credentials *broker_credentials;
+    struct tls_endpoint *broker_endpoint;
     char *proxy;
     int64_t connect_timeout_ms;
     size_t capacity;

@@ -122,6 +122,14 @@ static void add_disable(const struct info *info, struct buffer *text)
     add_text(text, disable ? disable->reason : info->disabled);
 }
 
+static void add_broker(const struct broker_info *broker, struct buffer *text)
+{
+    if (!broker || broker->connected)
+        return;
+    buffer_printf(text, "%swarning: no connection to its broker: ", text->length ? NEXT_LINE : "");
+    add_clipped(text, broker->problem ? broker->problem : "it is connecting", TROUBLE_WIDTH_MAX);
+}
+
 /* What does not fit the table goes below it. */
 static void status_remark(const struct view_context *context, const struct info *info,
                           struct buffer *text)
@@ -144,6 +152,7 @@ static void status_remark(const struct view_context *context, const struct info 
     }
     add_queue(info, text);
     add_trouble(info, text);
+    add_broker(info->broker, text);
     char *stale = wording_stale_crl(info, net_identity(context->net));
     if (stale)
         buffer_printf(text, "%swarning: %s", text->length ? NEXT_LINE : "", stale);

@@ -33,7 +33,13 @@ static bool add_group(const char *name, void *context, struct error *error)
         return false;
     if (scope->add_defined_group)
         return scope->add_defined_group(name, scope->context, reader->hosts, error);
-    if (!scope->has_sources)
+    /* An inventory's own group of that name comes first. */
+    bool is_online =
+        scope->online.list && !scope->inventory->missing.count && strcmp(name, ONLINE_GROUP) == 0;
+    if (is_online && !index_find(&scope->inventory->group_names, name, &group) &&
+        !online_load(scope->inventory, &scope->online, error))
+        return false;
+    if (!scope->has_sources && !is_online)
         return error_set(
             error, "@%.100s needs an inventory: give -i FILE, or set inventory under [trigger]",
             name);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/strlist.h"
+#include "trigger/targets/online.h"
 #include "trigger/targets/set.h"
 
 struct expression_scope {
@@ -9,7 +10,8 @@ struct expression_scope {
     bool has_sources;
     bool may_read_files; /* without it, no I/O is done */
     bool has_read_stdin;
-    struct strlist *warnings; /* may be NULL */
+    struct online_source online; /* its `list` may be NULL */
+    struct strlist *warnings;    /* may be NULL */
     /*
      * Set for the definition of a ClusterShell group, to add the hosts of a group that it names.
      * There "^" is the symmetric difference, and exclusions are not checked for mistakes.

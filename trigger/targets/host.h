@@ -4,7 +4,16 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
+
+#include "common/base/error.h"
+
+enum via {
+    VIA_UNSTATED, /* and so direct */
+    VIA_DIRECT,
+    VIA_BROKER, /* under host_certname(); the address, the port and the proxy play no part */
+};
 
 struct host {
     /*
@@ -19,6 +28,7 @@ struct host {
     char *problem; /* why the inventory cannot say how to reach it, so it must not be tried; or NULL
                     */
     int port;      /* always set */
+    enum via via;
 };
 
 /* Owns its hosts and their strings. Start from {0}. */
@@ -29,6 +39,9 @@ struct hosts {
 
 const char *host_address(const struct host *host);
 const char *host_certname(const struct host *host);
+/* "direct" or "broker"; NULL for VIA_UNSTATED. */
+const char *via_name(enum via via);
+bool via_parse(const char *text, enum via *via, struct error *error);
 void host_free(struct host *host);
 
 /* Appends a copy. */

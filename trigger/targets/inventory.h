@@ -26,8 +26,9 @@ enum property {
     PROPERTY_CERTNAME,
     PROPERTY_PORT,
     PROPERTY_PROXY,
+    PROPERTY_VIA,
 };
-#define PROPERTY_COUNT (PROPERTY_PROXY + 1)
+#define PROPERTY_COUNT (PROPERTY_VIA + 1)
 
 /* For each property, the number of the variable that sets it plus one, or 0. */
 struct properties {
@@ -41,6 +42,7 @@ struct entry {
     bool listed;           /* a source has it */
     bool in_all;           /* nearly the same, but some formats can leave a host out of @all */
     bool grouped;
+    bool online;      /* it is in @online */
     size_t last_walk; /* the last search for members that found it */
 };
 

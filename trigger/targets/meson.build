@@ -14,6 +14,7 @@ trigger_targets = declare_dependency(dependencies: needs, link_with: static_libr
   'hostname.c',
   'index.c',
   'inventory.c',
+  'online.c',
   'program.c',
   'query.c',
   'range.c',

@@ -94,6 +94,7 @@ static struct expression_scope scope_of(const struct selection *selection,
         .inventory = inventory,
         .has_sources = selection->sources.count > 0,
         .may_read_files = true,
+        .online = selection->online,
         .warnings = selection->warnings,
     };
 }

@@ -1,4 +1,4 @@
-/* Turns what the admin typed into the hosts to contact (docs/targets.md). It contacts no node. */
+/* Turns what the admin typed into the hosts to contact (docs/targets.md). */
 #pragma once
 
 #include <stdbool.h>
@@ -7,6 +7,7 @@
 #include "common/base/error.h"
 #include "common/base/strlist.h"
 #include "trigger/targets/host.h"
+#include "trigger/targets/online.h"
 
 /* Only borrowed: nothing here is freed, and only `warnings` is changed. */
 struct selection {
@@ -19,8 +20,9 @@ struct selection {
     int64_t timeout_ms;      /* for each executable source; 0 means 30 seconds */
     int64_t cache_ms;      /* how long the answer of an executable source is used without asking */
     const char *state_dir; /* where those answers are kept; may be NULL */
-    const char *query_program; /* NULL means the stock one for PuppetDB */
-    struct strlist *warnings;  /* gets them unescaped, after a failure too; may be NULL */
+    const char *query_program;   /* NULL means the stock one for PuppetDB */
+    struct online_source online; /* without it there is no @online */
+    struct strlist *warnings;    /* gets them unescaped, after a failure too; may be NULL */
 };
 
 /*

@@ -20,6 +20,7 @@ static const struct key keys[] = {
     {"rouse_certname", PROPERTY_CERTNAME}, {"certname", PROPERTY_CERTNAME},
     {"rouse_port", PROPERTY_PORT},         {"port", PROPERTY_PORT},
     {"rouse_proxy", PROPERTY_PROXY},       {"proxy", PROPERTY_PROXY},
+    {"rouse_via", PROPERTY_VIA},           {"via", PROPERTY_VIA},
 };
 
 struct variable {
@@ -34,6 +35,10 @@ static const struct key *find_key(const struct assignment *assignment)
     /* Ansible's own manual has proxy=proxy.atlanta.example.com, a variable for playbooks. */
     if (strcmp(assignment->key, "proxy") == 0 && strncasecmp(assignment->value, "sock", 4) != 0 &&
         strcasecmp(assignment->value, "none") != 0)
+        return NULL;
+    /* A playbook may have a use of its own for this word too, such as a route's gateway. */
+    if (strcmp(assignment->key, "via") == 0 &&
+        !via_parse(assignment->value, &(enum via){0}, &(struct error){0}))
         return NULL;
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (strcmp(keys[i].name, assignment->key) == 0)
@@ -187,6 +192,8 @@ static bool apply(const struct variable *variable, struct host *host, struct err
         return read_name(value, &host->certname, error);
     case PROPERTY_PORT:
         return host->port || error_set(error, "\"%.100s\" is not a number from 1 to 65535", value);
+    case PROPERTY_VIA:
+        return via_parse(value, &host->via, error);
     case PROPERTY_PROXY:
         host->proxy = xstrdup(value);
     }
@@ -209,6 +216,7 @@ void variables_describe(const struct inventory *inventory, uint32_t id, struct h
     *host = (struct host){
         .name = xstrdup(inventory_host_name(inventory, id)),
         .port = port_of(inventory, id),
+        .via = entry->online ? VIA_BROKER : VIA_UNSTATED,
     };
     for (enum property property = 0; property < PROPERTY_COUNT; property++) {
         const struct variable *variable = effective(inventory, id, property);

@@ -15,16 +15,10 @@
 #include "listener/root/config/ownership.h"
 #include "listener/root/policy/names.h"
 
-static bool check_network(const char *value, struct error *error)
-{
-    struct network network;
-    return network_parse(value, &network, error);
-}
-
 #define AT(member) offsetof(struct config, member)
 static const struct setting listener_table[] = {
     {"listen", AT(fronts.listen), .type = SETTING_LIST, .check = listen_check, .comma_free = true},
-    {"allow_from", AT(fronts.allow_from), .type = SETTING_LIST, .check = check_network,
+    {"allow_from", AT(fronts.allow_from), .type = SETTING_LIST, .check = allow_from_check,
      .comma_free = true},
     {"groups", AT(policy.groups), .type = SETTING_LIST, .check = name_check, .comma_free = true},
     {"acl", AT(acl), .type = SETTING_PATH},
@@ -157,9 +151,11 @@ bool config_add_actions(struct config *config, const struct ini *ini, struct err
 static bool read_section(struct config *config, const struct ini_section *section,
                          struct error *error)
 {
-    static const char *const kinds[] = {"listener", "tls", "puppet", "action", NULL};
+    static const char *const kinds[] = {"listener", "tls", "broker", "puppet", "action", NULL};
     if (strcmp(section->kind, "action") == 0)
         return add_action(config, section, error);
+    if (strcmp(section->kind, "broker") == 0 && !*section->name)
+        return broker_settings_read(&config->fronts.broker, section, error);
     for (size_t i = 0; i < COUNT_OF(sections) && !*section->name; i++)
         if (strcmp(section->kind, sections[i].kind) == 0)
             return settings_apply(sections[i].table, section, (char *)config + sections[i].offset,
@@ -293,6 +289,10 @@ static bool read_all(struct config *config, const struct ini *ini, struct strlis
     if (listen && !config->fronts.listen.count)
         return error_at(error, ini->file, listen->line,
                         "listen is empty; leave it out to listen on every address");
+    if (listen && strlist_has_nocase(&config->fronts.listen, SETTING_NONE) &&
+        !(listen_is_none(&config->fronts.listen) && config->fronts.broker.urls.count))
+        return error_at(error, ini->file, listen->line,
+                        "listen = none takes no address beside it, and needs a [broker] section");
     for (size_t i = 0; i < config->policy.groups.count; i++)
         text_lower(config->policy.groups.items[i]);
     complete_paths(config);
@@ -341,6 +341,7 @@ void config_free(struct config *config)
         action_free(&config->policy.actions[i]);
     for (size_t i = 0; i < COUNT_OF(sections); i++)
         settings_free(sections[i].table, (char *)config + sections[i].offset);
+    broker_settings_free(&config->fronts.broker);
     puppet_free(&config->puppet);
     strlist_free(&config->left_out);
     free(config->policy.actions);

@@ -18,6 +18,7 @@ struct fronts_settings fronts_settings_copy(const struct fronts_settings *settin
                 .key = xstrdup(tls->key),
                 .crl = xstrdup(tls->crl),
                 .leaf_only = tls->leaf_only},
+        .broker = broker_settings_copy(&settings->broker),
         .user = xstrdup_or_null(settings->user),
         .session_lifetime_ms = settings->session_lifetime_ms,
         .state_dir = xstrdup(settings->state_dir),
@@ -30,6 +31,7 @@ void fronts_settings_free(struct fronts_settings *settings)
     strlist_free(&settings->listen);
     strlist_free(&settings->allow_from);
     settings_free(tls_paths_table, &settings->tls);
+    broker_settings_free(&settings->broker);
     free(settings->user);
     free(settings->state_dir);
     free(settings->runtime_dir);
@@ -56,5 +58,16 @@ bool listen_parse(const char *item, struct listen_address *address, struct error
 bool listen_check(const char *item, struct error *error)
 {
     struct listen_address address;
-    return listen_parse(item, &address, error);
+    return strcasecmp(item, SETTING_NONE) == 0 || listen_parse(item, &address, error);
+}
+
+bool listen_is_none(const struct strlist *listen)
+{
+    return listen->count == 1 && strcasecmp(listen->items[0], SETTING_NONE) == 0;
+}
+
+bool allow_from_check(const char *item, struct error *error)
+{
+    struct network network;
+    return strcasecmp(item, ALLOW_FROM_BROKER) == 0 || network_parse(item, &network, error);
 }

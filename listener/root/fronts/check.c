@@ -51,10 +51,12 @@ bool fronts_check(const struct fronts_settings *settings, struct identity *ident
     struct launcher launcher;
     if (snapshot.warning)
         strlist_add(warnings, snapshot.warning);
-    if (launcher_open(&launcher, loop, error) && sockets_parse(&settings->listen, &wanted, error) &&
+    if (launcher_open(&launcher, loop, FRONT_NAME, error) &&
+        sockets_parse(&settings->listen, &wanted, error) &&
         (!snapshot.keys_problem || error_set(error, "%s", snapshot.keys_problem)))
-        check.checker = process_start(&launcher, &(struct process_order){.snapshot = &snapshot},
-                                      &handler, &check, error);
+        check.checker = process_start(
+            &launcher, &(struct process_order){.name = CHECKER_NAME, .snapshot = &snapshot},
+            &handler, &check, error);
     while (check.checker)
         process_wait(check.checker);
     launcher_close(&launcher);

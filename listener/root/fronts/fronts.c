@@ -10,6 +10,7 @@
 #include "listener/root/fronts/control.h"
 #include "listener/root/fronts/push.h"
 #include "listener/root/fronts/standing.h"
+#include "listener/root/fronts/uplink.h"
 #include "listener/root/system/log.h"
 #include "listener/root/system/worker.h"
 
@@ -34,7 +35,8 @@ struct fronts {
     struct fronts_settings settings;
     unsigned settings_version; /* changes with all that a front takes from them but the files */
     struct sockets sockets;
-    char *listen_problem; /* as last logged */
+    struct uplink *uplink; /* NULL without a broker */
+    char *listen_problem;  /* as last logged */
 
     struct worker *reader;
     enum read_state reading;
@@ -88,6 +90,8 @@ static void settle(struct fronts *fronts, const struct snapshot *in_force)
     if (fronts->reading != READ_IDLE)
         return;
     pushes_resume(fronts->pushes, in_force);
+    if (fronts->uplink)
+        uplink_follow(fronts->uplink, &fronts->settings, fronts->identity.name);
     event_active(fronts->standing_news, EV_TIMEOUT, 0);
 }
 
@@ -164,6 +168,8 @@ static void take_over(struct fronts *fronts, const struct message *ready)
     fronts->relay.front = process_serve(fronts->serving, &handler);
     if (!fronts->start_error)
         log_info("a new front is in service");
+    else if (!fronts->sockets.count)
+        log_info("listening on no port");
     sockets_announce(&fronts->sockets);
 }
 
@@ -248,7 +254,12 @@ static void start_front(struct fronts *fronts)
     }
     struct error error;
     struct process_order order = {
-        .snapshot = &wanted, .settings = &fronts->settings, .sockets = &fronts->sockets};
+        .name = FRONT_NAME,
+        .snapshot = &wanted,
+        .handover = fronts->uplink ? uplink_handover(fronts->uplink) : NULL,
+        .settings = &fronts->settings,
+        .sockets = &fronts->sockets,
+    };
     pushes_pause(fronts->pushes);
     fronts->starting = process_start(&fronts->launcher, &order, &handler, fronts, &error);
     if (!fronts->starting)
@@ -332,12 +343,28 @@ static void read_files(void *context)
     worker_add(fronts->reader, &read->task);
 }
 
+/* The sockets, and the broker, which is one more way in. */
+static bool update_ways_in(struct fronts *fronts, struct error *error)
+{
+    bool changed = false;
+    bool ok = sockets_update(&fronts->sockets, &fronts->settings.listen, &changed, error);
+    if (fronts->uplink && !fronts->settings.broker.urls.count) {
+        uplink_free(fronts->uplink);
+        fronts->uplink = NULL;
+        changed = true;
+    } else if (!fronts->uplink && fronts->settings.broker.urls.count) {
+        fronts->uplink = uplink_new(fronts->launcher.loop, fronts->receiver.change, error);
+        ok = ok && fronts->uplink;
+        changed |= fronts->uplink != NULL;
+    }
+    fronts->settings_version += changed;
+    return ok;
+}
+
 static void follow_listen(struct fronts *fronts)
 {
     struct error error;
-    bool changed = false;
-    bool ok = sockets_update(&fronts->sockets, &fronts->settings.listen, &changed, &error);
-    fronts->settings_version += changed;
+    bool ok = update_ways_in(fronts, &error);
     if (!ok && (!fronts->listen_problem || strcmp(fronts->listen_problem, error.text) != 0))
         log_error("%s; the addresses in use stay in force", error.text);
     free(fronts->listen_problem);
@@ -401,12 +428,12 @@ struct fronts *fronts_new(void)
 
 static bool start_serving(struct fronts *fronts, struct event_base *loop, struct error *error)
 {
-    if (!launcher_open(&fronts->launcher, loop, error))
+    if (!launcher_open(&fronts->launcher, loop, FRONT_NAME, error))
         return false;
     /* Here and not on the worker: nothing can be served without the files, and no loop runs yet. */
     struct snapshot snapshot = snapshot_read(&fronts->settings);
     if ((snapshot.keys_problem && !error_set(error, "%s", snapshot.keys_problem)) ||
-        !sockets_update(&fronts->sockets, &fronts->settings.listen, &(bool){false}, error)) {
+        !update_ways_in(fronts, error)) {
         snapshot_free(&snapshot);
         return false;
     }
@@ -454,6 +481,7 @@ void fronts_stop(struct fronts *fronts)
     process_kill(fronts->starting);
     retire_serving(fronts);
     launcher_close(&fronts->launcher);
+    uplink_free(fronts->uplink);
     worker_free(fronts->reader);
     standings_close(&fronts->standings);
     event_free(fronts->retry);
@@ -491,6 +519,8 @@ void fronts_push_crl(struct fronts *fronts, const char *bytes, size_t length, cr
 void fronts_child_ended(struct fronts *fronts, pid_t pid, int status)
 {
     launcher_child_ended(&fronts->launcher, pid, status);
+    if (fronts->uplink)
+        uplink_child_ended(fronts->uplink, pid, status);
 }
 
 bool fronts_are_socket_activated(const struct fronts *fronts)
@@ -500,8 +530,8 @@ bool fronts_are_socket_activated(const struct fronts *fronts)
 
 bool fronts_are_idle(const struct fronts *fronts)
 {
-    return !fronts->relay.count && !fronts->has_connections && control_is_idle(fronts->control) &&
-           (!fronts->pushes || pushes_are_idle(fronts->pushes));
+    return !fronts->uplink && !fronts->relay.count && !fronts->has_connections &&
+           control_is_idle(fronts->control) && (!fronts->pushes || pushes_are_idle(fronts->pushes));
 }
 
 bool fronts_are_outdated(const struct fronts *fronts)
@@ -512,4 +542,9 @@ bool fronts_are_outdated(const struct fronts *fronts)
 const struct identity *fronts_identity(const struct fronts *fronts)
 {
     return &fronts->identity;
+}
+
+const struct broker_info *fronts_broker(const struct fronts *fronts)
+{
+    return fronts->uplink ? uplink_state(fronts->uplink) : NULL;
 }

@@ -33,7 +33,8 @@ struct fronts_handler {
     void (*on_invalid)(void *context, struct client *client, const char *message);
     /* A certificate was refused, and that was logged. Only the address is sure to be set. */
     void (*on_untrusted)(void *context, const struct caller *caller, const char *cause);
-    /* A connection opened or closed, or a front came into service or failed to. */
+    /* A connection opened or closed, a front came into service or failed to, or fronts_broker()
+     * changed. */
     void (*on_change)(void *context);
     /* fronts_standing() may now answer differently, for any caller. */
     void (*on_standing)(void *context);
@@ -69,11 +70,13 @@ bool fronts_start(struct fronts *fronts, struct event_base *loop,
 void fronts_reload(struct fronts *fronts, const struct fronts_settings *settings);
 /* Tell it of every child that the warden reaps. */
 void fronts_child_ended(struct fronts *fronts, pid_t pid, int status);
-/* Whether no connection is open, not even one still in its handshake. */
+/* Whether no connection is open, not even one still in its handshake. Never with a broker. */
 bool fronts_are_idle(const struct fronts *fronts);
 /* Whether it serves with earlier files or addresses, because the configured ones failed. */
 bool fronts_are_outdated(const struct fronts *fronts);
 const struct identity *fronts_identity(const struct fronts *fronts);
+/* How things stand with the broker, until the loop next runs. NULL if there is none. */
+const struct broker_info *fronts_broker(const struct fronts *fronts);
 /* Every client is gone after this. Call it before the loop is freed. It may be called again. */
 void fronts_stop(struct fronts *fronts);
 /* Stops first. */
@@ -104,3 +107,9 @@ void fronts_push_crl(struct fronts *fronts, const char *bytes, size_t length, cr
 /* For --check: what fronts_start() would find wrong, and a bad CRL. It binds nothing. */
 bool fronts_check(const struct fronts_settings *settings, struct identity *identity,
                   struct strlist *warnings, struct error *error);
+/*
+ * For --check, with a broker: has an uplink try to connect as `identity`. It fails only for what is
+ * wrong on this node. The caller frees `state` with schema_free(), either way.
+ */
+bool fronts_check_broker(const struct fronts_settings *settings, const struct identity *identity,
+                         struct broker_info *state, struct error *error);

@@ -9,5 +9,6 @@ root_fronts = declare_dependency(dependencies: needs, link_with: static_library(
   'snapshot.c',
   'sockets.c',
   'standing.c',
+  'uplink.c',
   dependencies: needs, implicit_include_directories: false,
 ))

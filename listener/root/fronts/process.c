@@ -38,9 +38,10 @@ struct process {
     int64_t due_ms;
 };
 
-bool launcher_open(struct launcher *launcher, struct event_base *loop, struct error *error)
+bool launcher_open(struct launcher *launcher, struct event_base *loop, const char *program,
+                   struct error *error)
 {
-    *launcher = (struct launcher){.loop = loop, .program = libexec_open(FRONT_NAME, error)};
+    *launcher = (struct launcher){.loop = loop, .program = libexec_open(program, error)};
     return launcher->program >= 0;
 }
 
@@ -85,10 +86,16 @@ static struct memfd *make_setup(const struct process_order *order, struct error 
         /* Only a listener that can exit when idle needs to hear of every connection. */
         setup->report_activity = order->sockets->inherited;
     }
-    setup->network_count = network_count;
+    setup->has_handover = order->handover;
+    setup->allows_anyone = !network_count;
     bool ok = true;
-    for (size_t i = 0; ok && i < network_count; i++)
-        ok = network_parse(order->settings->allow_from.items[i], &setup->allow_from[i], error);
+    for (size_t i = 0; ok && i < network_count; i++) {
+        const char *item = order->settings->allow_from.items[i];
+        if (strcasecmp(item, ALLOW_FROM_BROKER) == 0)
+            setup->allows_broker = true;
+        else
+            ok = network_parse(item, &setup->allow_from[setup->network_count++], error);
+    }
     struct memfd *memfd = ok ? memfd_from_bytes("the front's settings", setup, size, error) : NULL;
     free(setup);
     return memfd;
@@ -97,13 +104,15 @@ static struct memfd *make_setup(const struct process_order *order, struct error 
 static _Noreturn void become_front(int program, const struct process_order *order, int ipc,
                                    int setup)
 {
-    int fds[FRONT_FD_SOCKETS + FRONT_SOCKETS_MAX] = {
+    int fds[FRONT_FD_SOCKETS + FRONT_SOCKETS_MAX + 1] = {
         [FRONT_FD_IPC] = ipc, [FRONT_FD_SETUP] = setup};
     int end = FRONT_FD_SOCKETS;
     for (size_t i = 0; i < FRONT_FILE_COUNT; i++)
         fds[FRONT_FD_FILES + i] = file_of(order, i) ? file_of(order, i)->fd : -1;
     for (size_t i = 0; order->sockets && i < order->sockets->count; i++)
         fds[end++] = order->sockets->items[i].fd;
+    if (order->handover)
+        fds[end++] = *order->handover;
 
     /* Move them all past `end` first, since one may have the number that another must get. */
     program = fcntl(program, F_DUPFD_CLOEXEC, end);
@@ -117,7 +126,7 @@ static _Noreturn void become_front(int program, const struct process_order *orde
             dup2(fds[slot], slot);
 
     struct error error;
-    execute(program, order->sockets ? FRONT_NAME : CHECKER_NAME, &error);
+    execute(program, order->name, &error);
     log_error("%s", error.text);
     _exit(EXIT_CANNOT_EXECUTE);
 }
@@ -239,6 +248,11 @@ struct ipc *process_serve(struct process *process, const struct process_handler 
         event_del(process->timer);
     command(process, MESSAGE_SERVE);
     return &process->ipc;
+}
+
+void process_ask(struct process *process, const struct message *question)
+{
+    ipc_send(&process->ipc, question);
 }
 
 void process_retire(struct process *process)

@@ -1,4 +1,4 @@
-/* Finds the front's program, and starts, hears, ends and reaps the processes that run it. */
+/* Finds a confined program, and starts, hears, ends and reaps the processes that run it. */
 #pragma once
 
 #include <sys/queue.h>
@@ -15,8 +15,9 @@ struct launcher {
     int program; /* held open, so that this warden keeps its own front through an upgrade */
     LIST_HEAD(, process) processes;
 };
-/* Close it either way. */
-bool launcher_open(struct launcher *launcher, struct event_base *loop, struct error *error);
+/* `program` is FRONT_NAME or UPLINK_NAME. Close it either way. */
+bool launcher_open(struct launcher *launcher, struct event_base *loop, const char *program,
+                   struct error *error);
 void launcher_child_ended(struct launcher *launcher, pid_t pid, int status);
 /* Waits for every process to end. All must have been retired or killed. */
 void launcher_close(struct launcher *launcher);
@@ -31,8 +32,10 @@ struct process_handler {
 };
 
 struct process_order {
+    const char *name; /* one of setup.h */
     const struct snapshot *snapshot;
-    /* For a front. Without them it is a checker. */
+    const int *handover; /* for a front with a broker, and for an uplink: its end */
+    /* For a front. */
     const struct fronts_settings *settings;
     const struct sockets *sockets;
     const struct memfd *offered_crl; /* for a checker, optional */
@@ -44,6 +47,8 @@ struct process *process_start(struct launcher *launcher, const struct process_or
                               struct error *error);
 /* Returns where to send to it, until it is lost or ended. */
 struct ipc *process_serve(struct process *process, const struct process_handler *handler);
+/* For one that answers a question and exits, within the deadline. */
+void process_ask(struct process *process, const struct message *question);
 /* Handles what it says next, or its deadline, where no event loop is running. */
 void process_wait(struct process *process);
 /* Both end it, and accept NULL. One that is retired has a moment to send its last replies. */

@@ -193,7 +193,8 @@ static void on_next(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
     if (!push || push->state != PUSH_WAITING || pushes->paused)
         return;
     push->state = PUSH_JUDGING;
-    struct process_order order = {.snapshot = pushes->in_force, .offered_crl = push->offered};
+    struct process_order order = {
+        .name = CHECKER_NAME, .snapshot = pushes->in_force, .offered_crl = push->offered};
     /* Merging without the lists that were pushed earlier would lose them. */
     if (!pushes->in_force || pushes->in_force->crl_problem)
         error_set(&push->message, "this node cannot read its own CRLs just now");

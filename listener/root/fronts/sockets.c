@@ -93,6 +93,8 @@ bool sockets_parse(const struct strlist *listen, struct sockets *wanted, struct 
     *wanted = (struct sockets){0};
     if (!listen->count)
         return want_item(wanted, "*", error);
+    if (listen_is_none(listen))
+        return true;
     for (size_t at = 0; at < listen->count; at++)
         if (!want_item(wanted, listen->items[at], error))
             return false;

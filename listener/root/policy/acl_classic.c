@@ -159,6 +159,9 @@ bool classic_read(struct acl *acl, struct textfile *file, struct error *error)
 static bool matches(const struct acl_classic_entry *entry, const struct caller *caller)
 {
     struct in6_addr address;
+    /* Through a broker it could be anywhere, so it is in every network that is denied. */
+    if (entry->is_network && caller_is_brokered(caller))
+        return !entry->allows;
     if (entry->is_network)
         return address_parse(caller->address.text, &address) &&
                network_contains(&entry->network, &address);

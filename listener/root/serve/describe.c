@@ -124,6 +124,13 @@ void serve_status(struct call *call)
     info->crl_expires_at = identity->crl_expires_at;
     for (size_t i = 0; i < identity->crl_count; i++)
         *ARRAY_PUSH(info->crls, info->crl_count) = identity->crls[i];
+    const struct broker_info *broker = fronts_broker(server->fronts);
+    if (broker) {
+        info->broker = xcalloc(1, sizeof *broker);
+        *info->broker =
+            (struct broker_info){broker->connected, xstrdup_or_null(broker->server),
+                                 xstrdup_or_null(broker->problem), .since_at = broker->since_at};
+    }
     call_answer(call, answer);
 }
 

@@ -72,6 +72,12 @@ static void format(struct buffer *out, const struct metrics *metrics)
              "When the node's certificate expires.");
     add_time(out, "crl_expiry_timestamp_seconds", metrics->identity->crl_expires_at,
              "When the CRL expires.");
+    if (!metrics->broker)
+        return;
+    add_gauge(out, "broker_connected", metrics->broker->connected,
+              "Whether the node is connected to its broker.");
+    add_time(out, "broker_since_timestamp_seconds", metrics->broker->since_at,
+             "When it last connected, or stopped being connected.");
 }
 
 struct writing {

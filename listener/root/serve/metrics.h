@@ -12,6 +12,7 @@ struct metrics {
     const struct ledger *ledger;
     const struct queue *queue;
     const struct identity *identity;
+    const struct broker_info *broker; /* NULL if there is none */
     bool config_ok;
 };
 

@@ -55,7 +55,9 @@ static void watch_and_load_acl(struct load *load, const struct config *config,
                                struct strlist *sources)
 {
     const struct tls_paths *tls = &config->fronts.tls;
-    const char *more[] = {config->acl, tls->ca, tls->cert, tls->key, tls->crl};
+    const struct broker_settings *broker = &config->fronts.broker;
+    const char *more[] = {config->acl, tls->ca,    tls->cert,    tls->key,
+                          tls->crl,    broker->ca, broker->cert, broker->key};
     for (size_t i = 0; i < COUNT_OF(more); i++)
         if (more[i] && more[i][0] == '/')
             strlist_add(sources, more[i]);

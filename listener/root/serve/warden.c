@@ -55,7 +55,8 @@ static void write_metrics(const struct warden *warden)
     struct strlist troubles = {0};
     reloader_list_troubles(server->reloader, &troubles);
     metrics_write(&(struct metrics){server->config, &server->ledger, &server->scheduler->queue,
-                                    fronts_identity(server->fronts), !troubles.count},
+                                    fronts_identity(server->fronts), fronts_broker(server->fronts),
+                                    !troubles.count},
                   warden->metrics_worker);
     strlist_free(&troubles);
 }

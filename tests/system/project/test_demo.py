@@ -25,3 +25,10 @@ def test_keep_leaves_a_fleet_to_play_with_and_a_way_to_stop_it(lab):
     assert "held" in played.stdout and "untrusted" in played.stdout
     assert list((lab.dir / "tmp").iterdir()) == []
     wait_until(lambda: not lab.processes(), "the demo's processes to end")
+
+
+def test_it_converges_through_a_broker_too(lab):
+    shown = demo(lab, "--broker").stdout
+    assert "listening on no port" in shown and "created ntp.conf" in shown
+    assert "$ rouse list @online\nweb01\n" in shown
+    wait_until(lambda: not lab.processes(), "the demo's processes to end")

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import ROUSE, ROUSE_CA, ROUSED, TOP, ini, write, write_script
+from harness import ADDRESS, ROUSE, ROUSE_CA, ROUSED, TOP, free_port, ini, write, write_script
 
 PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/*.md"))]
 FENCE = re.compile(r"(?ms)^(?P<exempt><!-- not run: [^\n]+ -->\n)? *```(?P<kind>\w*)\n"
@@ -55,6 +55,8 @@ def with_own_certificates(text, identity):
 def load(lab, text):
     """Has the program that this file is for read it."""
     path = lab.dir / "example.conf"
+    # --check tries the broker, and no example's host is to be contacted.
+    text = re.sub(r"(?<=://)[\w.]+\.example\.com(:\d+)?", f"{ADDRESS}:{free_port()}", text)
     if sections(text) & {"allow", "deny", "team", "puppetrunner"}:
         return lab.run([ROUSED, "--check-acl", write(path, text)])
     if "trigger" in sections(text):

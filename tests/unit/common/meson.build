@@ -1,5 +1,6 @@
 unit_subject = common
 unit_tests = [
+  'broker',
   'ini',
   'proxies',
   'text',

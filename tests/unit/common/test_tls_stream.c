@@ -75,10 +75,10 @@ static void on_finished(void *context)
     ((struct party *)context)->finished++;
 }
 
-static const struct tls_stream_handler eager = {NULL,   on_open, on_line,    on_drained,
-                                                on_eof, on_end,  on_finished};
-static const struct tls_stream_handler stepped = {on_ready, on_open, on_line,    on_drained,
-                                                  NULL,     on_end,  on_finished};
+static const struct tls_stream_handler eager = {
+    NULL, on_open, on_line, on_drained, on_eof, on_end, .on_finished = on_finished};
+static const struct tls_stream_handler stepped = {
+    on_ready, on_open, on_line, on_drained, NULL, on_end, .on_finished = on_finished};
 
 /* Runs the loop until nothing is ready. A stream that spins fails here. */
 static void settle(void)
@@ -174,9 +174,9 @@ static void join(const struct tls_stream_handler *handler, const char *name, siz
     admin.fd = fds[1];
     node.stream = tls_stream_new(&(struct tls_stream_setup){base, node.endpoint, node.fd, line_max,
                                                             handler, .context = &node});
-    admin.stream =
-        tls_stream_new(&(struct tls_stream_setup){base, admin.endpoint, admin.fd, line_max, &eager,
-                                                  &admin, name, session.data, session.length});
+    admin.stream = tls_stream_new(
+        &(struct tls_stream_setup){base, admin.endpoint, admin.fd, line_max, &eager, &admin, name,
+                                   session.data, .session_length = session.length});
 }
 
 static void say(struct party *party, const char *text)

@@ -7,6 +7,8 @@
 # @param acl The ACL's sections by heading, such as "allow ops"; or its whole text. Empty denies all.
 # @param actions The settings of each action, by name. See rouse::action.
 # @param stock_actions The stock actions to load.
+# @param broker The keys of [broker], for a node that dials out: at least "url".
+# @param listen The addresses to listen on, or "none" with a broker. By default, all.
 # @param settings Further sections of roused.conf, such as "listener" and "tls".
 # @param purge_actions Whether to remove the files in actions.d that Puppet does not manage.
 # @param manage_package Whether to install the package.
@@ -21,6 +23,8 @@ class rouse (
   Variant[Hash[String, Rouse::Settings], String] $acl            = {},
   Hash[String, Rouse::Settings]                  $actions        = {},
   Array[String[1]]                               $stock_actions  = ['service'],
+  Rouse::Settings                                $broker         = {},
+  Variant[Array[String[1]], String[1]]           $listen         = [],
   Hash[String, Rouse::Settings]                  $settings       = {},
   Boolean                                        $purge_actions  = true,
   Boolean                                        $manage_package = true,
@@ -34,9 +38,10 @@ class rouse (
   $header = "# Managed by Puppet. Changes here will be undone.\n"
   $owned = { 'owner' => 0, 'group' => 0, 'mode' => '0644' }
 
-  $lists = { 'groups' => $groups, 'stock_actions' => $stock_actions }.filter |$_key, $list| { !$list.empty }
+  $lists = { 'groups' => $groups, 'stock_actions' => $stock_actions, 'listen' => $listen }.filter |$_key, $list| { !$list.empty }
   $listener = $lists + { 'audit_log' => $audit_log } + $settings.get('listener', {})
-  $sections = $settings + { 'listener' => $listener }
+  $uplink = { 'broker' => $broker + $settings.get('broker', {}) }.filter |$_heading, $keys| { !$keys.empty }
+  $sections = $settings + { 'listener' => $listener } + $uplink
   $main_text = $sections.map |$heading, $keys| { rouse::section($heading, $keys) }.join
   $acl_text = $acl ? {
     String  => $acl,

@@ -1,0 +1,221 @@
+#include "trigger/commands/broker_members.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/base/clock.h"
+#include "common/base/files.h"
+#include "common/base/text.h"
+#include "common/tls/certificate.h"
+#include "common/tls/trust.h"
+
+#define SUBJECT_SIZE 1024
+
+/* Puppet's, and rouse-ca's. Both keep what they have signed in signed/. */
+static const struct {
+    const char *ca, *crl;
+} layouts[] = {{"ca_crt.pem", "ca_crl.pem"}, {"ca.pem", "crl.pem"}};
+
+struct reading {
+    struct members *members;
+    const struct strlist *admins;
+    struct trust trust;
+};
+
+static bool load_trust(struct trust *trust, const char *directory, struct error *error)
+{
+    bool found = false, ok = false;
+    for (size_t i = 0; !found && i < COUNT_OF(layouts); i++) {
+        char *ca = xasprintf("%s/%s", directory, layouts[i].ca);
+        char *crl = xasprintf("%s/%s", directory, layouts[i].crl);
+        struct tls_files files = {0};
+        found = access(ca, F_OK) == 0;
+        ok = found && tls_file_read(&files.ca, ca, TLS_FILE_MAX, error) &&
+             tls_file_read(&files.crl, crl, TLS_CRL_FILE_MAX, error) &&
+             trust_load(trust, &files, error);
+        tls_files_free(&files);
+        free(ca);
+        free(crl);
+    }
+    if (!found)
+        return error_errno(error, "%s is not a CA's directory, with ca_crt.pem or ca.pem",
+                           directory);
+    return ok;
+}
+
+static void add_aliases(struct member *member, const mbedtls_x509_crt *certificate)
+{
+    static const int kinds[] = {DER_SAN_EMAIL, DER_SAN_DNS, DER_SAN_URI};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        struct der names = {0}, name;
+        certificate_find_alt_names(DER_OF(certificate->v3_ext), &names);
+        for (int kind; der_next(&names, &kind, &name);)
+            if (kind == kinds[i] && !memchr(name.bytes, '\0', name.length))
+                strlist_take(&member->aliases, xstrndup((const char *)name.bytes, name.length));
+    }
+}
+
+static char *choose_user(const struct member *member, const mbedtls_x509_crt *certificate)
+{
+    for (size_t i = 0; i < member->aliases.count; i++)
+        if (strcasecmp(member->aliases.items[i], member->name) == 0)
+            return xstrdup(member->aliases.items[i]);
+    if (!certificate->subject.next) {
+        struct buffer user = {0};
+        buffer_add_text(&user, "CN=");
+        for (size_t i = 0; i < certificate->subject.val.len; i++) {
+            char byte = (char)certificate->subject.val.p[i];
+            buffer_printf(&user, "%s%c", strchr(",+\"\\<>;#", byte) ? "\\" : "", byte);
+        }
+        return buffer_take(&user);
+    }
+    char subject[SUBJECT_SIZE] = "";
+    mbedtls_x509_dn_gets(subject, sizeof subject, &certificate->subject);
+    return xstrdup(subject);
+}
+
+static void add_member(struct reading *reading, const char *path,
+                       const mbedtls_x509_crt *certificate, const char *name)
+{
+    struct members *members = reading->members;
+    struct member *member = ARRAY_PUSH(members->items, members->count);
+    member->file = xstrdup(path);
+    member->name = xstrdup(name);
+    add_aliases(member, certificate);
+    member->user = choose_user(member, certificate);
+    member->is_node =
+        mbedtls_x509_crt_check_extended_key_usage(certificate, (const char *)OID_SERVER_AUTH.bytes,
+                                                  OID_SERVER_AUTH.length) == 0;
+    member->is_admin = !member->is_node || strlist_has_nocase(reading->admins, name);
+    unsigned char digest[MBED_SHA256_SIZE];
+    mbed_sha256(certificate->pk_raw.p, certificate->pk_raw.len, digest);
+    for (size_t i = 0; i < sizeof digest; i++)
+        snprintf(member->key_hash + 2 * i, 3, "%02x", digest[i]);
+}
+
+/* A CRL that cannot be used would leave everyone out, so that alone is a failure. */
+static bool judge(struct reading *reading, const char *path, mbedtls_x509_crt *certificate,
+                  struct error *error)
+{
+    struct members *members = reading->members;
+    struct verification verification = {.trust = &reading->trust, .holder = TLS_CLIENT};
+    trust_verify_chain(&verification, certificate);
+    if (verification.fault == FAULT_CRL || verification.fault == FAULT_CRL_EARLY)
+        return error_set(error, "%s: %s", path, verification.cause.text);
+    if (verification.fault == FAULT_NONE)
+        add_member(reading, path, certificate, verification.identity.name);
+    else if (verification.fault == FAULT_REVOKED)
+        members->revoked_count++;
+    else if (certificate_time(&certificate->valid_to) < clock_wall_ms())
+        members->expired_count++;
+    else
+        strlist_take(&members->left_out, xasprintf("%s: %s", path, verification.cause.text));
+    return true;
+}
+
+static bool read_certificate(struct reading *reading, const char *path, struct error *error)
+{
+    struct tls_file file;
+    mbedtls_x509_crt chain;
+    mbedtls_x509_crt_init(&chain);
+    bool ok = tls_file_read(&file, path, TLS_FILE_MAX, error);
+    if (ok && !certificate_parse(&chain, &file, error))
+        strlist_add(&reading->members->left_out, error->text);
+    else if (ok && !mbed_is_ca(&chain))
+        ok = judge(reading, path, &chain, error);
+    mbedtls_x509_crt_free(&chain);
+    tls_file_free(&file);
+    return ok;
+}
+
+static bool read_path(struct reading *reading, const char *path, struct error *error)
+{
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode))
+        return read_certificate(reading, path, error);
+    struct strlist names = {0};
+    bool ok = directory_list(path, &names, error);
+    for (size_t i = 0; ok && i < names.count; i++) {
+        char *file = xasprintf("%s/%s", path, names.items[i]);
+        if (text_ends(file, ".pem") || text_ends(file, ".crt"))
+            ok = read_certificate(reading, file, error);
+        free(file);
+    }
+    strlist_free(&names);
+    return ok;
+}
+
+static int compare_users(const void *a, const void *b)
+{
+    return strcmp(((const struct member *)a)->user, ((const struct member *)b)->user);
+}
+
+/* The server takes a certificate for the first of its alternative names that is a user. */
+static void check_aliases(struct members *members, struct member *member)
+{
+    const struct member *taken_for = NULL;
+    for (size_t i = 0; !taken_for && i < member->aliases.count; i++)
+        taken_for = bsearch(&(struct member){.user = member->aliases.items[i]}, members->items,
+                            members->count, sizeof *members->items, compare_users);
+    member->is_impostor = taken_for && strcmp(taken_for->name, member->name) != 0;
+    if (member->is_impostor)
+        strlist_take(&members->left_out,
+                     xasprintf("%s: the server would take \"%s\" for \"%s\", which is one of its "
+                               "alternative names",
+                               member->file, member->name, taken_for->name));
+}
+
+static bool check_admins(const struct members *members, const struct strlist *admins,
+                         struct error *error)
+{
+    struct strlist found = {0};
+    for (size_t i = 0; i < members->count; i++)
+        if (members->items[i].is_admin && !members->items[i].is_impostor)
+            strlist_add(&found, members->items[i].name);
+    bool ok = true;
+    for (size_t i = 0; ok && i < admins->count; i++)
+        ok = strlist_has_nocase(&found, admins->items[i]) ||
+             error_set(error, "--admin: there is no certificate in force for \"%s\"",
+                       admins->items[i]);
+    ok = ok && (found.count ||
+                error_set(error, "nobody could call the nodes: name a certificate with --admin"));
+    strlist_free(&found);
+    return ok;
+}
+
+bool members_read(struct members *members, const struct strlist *paths,
+                  const struct strlist *admins, struct error *error)
+{
+    struct reading reading = {.members = members, .admins = admins};
+    char *signed_ones = xasprintf("%s/signed", paths->items[0]);
+    mbed_prepare();
+    bool ok = load_trust(&reading.trust, paths->items[0], error) &&
+              ((paths->count > 1 && access(signed_ones, F_OK) != 0) ||
+               read_path(&reading, signed_ones, error));
+    for (size_t i = 1; ok && i < paths->count; i++)
+        ok = read_path(&reading, paths->items[i], error);
+    trust_free(&reading.trust);
+    free(signed_ones);
+    if (!ok)
+        return false;
+    if (members->count)
+        qsort(members->items, members->count, sizeof *members->items, compare_users);
+    for (size_t i = 0; i < members->count; i++)
+        check_aliases(members, &members->items[i]);
+    return check_admins(members, admins, error);
+}
+
+void members_free(struct members *members)
+{
+    for (size_t i = 0; i < members->count; i++) {
+        free(members->items[i].file);
+        free(members->items[i].name);
+        free(members->items[i].user);
+        strlist_free(&members->items[i].aliases);
+    }
+    free(members->items);
+    strlist_free(&members->left_out);
+}
