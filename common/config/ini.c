@@ -6,6 +6,7 @@
 #include "common/config/ini.h"
 
 #include <ini.h>
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +24,7 @@ struct reader {
     struct ini *ini;
     struct textfile *file;
     struct buffer setting; /* the whole of the line whose start inih was given */
+    void *headers;         /* copies of the sections so far, for tsearch() */
     int line;
     bool at_semicolon; /* the last line read was cut at one */
     bool failed;
@@ -47,18 +49,32 @@ static bool refuse(struct reader *reader)
     return error_at(reader->error, reader->ini->file, reader->line, "%s", reader->error->text);
 }
 
+static int compare_headers(const void *a, const void *b)
+{
+    const struct ini_section *one = a;
+    const struct ini_section *other = b;
+    int order = strcmp(one->kind, other->kind);
+    return order ? order : strcmp(one->name, other->name);
+}
+
 static bool add_section(struct reader *reader, const char *kind, const char *name)
 {
     struct ini *ini = reader->ini;
     if (ini->section_count == SECTIONS_MAX)
         return error_set(reader->error, "more than %d sections", SECTIONS_MAX);
-    for (size_t i = 0; i < ini->section_count; i++)
-        if (strcmp(ini->sections[i].kind, kind) == 0 && strcmp(ini->sections[i].name, name) == 0)
-            return error_set(reader->error, "[%s%s%s] is already on line %d", kind,
-                             *name ? " " : "", name, ini->sections[i].line);
-    *ARRAY_PUSH(ini->sections, ini->section_count) = (struct ini_section){
+    struct ini_section *section = ARRAY_PUSH(ini->sections, ini->section_count);
+    *section = (struct ini_section){
         .kind = xstrdup(kind), .name = xstrdup(name), .line = reader->line, .file = ini->file};
-    return true;
+    struct ini_section *copy = xcalloc(1, sizeof *copy);
+    *copy = *section;
+    struct ini_section **first = tsearch(copy, &reader->headers, compare_headers);
+    if (!first)
+        abort(); /* only for want of memory */
+    if (*first == copy)
+        return true;
+    free(copy);
+    return error_set(reader->error, "[%s%s%s] is already on line %d", kind, *name ? " " : "", name,
+                     (*first)->line);
 }
 
 static bool read_header(struct reader *reader, char *line)
@@ -196,6 +212,7 @@ bool ini_read(struct ini *ini, struct textfile *file, struct error *error)
         refuse(&reader);
     }
     buffer_free(&reader.setting);
+    tdestroy(reader.headers, free);
     if (reader.failed)
         ini_free(ini);
     return !reader.failed;

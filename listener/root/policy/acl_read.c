@@ -21,7 +21,7 @@ struct team {
 
 struct reader {
     struct acl *acl;
-    struct team *teams;
+    struct team *teams; /* sorted by name, once all are read */
     size_t team_count;
     size_t callers;
     struct error *error;
@@ -72,12 +72,29 @@ static void lower_all(struct strlist *list)
         text_lower(list->items[i]);
 }
 
+static int compare_teams(const void *a, const void *b)
+{
+    return strcmp(((const struct team *)a)->section->name, ((const struct team *)b)->section->name);
+}
+
+static int compare_name_to_team(const void *name, const void *team)
+{
+    return strcasecmp(name, ((const struct team *)team)->section->name);
+}
+
+static struct team *team_named(const struct reader *reader, const char *name)
+{
+    return reader->team_count ? bsearch(name, reader->teams, reader->team_count,
+                                        sizeof *reader->teams, compare_name_to_team)
+                              : NULL;
+}
+
 static struct team *find_team(struct reader *reader, const char *name)
 {
     struct suggestion suggestion = {.word = name};
-    for (size_t i = 0; i < reader->team_count; i++)
-        if (strcasecmp(reader->teams[i].section->name, name) == 0)
-            return &reader->teams[i];
+    struct team *team = team_named(reader, name);
+    if (team)
+        return team;
     for (size_t i = 0; i < reader->team_count; i++)
         text_suggest(&suggestion, reader->teams[i].section->name);
     error_set(reader->error, "there is no [team %s]%s", name, suggestion.text);
@@ -87,10 +104,8 @@ static struct team *find_team(struct reader *reader, const char *name)
 /* "ops" for "@ops" would match nobody, or whoever gets a certificate of that name. */
 static bool lacks_team_sign(const struct reader *reader, const char *name)
 {
-    for (size_t i = 0; i < reader->team_count; i++)
-        if (strcasecmp(reader->teams[i].section->name, name) == 0)
-            return !strlist_has_nocase(&reader->teams[i].members, name);
-    return false;
+    const struct team *team = team_named(reader, name);
+    return team && !strlist_has_nocase(&team->members, name);
 }
 
 /* Adds the callers in `names`, written on `line`, to the rule. */
@@ -145,6 +160,8 @@ static bool check_teams(struct reader *reader)
     struct strlist names = {0};
     for (size_t i = 0; i < reader->team_count; i++)
         strlist_take(&names, xasprintf("@%s", reader->teams[i].section->name));
+    if (reader->team_count)
+        qsort(reader->teams, reader->team_count, sizeof *reader->teams, compare_teams);
     bool ok = expand(reader, &everyone, &names, 1, 0);
     for (size_t i = 0; i < reader->team_count; i++)
         reader->teams[i].expanded_for = NULL;
