@@ -26,8 +26,9 @@ struct moment queue_now(const struct queue *queue)
     return queue->host->now(queue->context);
 }
 
-void queue_wake(const struct queue *queue)
+void queue_wake(struct queue *queue)
 {
+    queue->is_awake = true;
     queue->host->advance_at(queue->context, queue_now(queue).steady_ms);
 }
 
@@ -130,6 +131,8 @@ void queue_end(struct queue *queue, struct job *job, struct result result)
     queue_wake(queue);
 }
 
+static void consider(struct queue *queue, struct job *job, struct round *round);
+
 void queue_add(struct queue *queue, struct job *job)
 {
     job->accepted_at = queue_now(queue).at;
@@ -141,7 +144,15 @@ void queue_add(struct queue *queue, struct job *job)
         job->state = job_keeps_runs_out(job) ? JOB_WAITING : JOB_ENDING;
         queue_save(queue, job);
     }
-    queue_wake(queue);
+    if (queue->is_awake || job->kind != JOB_ACTION) {
+        queue_advance(queue);
+        return;
+    }
+    /* For the others, nothing has changed. */
+    struct round round = {.now = queue_now(queue)};
+    consider(queue, job, &round);
+    if (round.next_ms)
+        queue->host->advance_at(queue->context, round.next_ms);
 }
 
 static struct run *add_run(struct queue *queue, const struct runid *id, const char *action)
@@ -295,7 +306,8 @@ void queue_written(struct queue *queue, struct job *job, enum write_status statu
         return;
     status = job->worst_write;
     job->worst_write = WRITE_DONE;
-    queue_wake(queue);
+    if (!job_is_waiting(job))
+        queue_wake(queue);
     if (job->state == JOB_ENDING) {
         finish(queue, job, status == WRITE_DONE);
         return;
@@ -425,6 +437,7 @@ static void consider(struct queue *queue, struct job *job, struct round *round)
 void queue_advance(struct queue *queue)
 {
     struct round round = {.now = queue_now(queue)};
+    queue->is_awake = false;
     hold_check(queue, queue->hold, &round);
     hold_check(queue, queue->disable, &round);
     for (struct run *run = TAILQ_FIRST(&queue->runs), *next; run; run = next) {

@@ -77,6 +77,7 @@ struct queue {
     struct job *hold;    /* until it has its result and its keeper has let go */
     struct job *disable; /* likewise */
     int clearings_pending;
+    bool is_awake; /* something has changed since it last advanced */
 };
 
 void queue_init(struct queue *queue, const struct queue_host *host, void *context,
@@ -91,7 +92,8 @@ bool queue_is_empty(const struct queue *queue);
 
 /*
  * Takes over a new job that the policy in force allows; or a tombstone with its result; or a hold
- * or a disable, if there is none.
+ * or a disable, if there is none. It acts at once, so that the next newcomer finds this one in
+ * place.
  */
 void queue_add(struct queue *queue, struct job *job);
 /* Takes over a job from an earlier warden's records, with its run if that may have begun. */
@@ -113,7 +115,7 @@ void queue_run_ended(struct queue *queue, struct run *run, const struct result *
 
 /* For the files of this folder. */
 struct moment queue_now(const struct queue *queue);
-void queue_wake(const struct queue *queue);
+void queue_wake(struct queue *queue);
 void queue_save(struct queue *queue, struct job *job);
 /* Takes over the result. */
 void queue_end(struct queue *queue, struct job *job, struct result result);

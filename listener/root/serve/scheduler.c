@@ -269,7 +269,6 @@ void scheduler_add(struct scheduler *scheduler, struct job *job)
     queue_expect_write(job);
     audit_then(scheduler->setup.audit, on_request_audited, scheduler, job);
     queue_add(&scheduler->queue, job);
-    scheduler_advance(scheduler);
 }
 
 void scheduler_prune_if_due(struct scheduler *scheduler)
