@@ -10,12 +10,13 @@ from pathlib import Path
 
 from harness import ROUSE, isolate
 
-from . import abuse, broker, idle, scale, speed
+from . import abuse, broker, growth, idle, scale, speed, throughput
 from .measure import ROUNDS, Bench, cores, say, table
 
 # Parts that share their daemons are run together.
 RUNNERS = {("speed", "delay"): speed.run, ("scale", "output"): scale.run, ("idle",): idle.run,
-           ("abuse",): abuse.run, ("broker",): broker.run}
+           ("abuse",): abuse.run, ("broker",): broker.run,
+           ("throughput",): throughput.run, ("growth",): growth.run}
 PARTS = [part for parts in RUNNERS for part in parts]
 PACKAGES = ["openssh-server", "pdsh", "clustershell", "nagios-nrpe-server", "cfengine3",
             "nats-server"]
@@ -45,10 +46,10 @@ def main() -> None:
     parser.add_argument("--dir", type=Path, default=Path("/tmp"),
                         help="where the listeners keep their records: a real disk with 4 GB free "
                              "(default: %(default)s)")
-    parser.add_argument("--release", action="store_true",
-                        help="in speed, delay and idle, let the last release take part too")
     parser.add_argument("--listeners", type=int, default=2000, metavar="N",
                         help="how many there are in the part broker (default: %(default)s)")
+    parser.add_argument("--no-release", dest="release", action="store_false",
+                        help="leave out the last release, which is built from the git history")
     options = parser.parse_args()
     if unknown := sorted(set(options.parts) - set(PARTS)):
         parser.error(f"no part \"{unknown[0]}\": choose from {', '.join(PARTS)}")

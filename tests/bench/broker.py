@@ -13,7 +13,7 @@ from .fleet import FAN_OUT, address, service_environment
 from .idle import CALM_S, family, switches
 from .measure import MIB, Bench, Command, proc_number, race, say, span, table
 from .peers import Nrpe
-from .scale import count_lines
+from .scale import GROWTH_MAX, TARGETS
 
 SLOWDOWN_MAX = 1.5
 # The server pings each node once a minute.
@@ -63,12 +63,22 @@ class BrokeredFleet:
     def rouse(self, *words: object, expected: bytes, count: int) -> float:
         command = Command([self.admin.program, *words], self.lab.dir / "printed", self.admin.env)
         seconds = command.time()
-        count_lines(command, expected, count)
+        command.expect_lines(expected, count)
         return seconds
 
     def ping(self, via: str, target: str = "@all") -> float:
         return self.rouse("ping", "--json", "--via", via, target, expected=b'"outcome":"ok"',
                           count=len(self.nodes) if target == "@all" else 1)
+
+    def ping_many(self, count: int) -> tuple[float, int]:
+        """Each listener stands behind several names."""
+        inventory = self.lab.write("many", "".join(
+            f"h{number} certname=n{number % len(self.nodes)}\n" for number in range(count)))
+        command = Command([self.admin.program, "ping", "--json", "--via", "broker", "-i", inventory,
+                           "@all"], self.lab.dir / "printed", self.admin.env)
+        found = command.watch()
+        command.expect_lines(b'"outcome":"ok"', count)
+        return found
 
     def restart_server(self) -> list[float]:
         """The seconds from the server's death until each node is back."""
@@ -108,6 +118,18 @@ def at_work(bench: Bench, fleet: BrokeredFleet) -> list[list[str]]:
             ["`list @online`", span(fleet.rouse("list", "@online", expected=b"n", count=size))]]
 
 
+def at_scale(bench: Bench, fleet: BrokeredFleet) -> list[list[str]]:
+    most = TARGETS * len(fleet.nodes) // 2000
+    say(f"ping to {most // 10} and {most} names")
+    (before, _), (many, memory), (after, _) = map(fleet.ping_many, (most // 10, most, most // 10))
+    growth = many / statistics.mean((before, after))
+    bench.judge(f"`ping` to {most:,} hosts through a broker, repeat contact",
+                f"at most {GROWTH_MAX} times a tenth of them; under 128 MiB",
+                f"{growth:.1f} times; {memory / MIB:.0f} MiB",
+                growth <= GROWTH_MAX and memory < 128 * MIB)
+    return [[f"`ping` to {most:,} names for them, through the broker", span(many)]]
+
+
 def at_rest(bench: Bench, fleet: BrokeredFleet, nrpe_kib: int) -> list[list[str]]:
     say(f"watching idle listeners for {WATCH_S} s")
     wardens = [node.warden for node in fleet.nodes[:WATCHED]]
@@ -131,6 +153,7 @@ def run(bench: Bench, _parts: list[str]) -> None:
         connected = fleet.server_bytes()
         rows = at_work(bench, fleet)
         worked = fleet.server_bytes()
+        rows += at_scale(bench, fleet)
         rows += at_rest(bench, fleet, anonymous_kib(nrpe.daemons[0].pid))
         say("restarting the broker")
         times = fleet.restart_server()

@@ -3,10 +3,11 @@
 import os
 import re
 import shutil
+import stat
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
-from harness import BUILD, TOP, Lab, free_port, write
+from harness import BUILD, TOP, Lab, free_port, wait_until, write
 from harness.basics import RELEASED_ROUSE, RELEASED_ROUSED
 
 from .measure import Command, cores
@@ -14,14 +15,30 @@ from .measure import Command, cores
 FAN_OUT = 32
 # A copy of mark.c's program, where every contender's user can reach it.
 MARKER = "/run/marks/mark"
-# The second byte of a loopback address: where daemons listen, and where the relay does, with the
-# seconds that a round trip takes that way.
+# The second byte of a loopback address: where daemons listen, and the slow ways to them, with the
+# seconds that a round trip takes.
 DIRECT, NEAR, FAR = 1, 2, 3
-ROUND_TRIP_S = {NEAR: 0.05, FAR: 0.15}
+ROUND_TRIP_S = {NEAR: 0.05, FAR: 0.2}
+TUN_DEVICE = os.makedev(10, 200)
 
 
 def address(number: int, way: int = DIRECT) -> str:
     return f"127.{way}.{number // 250}.{number % 250 + 1}"
+
+
+def open_slow_way(lab: Lab, way: int) -> None:
+    """Until the lab ends. See delay.c."""
+    if not os.path.exists("/dev/net/tun"):
+        os.mkdir("/dev/net")
+        os.mknod("/dev/net/tun", stat.S_IFCHR | 0o600, TUN_DEVICE)
+    delay = lab.spawn([BUILD / "tests/bench/delay", way, int(ROUND_TRIP_S[way] * 1000)])
+    settings = Path(f"/proc/sys/net/ipv4/conf/delay{way}")
+    wait_until(lambda: settings.exists() or delay.status is not None, "the slow network")
+    assert delay.status is None, delay
+    (settings / "route_localnet").write_text("1")
+    lab.run(["ip", "link", "set", settings.name, "up", "txqueuelen", 30000]).check()
+    lab.run(["ip", "route", "add", f"127.{way}.0.0/16", "dev", settings.name, "table", "local",
+             "src", "127.0.0.1"]).check()
 
 
 def service_environment() -> dict[str, str]:
@@ -70,8 +87,10 @@ class Rouse(Fleet):
     they and the tool are the last release's."""
 
     def __init__(self, lab: Lab, size: int, key: str = "p256", aliases: int = 0, revoked: int = 0,
-                 actions: Mapping[str, Any] = {}, released: bool = False) -> None:
+                 actions: Mapping[str, Any] = {}, released: bool = False,
+                 admin_key: str | None = None) -> None:
         super().__init__(lab, f"rouse-{key}", size)
+        self.is_released, self.addresses = released, size * (aliases + 1)
         ca = lab.other_ca(f"{key} CA", key=key)
         ca.revoke(*(ca.issue(f"gone{number}") for number in range(revoked)))
         self.nodes = []
@@ -89,14 +108,15 @@ class Rouse(Fleet):
                 node.launch()
             for node in self.nodes[at:at + FAN_OUT]:
                 node.wait_ready()
-        self.admin = lab.admin(identity=ca.issue("alice"), inventory="")
+        self.admin = lab.admin(identity=ca.issue("alice", key=admin_key or key), inventory="")
         if released:
             self.admin.program = RELEASED_ROUSE
 
     def inventory(self, hosts: int, way: int = DIRECT) -> Path:
+        """Past the last address, further names stand for the same ones again."""
         return write(self.dir / f"inventory-{hosts}-{way}", "".join(
-            f"h{number} certname=n{number % self.size} address={address(number, way)} "
-            f"port={self.port}\n" for number in range(hosts)))
+            f"h{number} certname=n{number % self.size} port={self.port} "
+            f"address={address(number % self.addresses, way)}\n" for number in range(hosts)))
 
     def rouse(self, *words: Any, inventory: Path) -> Command:
         return self.command([self.admin.program, *words, "-i", inventory, "@all"], self.admin.env)

@@ -6,7 +6,7 @@ import time
 from harness import Lab, descendants, write
 
 from .fleet import FAN_OUT, Rouse, address
-from .measure import Bench, proc_number, say, table
+from .measure import RELEASE, Bench, proc_number, say, table
 from .peers import Cfengine, Nrpe, Ssh
 
 PINGS, RUNS = 95_000, 5_000
@@ -63,7 +63,7 @@ def run(bench: Bench, _parts: list[str]) -> None:
         say("watching idle daemons")
         fleets = {name: Rouse(lab, 1, revoked=REVOKED, released=name != fresh,
                               actions={"nothing": {"command": "/bin/true"}})
-                  for name in ([fresh, "last release"] if bench.with_release else [fresh])}
+                  for name in ([fresh, RELEASE] if bench.with_release else [fresh])}
         wardens = {name: fleet.nodes[0].warden for name, fleet in fleets.items()}
         nrpe, ssh, cfengine = Nrpe(lab, 1), Ssh(lab, 1), Cfengine(lab, 1)
         for serve_one in (*(fleet.first for fleet in fleets.values()), nrpe.run, cfengine.run):

@@ -1,6 +1,7 @@
 """Timing, memory and Markdown tables."""
 
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -16,6 +17,7 @@ ROUNDS = 5
 ROUND_S = 0.15
 COMMAND_TIMEOUT_S = 600
 MIB = 1 << 20
+ROUSE, RELEASE = "rouse", "last release"
 
 Trial = Callable[[], float]
 
@@ -42,6 +44,12 @@ class Command:
                 log.seek(max(0, self.log.stat().st_size - 2000))
                 raise RuntimeError(f"{self.argv[0]} exited {status}:\n"
                                    f"{log.read().decode(errors='replace')}")
+
+    def expect_lines(self, part: bytes, expected: int) -> None:
+        with open(self.log, "rb") as log:
+            found = sum(part in line for line in log)
+        if found != expected:
+            raise RuntimeError(f"{found} lines with {part!r}, not {expected}")
 
     def time(self) -> float:
         """Seconds from start to exit."""
@@ -88,6 +96,18 @@ def proc_number(pid: int | str, file: str, key: str) -> int:
     return 0
 
 
+def processor_time(pid: int) -> float:
+    """The seconds that a living process has had, in all its threads."""
+    return sum(int(read_proc(f"{pid}/task/{task}/schedstat").split()[0])
+               for task in os.listdir(f"/proc/{pid}/task")) / 1e9
+
+
+def commands_processor_time() -> float:
+    """The same for all commands that have ended, with the children that they waited for."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def settle() -> None:
     """Waits a moment for what the last trial left running, so that the next does not pay for it."""
     for _ in range(25):
@@ -128,6 +148,10 @@ class Bench:
     with_release: bool
     listeners: int
     targets: list[list[str]] = field(default_factory=list)
+
+    @property
+    def versions(self) -> list[str]:
+        return [ROUSE, RELEASE] if self.with_release else [ROUSE]
 
     def judge(self, measure: str, target: str, found: str, met: bool) -> None:
         self.targets.append([measure, target, found, "met" if met else "**missed**"])

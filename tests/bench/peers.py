@@ -9,6 +9,7 @@ from pathlib import Path
 from harness import Lab, Process, wait_until, write
 
 from .fleet import DIRECT, FAN_OUT, MARKER, Fleet, address
+from .measure import processor_time, read_proc
 
 USER, USER_ID = "bench", 61000
 
@@ -73,6 +74,10 @@ class Ssh(Peer):
             self.daemons.append(lab.spawn(["/usr/sbin/sshd", "-D", "-e", "-f", config]))
         self.remote = f"exec {MARKER} $MARK"
         self.wait_ready()
+
+    def masters_processor_time(self) -> float:
+        return sum(processor_time(int(pid)) for pid in os.listdir("/proc")
+                   if pid.isdigit() and "[mux]" in read_proc(f"{pid}/cmdline"))
 
     def pdsh(self, config: Path, hosts: int, way: int = DIRECT) -> float:
         """For one host, ssh alone."""

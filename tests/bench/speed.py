@@ -1,21 +1,22 @@
 """The race against the peers: on loopback, and over a slow network."""
 
-import sys
+import statistics
 from functools import partial
 
-from harness import TOP, Lab, wait_until
+from harness import Lab
 
-from .fleet import DIRECT, FAN_OUT, FAR, NEAR, ROUND_TRIP_S, Rouse
-from .measure import Bench, Trial, race, say, span, table
+from .fleet import DIRECT, FAN_OUT, FAR, NEAR, ROUND_TRIP_S, Rouse, open_slow_way
+from .measure import RELEASE, Bench, Trial, commands_processor_time, race, say, span, table
 from .peers import Cfengine, Nrpe, Ssh
 
 HOSTS = 100
 KEYS = {"P-256": "p256", "RSA-4096": "rsa4096"}
+MIXED = "RSA-4096 nodes, P-256 admin"
+LEAD = 7
 WARM_SSH, CLUSH = "pdsh + ssh, ControlMaster", "ClusterShell + ssh, ControlMaster"
 COLD_SSH, NRPE, CFENGINE = "pdsh + ssh, tuned", "NRPE, mutual TLS, under xargs", "cf-runagent"
 COLD_PEERS = (COLD_SSH, NRPE, CFENGINE)
 PEERS = (WARM_SSH, CLUSH, *COLD_PEERS)
-RELEASE = "last release"
 Times = dict[str, float]
 
 
@@ -28,12 +29,14 @@ class Contenders:
         say(f"starting {HOSTS} daemons for each contender")
         self.lab = lab
         self.rouse = {label: Rouse(lab, HOSTS, key) for label, key in KEYS.items()}
+        self.mixed = Rouse(lab, HOSTS, "rsa4096", admin_key="p256")
+        self.admin_times: dict[str, list[float]] = {}
         self.released = {label: Rouse(lab, HOSTS, key, released=True)
                          for label, key in KEYS.items() if with_release}
         self.ssh, self.nrpe, self.cfengine = Ssh(lab, HOSTS), Nrpe(lab, HOSTS), Cfengine(lab, HOSTS)
 
     def race(self, hosts: int, way: int, rounds: int) -> Times:
-        say(f"racing to {hosts} of them{', over the relay' if way != DIRECT else ''}")
+        say(f"racing to {hosts} of them{', with delay' if way != DIRECT else ''}")
         trials: dict[str, Trial] = {}
         for key, fleet in self.rouse.items():
             # In this order, as each first contact leaves the sessions for a repeat.
@@ -41,6 +44,7 @@ class Contenders:
             trials[ours("repeat", key)] = partial(fleet.repeat, hosts, way)
             for contact in ("first", "repeat") if way == DIRECT else ():
                 trials[ours(contact, key, "floor")] = partial(fleet.floor, hosts, contact)
+        trials[ours("first", MIXED)] = partial(self.mixed.first, hosts, way)
         for key, fleet in self.released.items():
             trials[ours("first", key, RELEASE)] = partial(fleet.first, hosts, way)
             trials[ours("repeat", key, RELEASE)] = partial(fleet.repeat, hosts, way)
@@ -51,23 +55,36 @@ class Contenders:
         trials[CFENGINE] = partial(self.cfengine.run, hosts, way)
         trials[WARM_SSH]()  # starts the masters
         trials[CFENGINE]()  # fills its databases
-        return race(trials, rounds)
+        self.admin_times = {name: [] for name in trials if not name.startswith("floor")}
+        return race({name: partial(self.run, name, each) for name, each in trials.items()}, rounds)
 
-    def start_relay(self) -> None:
-        fleets = (*self.rouse.values(), *self.released.values(), self.ssh, self.nrpe, self.cfengine)
-        relay = self.lab.spawn(
-            [sys.executable, "-B", "-m", "bench.relay", HOSTS, *(fleet.port for fleet in fleets)],
-            cwd=TOP / "tests")
-        wait_until(lambda: "ready" in relay.stdout or relay.status is not None, "the relay")
-        assert relay.status is None, relay
+    def run(self, name: str, trial: Trial) -> float:
+        """Notes what the trial costs the admin host, where ssh's masters also live."""
+        before = commands_processor_time() + self.ssh.masters_processor_time()
+        seconds = trial()
+        self.admin_times.get(name, []).append(
+            commands_processor_time() + self.ssh.masters_processor_time() - before)
+        return seconds
+
+
+def judge_admin_host(bench: Bench, costs: Times) -> None:
+    if bench.with_release:
+        share = costs[ours("repeat", "P-256")] / costs[ours("repeat", "P-256", RELEASE)]
+        bench.judge("The tool's processor time a host, repeat contact",
+                    "two thirds of the release's", f"{share:.2f} of it", share <= 2 / 3)
+    best = min(COLD_PEERS, key=costs.__getitem__)
+    share = costs[ours("first", MIXED)] / costs[best]
+    bench.judge(f"The same, first contact, {MIXED}", "below every peer's first contact",
+                f"{share:.2f} of the lowest ({best})", share < 1)
 
 
 def judge(bench: Bench, one: Times, many: Times) -> None:
     best = min(PEERS, key=many.__getitem__)
     for key in KEYS:
         ratio = many[best] / many[ours("repeat", key)]
-        bench.judge(f"{HOSTS} hosts, repeat contact, {key}", "5 times faster than the fastest peer",
-                    f"{ratio:.1f} times ({best})", ratio >= 5)
+        bench.judge(f"{HOSTS} hosts, repeat contact, {key}",
+                    f"{LEAD} times faster than the fastest peer",
+                    f"{ratio:.1f} times ({best})", ratio >= LEAD)
     best = min(COLD_PEERS, key=many.__getitem__)
     ratio = many[best] / many[ours("first", "P-256")]
     bench.judge(f"{HOSTS} hosts, first contact, P-256", "faster than every peer's first contact",
@@ -86,18 +103,24 @@ def judge(bench: Bench, one: Times, many: Times) -> None:
 def on_loopback(bench: Bench, contenders: Contenders) -> None:
     one = contenders.race(1, DIRECT, bench.rounds)
     many = contenders.race(HOSTS, DIRECT, bench.rounds)
+    costs = {name: statistics.median(times) / HOSTS
+             for name, times in contenders.admin_times.items()}
     unit = many[ours("repeat", "P-256")]
     table(f"A command that does nothing, {FAN_OUT} hosts at a time",
-          ["", "1 host", f"{HOSTS} hosts", "Times rouse's repeat contact"],
-          [[name, span(one[name]), span(many[name]), f"{many[name] / unit:.2f}"]
+          ["", "1 host", f"{HOSTS} hosts", "Times rouse's repeat contact",
+           "The admin host's processor time for each"],
+          [[name, span(one[name]), span(many[name]), f"{many[name] / unit:.2f}",
+            f"{costs[name] * 1000:.2f} ms" if name in costs else ""]
            for name in sorted(many, key=many.__getitem__)])
     judge(bench, one, many)
+    judge_admin_host(bench, costs)
 
 
-def over_relay(bench: Bench, contenders: Contenders) -> None:
+def with_delay(bench: Bench, contenders: Contenders) -> None:
     """Round trips are the slope between two delays: against none, work that a delay hides would
     count."""
-    contenders.start_relay()
+    for way in ROUND_TRIP_S:
+        open_slow_way(contenders.lab, way)
     rounds = (bench.rounds + 1) // 2
     near, far = contenders.race(1, NEAR, rounds), contenders.race(1, FAR, rounds)
     many = contenders.race(HOSTS, NEAR, rounds)
@@ -114,4 +137,4 @@ def run(bench: Bench, parts: list[str]) -> None:
         if "speed" in parts:
             on_loopback(bench, contenders)
         if "delay" in parts:
-            over_relay(bench, contenders)
+            with_delay(bench, contenders)
