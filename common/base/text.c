@@ -152,7 +152,10 @@ void text_escape(struct buffer *out, const char *bytes, size_t length, const cha
         if (size > 1) {
             buffer_printf(out, "\\u%04x", character);
         } else {
-            buffer_printf(out, "\\x%02x", (unsigned char)bytes[at]);
+            /* Not printf(), which would be most of the cost of showing binary output. */
+            static const char digits[] = "0123456789abcdef";
+            unsigned char byte = (unsigned char)bytes[at];
+            buffer_add(out, (char[]){'\\', 'x', digits[byte >> 4], digits[byte & 15]}, 4);
             size = 1;
         }
         copied = at + size;

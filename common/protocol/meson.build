@@ -7,6 +7,7 @@ common_protocol = declare_dependency(dependencies: needs, link_with: static_libr
   'log_entry.c',
   'name.c',
   'outcome.c',
+  'raw.c',
   'reply.c',
   'request.c',
   'result.c',

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/base/units.h"
+#include "common/protocol/raw.h"
 #include "common/protocol/wire.h"
 
 const char *const output_stream_names[OUTPUT_STREAM_COUNT + 1] = {"stdout", "stderr"};
@@ -43,12 +44,21 @@ static const struct field reply_fields[] = {
     {0},
 };
 
-static bool read_output(struct reply *reply, const json_t *object, struct error *error)
+/* What follows the JSON of a raw output line. */
+struct tail {
+    const char *text; /* NULL if there is none */
+    size_t length;
+};
+
+static bool read_output(struct reply *reply, const json_t *object, struct tail tail,
+                        struct error *error)
 {
     const char *stream = wire_text(object, "stream");
     if (!stream || strcmp(stream, output_stream_names[reply->stream]) != 0)
         return error_set(error, "output on neither stdout nor stderr");
-    return (reply->next.known && reply->next.value >= 0 && wire_get_bytes(object, &reply->bytes)) ||
+    bool has_bytes = tail.text ? raw_decode(&reply->bytes, tail.text, tail.length)
+                               : wire_get_bytes(object, &reply->bytes);
+    return (reply->next.known && reply->next.value >= 0 && has_bytes) ||
            error_set(error, "malformed output");
 }
 
@@ -61,7 +71,8 @@ static bool check_limit(const json_t *object, const char *name, struct error *er
            error_set(error, "a malformed pace");
 }
 
-static bool read_object(struct reply *reply, const json_t *object, struct error *error)
+static bool read_object(struct reply *reply, const json_t *object, struct tail tail,
+                        struct error *error)
 {
     if (wire_number(object, "v", 0) != WIRE_VERSION)
         return error_set(error, "a reply that is not in version %d of the protocol", WIRE_VERSION);
@@ -75,7 +86,7 @@ static bool read_object(struct reply *reply, const json_t *object, struct error 
     schema_read(reply_fields, VARIANT(reply->type), object, reply);
     switch (reply->type) {
     case REPLY_OUTPUT:
-        return read_output(reply, object, error);
+        return read_output(reply, object, tail, error);
     case REPLY_EVENTS:
         reply->has_strays = !events_pack_json(&reply->bytes, json_object_get(object, "events"));
         return (reply->next.known && reply->next.value >= 0) ||
@@ -97,8 +108,11 @@ static bool read_object(struct reply *reply, const json_t *object, struct error 
 bool reply_parse(struct reply *reply, const char *line, size_t length, struct error *error)
 {
     *reply = (struct reply){0};
-    json_t *object = wire_parse(line, length, error);
-    bool ok = object ? read_object(reply, object, error)
+    const char *mark = raw_find(line, length);
+    size_t json_length = mark ? (size_t)(mark - line) : length;
+    struct tail tail = {mark ? mark + 1 : NULL, length - json_length - 1};
+    json_t *object = wire_parse(line, json_length, error);
+    bool ok = object ? read_object(reply, object, tail, error)
                      : error_set(error, "a malformed reply (%s)", error->text);
     json_decref(object);
     return ok;

@@ -74,6 +74,7 @@ const struct field request_fields[] = {
     {MEMBER(job), FIELD_CHARS, START | SHOW | CANCEL | HOLD | DISABLE,
      .required = SHOW | CANCEL | HOLD | DISABLE, .check = check_job},
     {MEMBER(wait), FIELD_MAYBE_FLAG, .only = START | SHOW | CANCEL | HOLD | DISABLE},
+    {MEMBER(raw), FIELD_FLAG, .only = START | SHOW},
     {MEMBER(from), FIELD_NUMBER, START | SHOW, .most = WIRE_NUMBER_MAX},
     {MEMBER(action), FIELD_TEXT, START | LOG, .required = START, .check = name_check},
     {MEMBER(params), FIELD_MAP, START, .most = 64},

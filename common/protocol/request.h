@@ -45,6 +45,7 @@ struct request {
     bool dry_run;
     struct jobid job;
     enum maybe_flag wait; /* see request_waits() */
+    bool raw;
     int64_t from;
 
     /* start */

@@ -222,6 +222,8 @@ static struct request next_request(const struct exchange *exchange)
 static void send_request(struct exchange *exchange)
 {
     struct request request = next_request(exchange);
+    request.raw = exchange->answer.revision != WIRE_REVISION_FIRST &&
+                  (request.op == OP_START || request.op == OP_SHOW);
     struct buffer line = {0};
     request_format(&line, &request);
     connection_send(exchange->connection, line.data, line.length);

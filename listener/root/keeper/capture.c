@@ -47,10 +47,8 @@ static bool continues_character(char byte)
 
 static bool store(struct capture *capture, int index, const char *bytes, size_t length)
 {
-    json_t *line = json_pack("{ss ss}", "type", "output", "stream", output_stream_names[index]);
-    wire_set_bytes(line, bytes, length);
     capture->has_news = true;
-    return run_file_append(capture->file, line);
+    return run_file_append_output(capture->file, output_stream_names[index], bytes, length);
 }
 
 static void keep_tail(struct stream *stream)

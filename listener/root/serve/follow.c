@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/protocol/raw.h"
 #include "common/protocol/wire.h"
 #include "listener/ipc/limits.h"
 #include "listener/root/jobs/hold.h"
@@ -18,6 +19,7 @@ struct cursor {
     struct runid run;
     bool is_of_this_boot;
     off_t offset;
+    bool takes_raw;
 };
 
 struct follower {
@@ -79,11 +81,29 @@ static bool is_sound_output(const struct cursor *cursor, const struct run_reader
         return false;
     if (cursor->is_of_this_boot)
         return true;
-    struct error ignored; /* a power cut can leave holes */
+    /* A power cut can leave holes. */
+    if (raw_find(reader->line, reader->length))
+        return !memchr(reader->line, '\0', reader->length);
+    struct error ignored;
     json_t *parsed = wire_parse(reader->line, reader->length - 1, &ignored);
     bool sound = parsed;
     json_decref(parsed);
     return sound;
+}
+
+/* Adds the rest of a line, for a caller who wants it all in JSON. */
+static void add_as_json(struct buffer *out, const char *rest, const char *mark, const char *end)
+{
+    struct buffer bytes = {0};
+    raw_decode(&bytes, mark + 1, (size_t)(end - mark) - strlen("\t\n"));
+    json_t *member = json_object();
+    wire_set_bytes(member, buffer_text(&bytes), bytes.length);
+    buffer_add(out, rest, (size_t)(mark - rest) - strlen("}"));
+    size_t brace_at = out->length;
+    wire_format(out, member);
+    out->data[brace_at] = ',';
+    json_decref(member);
+    buffer_free(&bytes);
 }
 
 /* Lines go out as the record has them: parsing would cost more than all else that is done. */
@@ -100,7 +120,11 @@ static struct portion read_portion(const struct places *places, const struct cur
         buffer_printf(&portion.lines, "{\"v\":%d,%.*s\"job\":\"%s\",\"next\":%lld,", WIRE_VERSION,
                       (int)skipped - 1, reader.line + 1, cursor->job.text,
                       (long long)reader.offset);
-        buffer_add(&portion.lines, reader.line + skipped, reader.length - skipped);
+        const char *mark = cursor->takes_raw ? NULL : raw_find(reader.line, reader.length);
+        if (mark)
+            add_as_json(&portion.lines, reader.line + skipped, mark, reader.line + reader.length);
+        else
+            buffer_add(&portion.lines, reader.line + skipped, reader.length - skipped);
     }
     portion.next_offset = reader.offset;
     portion.status = reader.status;
@@ -263,7 +287,8 @@ static void update(struct follower *follower)
         struct cursor *cursor = &follower->cursor;
         if (cursor->run.text[0] && strcmp(cursor->run.text, job->run_id.text) != 0)
             cursor->offset = 0;
-        *cursor = (struct cursor){job->id, job->run_id, !job->run_before_reboot, cursor->offset};
+        *cursor = (struct cursor){job->id, job->run_id, !job->run_before_reboot, cursor->offset,
+                                  cursor->takes_raw};
     }
     const struct queue *queue = follower->all->queue;
     if (job->state == JOB_ENDED)
@@ -291,7 +316,7 @@ void followers_add(struct followers *followers, struct client *client,
                                   .id = request->job,
                                   .mode = mode,
                                   .job = job,
-                                  .cursor = {.offset = request->from},
+                                  .cursor = {.offset = request->from, .takes_raw = request->raw},
                                   .has_unread = job->run ? supervisor_saw_output(job->run)
                                                          : job_has_ended(job)};
     LIST_INSERT_HEAD(&followers->list, follower, link);

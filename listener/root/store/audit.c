@@ -241,8 +241,8 @@ static struct request cut_short(const struct request *request)
 
 static void add_request(json_t *entry, const struct request *request, bool is_cut)
 {
-    static const char *const mechanics[] = {"wait",   "from", "ask_pace", "resent_after_ms",
-                                            "settle", "size", "names",    NULL};
+    static const char *const mechanics[] = {
+        "wait", "from", "ask_pace", "resent_after_ms", "settle", "size", "names", "raw", NULL};
     struct request shown = is_cut ? cut_short(request) : *request;
     schema_write(request_fields, VARIANT(request->op), &shown, entry);
     leave_out(entry, mechanics);

@@ -10,6 +10,7 @@
 
 #include "common/base/files.h"
 #include "common/base/text.h"
+#include "common/protocol/raw.h"
 #include "common/protocol/wire.h"
 #include "listener/root/system/worker.h"
 
@@ -72,11 +73,9 @@ bool run_file_create(struct run_file *file, enum place place, const struct run_h
     return ok;
 }
 
-bool run_file_append(struct run_file *file, json_t *line)
+/* Takes over the text. */
+static bool append(struct run_file *file, struct buffer text)
 {
-    struct buffer text = {0};
-    wire_format(&text, line);
-    json_decref(line);
     if (!file->worker)
         file->worker = worker_new(NULL, WRITE_PATIENCE_MS, NULL, NULL);
     bool ok = file->place == PLACE_DURABLE && worker_append(file->worker, file->fd, &text);
@@ -91,6 +90,24 @@ bool run_file_append(struct run_file *file, json_t *line)
     file->size += ok ? (off_t)text.length : 0;
     buffer_free(&text);
     return ok;
+}
+
+bool run_file_append(struct run_file *file, json_t *line)
+{
+    struct buffer text = {0};
+    wire_format(&text, line);
+    json_decref(line);
+    return append(file, text);
+}
+
+bool run_file_append_output(struct run_file *file, const char *stream, const char *bytes,
+                            size_t length)
+{
+    struct buffer text = {0};
+    buffer_printf(&text, "{\"type\":\"output\",\"stream\":\"%s\"}%c", stream, RAW_SEPARATOR);
+    raw_encode(&text, bytes, length);
+    buffer_add_char(&text, '\n');
+    return append(file, text);
 }
 
 void run_file_close(struct run_file *file)

@@ -37,6 +37,8 @@ struct run_file {
 bool run_file_create(struct run_file *file, enum place place, const struct run_header *header);
 /* Waits a moment at most. Takes over `line`. For a keeper. */
 bool run_file_append(struct run_file *file, json_t *line);
+bool run_file_append_output(struct run_file *file, const char *stream, const char *bytes,
+                            size_t length);
 void run_file_close(struct run_file *file);
 
 struct run_reader {

@@ -6,6 +6,8 @@
 #include "common/base/clock.h"
 #include "common/base/units.h"
 #include "common/protocol/jobid.h"
+#include "common/protocol/raw.h"
+#include "common/protocol/reply.h"
 #include "common/protocol/wire.h"
 #include "tests/unit/unit.h"
 
@@ -218,6 +220,19 @@ static void expect_round_trip(const char *bytes, size_t length)
     buffer_free(&line);
     json_decref(received);
     json_decref(sent);
+
+    struct reply reply;
+    buffer_add_text(&line, "{\"v\":1,\"type\":\"output\",\"next\":9,\"stream\":\"stdout\"}\t");
+    raw_encode(&line, bytes, length);
+    assert_int_equal(strcspn(line.data, "\n"), line.length);
+    assert_true(reply_parse(&reply, line.data, line.length, &(struct error){0}));
+    assert_int_equal(reply.bytes.length, length);
+    assert_memory_equal(buffer_text(&reply.bytes), bytes, length);
+    reply_free(&reply);
+    buffer_add_text(&line, length % 2 ? "\\" : "\\t");
+    assert_false(reply_parse(&reply, line.data, line.length, &(struct error){0}));
+    reply_free(&reply);
+    buffer_free(&line);
 }
 
 TEST(any_bytes_cross_the_wire_exactly_and_a_chunk_fits_a_line)
