@@ -215,7 +215,9 @@ void tunnel_take(struct tunnel *tunnel, const struct nats_event *message)
     struct frame frame;
     if (tunnel->state == STATE_DRAINING) {
         ignore(tunnel);
-    } else if (message->verb == NATS_NOBODY) {
+        return;
+    }
+    if (message->verb == NATS_NOBODY) {
         end(tunnel, TUNNEL_NOBODY);
     } else if (!frame_decode(message->bytes, message->length, &frame)) {
         reset(tunnel, TUNNEL_DAMAGED);

@@ -39,6 +39,7 @@ enum der_tag {
 };
 
 #define OID_COMMON_NAME DER_TEXT("\x55\x04\x03")
+#define OID_DOMAIN_COMPONENT DER_TEXT("\x09\x92\x26\x89\x93\xf2\x2c\x64\x01\x19")
 #define OID_ALT_NAMES DER_TEXT("\x55\x1d\x11")
 #define OID_CRL_NUMBER DER_TEXT("\x55\x1d\x14")
 #define OID_NAME_CONSTRAINTS DER_TEXT("\x55\x1d\x1e")

@@ -83,8 +83,9 @@ class Server:
         self._await("Server is ready", launch)
 
     def reload(self) -> None:
-        assert (process := self.process)
-        self._await("Reloaded server configuration", lambda: process.signal(signal.SIGHUP))
+        assert self.process
+        self._await("Reloaded server configuration",
+                    functools.partial(self.process.signal, signal.SIGHUP))
 
     def kill(self) -> None:
         assert self.process

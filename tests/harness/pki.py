@@ -111,7 +111,8 @@ class CA:
 
     def issue(self, name: str, role: str = "admin", *, sans: Sequence[str] | None = None,
               key: str | None = None, days: tuple[float, float] = (-1, 365),
-              pp_auth_role: str | None = None, pp_role: str | None = None) -> Identity:
+              pp_auth_role: str | None = None, pp_role: str | None = None,
+              organization: str | None = None) -> Identity:
         """A certificate for a client ("admin"), a server ("node") or, as Puppet's are, "both".
 
         `sans` are names and addresses; by default a server has its own name. `days` is the span
@@ -128,7 +129,9 @@ class CA:
                 extensions.append(
                     x509.UnrecognizedExtension(x509.ObjectIdentifier(oid), utf8_string))
         private = _make_key(key or self.key_kind, role)
-        subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
+        parts = ((NameOID.ORGANIZATION_NAME, organization), (NameOID.COMMON_NAME, name))
+        subject = x509.Name([x509.NameAttribute(oid, value) for oid, value in parts
+                             if value is not None])
         certificate = self._sign(subject, private.public_key(), days, False, extensions)
         # Each has a directory of its own, since listeners watch the ones that hold their files.
         home = self.dir / f"issued/{next(self._issued)}"

@@ -29,7 +29,7 @@ def test_of_500_triggers_none_is_doubled_lost_or_falsely_successful(lab):
         word = "fail" if number % 5 == 4 else "quince"
         job = admin.spawn("do", "work", f"word={word}", "@all", "--json", "--parallel", 25,
                           "--keep-trying", "2m")
-        wait_until(lambda: len(ran.read_text().splitlines()) > len(expected) + 5, "the job to begin")
+        wait_until(lambda: len(ran.read_text().splitlines()) > len(expected) + 5, "it to begin")
         (server := next(servers)).kill()
         server.start()
         results = job.wait(180).results

@@ -49,7 +49,8 @@ class Outpost:
 
 
 def test_an_agent_behind_a_firewall_is_converged(lab, puppet):
-    agent, alice = puppet.agent("web01.example.test"), puppet.agent("alice", pp_auth_role="operator")
+    agent = puppet.agent("web01.example.test")
+    alice = puppet.agent("alice", pp_auth_role="operator")
     broker = Broker(lab, ca_dir=puppet.dir / "ca", identity=puppet.agent("localhost").identity)
     broker.admins, broker.urls = ["alice"], [f"nats://localhost:{broker.servers[0].port}"]
     broker.apply()

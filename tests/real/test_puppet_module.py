@@ -76,7 +76,8 @@ def test_it_brings_up_a_listener_and_is_idempotent(lab, site):
 
 def test_it_has_a_node_dial_a_broker(lab, site):
     broker = Broker(lab)
-    tls = {key: str(path) for key, path in broker.admit(lab.ca.issue("web01", "both")).tls().items()}
+    identity = broker.admit(lab.ca.issue("web01", "both"))
+    tls = {key: str(path) for key, path in identity.tls().items()}
     changes = {"listen": "none", "broker": {"url": broker.urls},
                "settings": {"listener": {"syslog": "none"}, "tls": tls}}
     site.apply(**changes).check(2)  # although the broker is down

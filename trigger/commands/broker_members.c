@@ -12,8 +12,6 @@
 #include "common/tls/certificate.h"
 #include "common/tls/trust.h"
 
-#define SUBJECT_SIZE 1024
-
 /* Puppet's, and rouse-ca's. Both keep what they have signed in signed/. */
 static const struct {
     const char *ca, *crl;
@@ -46,7 +44,7 @@ static bool load_trust(struct trust *trust, const char *directory, struct error 
     return ok;
 }
 
-static void add_aliases(struct member *member, const mbedtls_x509_crt *certificate)
+static void add_aliases(struct strlist *aliases, const mbedtls_x509_crt *certificate)
 {
     static const int kinds[] = {DER_SAN_EMAIL, DER_SAN_DNS, DER_SAN_URI};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
@@ -54,38 +52,65 @@ static void add_aliases(struct member *member, const mbedtls_x509_crt *certifica
         certificate_find_alt_names(DER_OF(certificate->v3_ext), &names);
         for (int kind; der_next(&names, &kind, &name);)
             if (kind == kinds[i] && !memchr(name.bytes, '\0', name.length))
-                strlist_take(&member->aliases, xstrndup((const char *)name.bytes, name.length));
+                strlist_take(aliases, xstrndup((const char *)name.bytes, name.length));
     }
 }
 
-static char *choose_user(const struct member *member, const mbedtls_x509_crt *certificate)
+/* The attributes of a subject that the server knows by name, or NULL. */
+static const char *attribute_name(struct der oid)
 {
-    for (size_t i = 0; i < member->aliases.count; i++)
-        if (strcasecmp(member->aliases.items[i], member->name) == 0)
-            return xstrdup(member->aliases.items[i]);
-    if (!certificate->subject.next) {
-        struct buffer user = {0};
-        buffer_add_text(&user, "CN=");
-        for (size_t i = 0; i < certificate->subject.val.len; i++) {
-            char byte = (char)certificate->subject.val.p[i];
-            buffer_printf(&user, "%s%c", strchr(",+\"\\<>;#", byte) ? "\\" : "", byte);
+    static const char *const x520[] = {
+        [3] = "CN",     [5] = "SERIALNUMBER", [6] = "C",   [7] = "L",          [8] = "ST",
+        [9] = "STREET", [10] = "O",           [11] = "OU", [17] = "POSTALCODE"};
+    if (der_equal(oid, OID_DOMAIN_COMPONENT))
+        return "DC";
+    bool is_x520 = oid.length == 3 && memcmp(oid.bytes, OID_COMMON_NAME.bytes, 2) == 0;
+    return is_x520 && oid.bytes[2] < COUNT_OF(x520) ? x520[oid.bytes[2]] : NULL;
+}
+
+/* The library's own spelling drops what is not ASCII. NULL if the server could not match it. */
+static char *spell_subject(const mbedtls_x509_name *part)
+{
+    struct buffer user = {0};
+    for (; part; part = part->next) {
+        const char *name = attribute_name(DER_OF(part->oid));
+        if (!name || !text_is_utf8((const char *)part->val.p, part->val.len)) {
+            buffer_free(&user);
+            return NULL;
         }
-        return buffer_take(&user);
+        buffer_printf(&user, "%s%s=", user.length ? "," : "", name);
+        for (const unsigned char *at = part->val.p; at < part->val.p + part->val.len; at++)
+            buffer_printf(&user, strchr(",+\"\\<>;#=", *at) ? "\\%02x" : "%c", *at);
     }
-    char subject[SUBJECT_SIZE] = "";
-    mbedtls_x509_dn_gets(subject, sizeof subject, &certificate->subject);
-    return xstrdup(subject);
+    return buffer_take(&user);
+}
+
+static char *choose_user(const struct strlist *aliases, const char *name,
+                         const mbedtls_x509_crt *certificate)
+{
+    for (size_t i = 0; i < aliases->count; i++)
+        if (strcasecmp(aliases->items[i], name) == 0)
+            return xstrdup(aliases->items[i]);
+    return spell_subject(&certificate->subject);
 }
 
 static void add_member(struct reading *reading, const char *path,
                        const mbedtls_x509_crt *certificate, const char *name)
 {
     struct members *members = reading->members;
+    struct strlist aliases = {0};
+    add_aliases(&aliases, certificate);
+    char *user = choose_user(&aliases, name, certificate);
+    if (!user) {
+        strlist_take(&members->left_out,
+                     xasprintf("%s: the server cannot match its subject; give it \"%s\" as an "
+                               "alternative name",
+                               path, name));
+        strlist_free(&aliases);
+        return;
+    }
     struct member *member = ARRAY_PUSH(members->items, members->count);
-    member->file = xstrdup(path);
-    member->name = xstrdup(name);
-    add_aliases(member, certificate);
-    member->user = choose_user(member, certificate);
+    *member = (struct member){xstrdup(path), xstrdup(name), user, .aliases = aliases};
     member->is_node =
         mbedtls_x509_crt_check_extended_key_usage(certificate, (const char *)OID_SERVER_AUTH.bytes,
                                                   OID_SERVER_AUTH.length) == 0;

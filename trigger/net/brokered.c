@@ -126,8 +126,9 @@ static void move_to(struct brokered_stream *stream, struct streams *list)
     if (stream->list)
         TAILQ_REMOVE(stream->list, stream, siblings);
     stream->list = list;
-    if (list)
-        TAILQ_INSERT_TAIL(list, stream, siblings);
+    if (!list)
+        return;
+    TAILQ_INSERT_TAIL(list, stream, siblings);
     if (list == &brokered->open) {
         if (!tsearch(stream, &brokered->by_id, compare_ids))
             abort(); /* only for want of memory */

@@ -87,6 +87,7 @@ static void move_to(struct connection *connection, struct connections *list)
 
 static struct connection *next_waiting(const struct net *net)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE */
     return TAILQ_FIRST(TAILQ_EMPTY(&net->urgent) ? &net->waiting : &net->urgent);
 }
 

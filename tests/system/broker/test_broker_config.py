@@ -47,7 +47,8 @@ def test_an_admin_cannot_pass_for_another(lab):
 def test_only_certificates_in_force_get_in(lab):
     broker, issue = Broker(lab), lab.ca.issue
     good = [issue("web01", "both"), issue("no-san", "both", sans=[]), issue("Upper", "both"),
-            issue('Doe, "Jo" +1\\'), issue("puppet1", "both", sans=["puppet", "puppet1"])]
+            issue('Doe, "Jo" +1\\'), issue("puppet1", "both", sans=["puppet", "puppet1"]),
+            issue("bob", organization="Example, Inc."), issue("zoë", organization="Société")]
     revoked = issue("web01", "both")  # its name has been issued again
     bad = [revoked, issue("expired", "both", days=(-9, -1)), issue("server-only", "node"),
            issue("impostor", "both", sans=["web01", "impostor"]),
@@ -57,7 +58,8 @@ def test_only_certificates_in_force_get_in(lab):
     write(lab.ca.dir / "signed/damaged.pem", "-----BEGIN CERTIFICATE-----\n")
     lab.ca.revoke(revoked)
     notes = broker.apply().stderr
-    assert "nodes: 4, admins: 2; left out as revoked: 1, as expired: 1, for other reasons: 4" in notes
+    assert "nodes: 4, admins: 4;" in notes
+    assert "left out as revoked: 1, as expired: 1, for other reasons: 4" in notes
     assert 'take "impostor" for "web01"' in notes and "not for a client" in notes
     assert [identity.name for identity in good if not gets_in(broker, identity)] == []
     assert [identity.name for identity in (*bad, issue("web01", "both"))

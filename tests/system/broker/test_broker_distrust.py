@@ -147,7 +147,8 @@ def test_online_is_only_names_for_tls_to_prove(lab):
     assert 'leaves out "a/b"' in asked.stderr and "\x1b" not in asked.stderr
 
 
-@pytest.mark.parametrize("flood", [frame(KEEPALIVE, instance=1), bytes(30_000)], ids=["idle", "big"])
+@pytest.mark.parametrize("flood", [frame(KEEPALIVE, instance=1), bytes(30_000)],
+                         ids=["idle", "big"])
 def test_a_node_that_floods_spoils_only_its_own_outcome(lab, flood):
     broker = Broker(lab)
     identity = broker.admit(lab.ca.issue("noisy", "both"))
@@ -184,8 +185,8 @@ def test_a_request_is_not_sent_again_to_a_clone(lab):
         """The tool does not hear that the first has accepted the job."""
         if receiver == "web01" and stopped.is_set() and payload[5] == DATA:
             offered.set()
-        is_deaf = receiver == "alice" and not stopped.is_set() and any(first.state_dir.glob("open/*"))
-        return b"" if is_deaf else deliver(line, payload)
+        is_deaf = not stopped.is_set() and any(first.state_dir.glob("open/*"))
+        return b"" if receiver == "alice" and is_deaf else deliver(line, payload)
 
     meddle(broker, meddling)
     first, second = broker.nodes(["web01"] * 2, identity=lab.ca.issue("web01", "both"),

@@ -1,8 +1,10 @@
 """The tool, with nodes that it reaches through a real nats-server."""
 
+import signal
+
 import pytest
 
-from harness import Lab, free_port, wait_until
+from harness import Lab, free_port, intruder, wait_until
 from harness.basics import ADDRESS
 from harness.broker import Broker, uplinks, wait_connected
 
@@ -152,6 +154,7 @@ def test_a_new_crl_replaces_the_front_but_not_the_connection(lab):
     alice, bob = broker.admin(), broker.admin("bob")
     bob.run("ping", "web01").check()
     front, uplink = node.front, uplinks(node)
+    lab.ca.revoked.update(range(1, 10_000))  # many times the credit of a stream
     crl = lab.ca.revoke(bob.identity, path=lab.dir / "newer.pem")
     alice.run("push-crl", crl, "web01").check()
     wait_until(lambda: node.fronts() not in ([], [front]) and len(node.fronts()) == 1)
@@ -161,3 +164,15 @@ def test_a_new_crl_replaces_the_front_but_not_the_connection(lab):
     alice.run("ping", "web01").check()
     assert uplinks(wait_connected(node)) == uplink
     assert node.log().count("connected to the broker") == 1
+
+
+def test_a_node_hears_when_its_caller_has_gone(lab):
+    broker, gate = Broker(lab), lab.gate()
+    node = broker.node(actions={"wait": gate.command})
+    [uplink] = uplinks(node)
+    idle = len(intruder.descriptors(uplink))
+    job = broker.admin().spawn("do", "wait", "web01")
+    gate.wait()
+    assert len(intruder.descriptors(uplink)) == idle + 1
+    job.signal(signal.SIGKILL)
+    wait_until(lambda: len(intruder.descriptors(uplink)) == idle, "the stream to end", timeout=20)

@@ -39,7 +39,7 @@ def test_a_broker_that_is_down_shows_and_does_no_harm(lab):
                    in metrics.read_text(), "the metric")
 
     await_metric(1)
-    assert f"the broker accepts this node: {broker.urls[0]}" in node.roused("--check").check().stdout
+    assert f"accepts this node: {broker.urls[0]}" in node.roused("--check").check().stdout
     state = node.client().request("status")["info"]["broker"]
     assert (state["connected"], state["server"]) == (True, broker.urls[0])
 
