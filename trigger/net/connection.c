@@ -5,6 +5,7 @@
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/base/text.h"
 #include "common/base/units.h"
@@ -35,6 +36,14 @@ enum connection_state {
     CONNECTION_ABANDONED, /* closed within on_connected */
 };
 
+/* How the throttle counts a connection. */
+enum throttle_place {
+    PLACE_OUTSIDE,
+    PLACE_DIALLING,
+    PLACE_SILENT,
+    PLACE_SHAKING,
+};
+
 struct connection {
     TAILQ_ENTRY(connection) siblings;
     struct connections *list; /* the one of the pool's that it is on */
@@ -56,7 +65,8 @@ struct connection {
     bool searched; /* for a session */
 
     enum lane lane;
-    bool counted; /* by the throttle */
+    enum throttle_place place;
+    bool keeps_its_turn; /* it is never sent back to wait, and so gets no extra room to dial */
     size_t retries;
     bool cut_off;
     int revision;
@@ -97,21 +107,31 @@ static void admit_soon(struct net *net)
         set_timer(net->admit, 0);
 }
 
-static void enter_throttle(struct connection *connection, int64_t patience_ms)
+static void count_as(struct connection *connection, enum throttle_place place)
 {
-    connection->net->throttle.inside[connection->lane] += !connection->counted;
-    connection->counted = true;
-    set_timer(connection->timer, patience_ms);
+    struct throttle *throttle = &connection->net->throttle;
+    enum throttle_place old = connection->place;
+    throttle->inside[connection->lane] -= old == PLACE_DIALLING || old == PLACE_SHAKING;
+    throttle->inside[connection->lane] += place == PLACE_DIALLING || place == PLACE_SHAKING;
+    throttle->shaking[connection->lane] -= old == PLACE_SHAKING;
+    throttle->shaking[connection->lane] += place == PLACE_SHAKING;
+    throttle->silent -= old == PLACE_SILENT;
+    throttle->silent += place == PLACE_SILENT;
+    connection->place = place;
+    if (place == PLACE_DIALLING)
+        set_timer(connection->timer, THROTTLE_DIAL_PATIENCE_MS);
+    else if (place == PLACE_SHAKING)
+        set_timer(connection->timer, THROTTLE_HANDSHAKE_PATIENCE_MS);
+    else
+        admit_soon(connection->net);
 }
 
 static void leave_throttle(struct connection *connection)
 {
-    if (!connection->counted)
+    if (connection->place == PLACE_OUTSIDE)
         return;
-    connection->counted = false;
-    connection->net->throttle.inside[connection->lane]--;
+    count_as(connection, PLACE_OUTSIDE);
     evtimer_del(connection->timer);
-    admit_soon(connection->net);
 }
 
 static void drop_session(struct connection *connection)
@@ -308,7 +328,7 @@ static void on_socket(void *context, int fd)
     struct connection *connection = context;
     struct net *net = connection->net;
     connection->state = CONNECTION_HANDSHAKING;
-    enter_throttle(connection, THROTTLE_HANDSHAKE_PATIENCE_MS);
+    count_as(connection, PLACE_SHAKING);
     struct link_setup setup = {fd,
                                connection->certname,
                                connection->session.data,
@@ -330,7 +350,19 @@ static void on_dialled(void *context, int fd, const char *cause)
     }
     dial_free(connection->dial);
     connection->dial = NULL;
-    on_socket(connection, fd);
+    if (connection->keeps_its_turn ||
+        !throttle_is_overrun(&connection->net->throttle, connection->lane)) {
+        on_socket(connection, fd);
+        return;
+    }
+    /* Nothing was sent. Its connect timeout starts again with its next turn. */
+    close(fd);
+    leave_throttle(connection);
+    evtimer_del(connection->deadline);
+    connection->keeps_its_turn = true;
+    connection->state = CONNECTION_WAITING;
+    move_to(connection, &connection->net->waiting);
+    admit_soon(connection->net);
 }
 
 /* Once the request may have left, the link alone says how the connection ended. */
@@ -351,7 +383,7 @@ static void on_stream_end(void *context, enum brokered_end end, enum connection_
 static void dial_out(struct connection *connection)
 {
     connection->state = CONNECTION_DIALLING;
-    enter_throttle(connection, THROTTLE_DIAL_PATIENCE_MS);
+    count_as(connection, PLACE_DIALLING);
     if (connection->is_brokered) {
         static const struct brokered_handler handler = {on_step, on_socket, on_stream_end};
         connection->stream = brokered_open(connection->net->brokered, connection->certname,
@@ -379,6 +411,8 @@ static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *context
     struct connection *connection = context;
     if (connection->state == CONNECTION_BACKING_OFF)
         dial_out(connection);
+    else if (connection->dial)
+        count_as(connection, PLACE_SILENT);
     else
         leave_throttle(connection);
 }
@@ -441,7 +475,10 @@ void connections_admit(evutil_socket_t fd UNUSED, short what UNUSED, void *conte
         if (!connection)
             return;
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE */
-        if (!throttle_has_room(&net->throttle, choose_lane(connection)))
+        enum lane lane = choose_lane(connection);
+        if (connection->keeps_its_turn || connection->is_brokered
+                ? !throttle_has_room(&net->throttle, lane)
+                : !throttle_has_room_to_dial(&net->throttle, lane))
             return;
         begin(connection);
     }
@@ -486,6 +523,7 @@ struct connection *connection_open(struct net *net, const struct host *host, con
 
 void connection_make_urgent(struct connection *connection)
 {
+    connection->keeps_its_turn = true;
     move_to(connection, &connection->net->urgent);
 }
 

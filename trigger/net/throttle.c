@@ -11,12 +11,28 @@ enum lane throttle_lane(const struct throttle *throttle, bool has_session)
     return has_session && !stale ? LANE_RESUMED : LANE_FULL;
 }
 
-bool throttle_has_room(const struct throttle *throttle, enum lane lane)
+static size_t limit_of(const struct throttle *throttle, enum lane lane)
 {
     if (lane == LANE_FULL)
-        return throttle->inside[lane] < THROTTLE_FULL_PER_WORKER * throttle->workers;
-    return throttle->inside[lane] < THROTTLE_RESUMED_AT_FIRST + throttle->resumed &&
-           throttle->inside[lane] < THROTTLE_RESUMED_MAX;
+        return THROTTLE_FULL_PER_WORKER * throttle->workers;
+    size_t earned = THROTTLE_RESUMED_AT_FIRST + throttle->resumed;
+    return earned < THROTTLE_RESUMED_MAX ? earned : THROTTLE_RESUMED_MAX;
+}
+
+bool throttle_has_room(const struct throttle *throttle, enum lane lane)
+{
+    return throttle->inside[lane] < limit_of(throttle, lane);
+}
+
+bool throttle_has_room_to_dial(const struct throttle *throttle, enum lane lane)
+{
+    return throttle->shaking[lane] < limit_of(throttle, lane) &&
+           throttle->inside[lane] < limit_of(throttle, lane) + throttle->silent;
+}
+
+bool throttle_is_overrun(const struct throttle *throttle, enum lane lane)
+{
+    return throttle->shaking[lane] >= THROTTLE_OVERSHOOT * limit_of(throttle, lane);
 }
 
 bool throttle_wants_worker(const struct throttle *throttle, enum lane lane)

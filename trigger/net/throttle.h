@@ -17,6 +17,8 @@
 /* A connection that has waited this long is waiting for its node, and stops counting. */
 #define THROTTLE_DIAL_PATIENCE_MS 100
 #define THROTTLE_HANDSHAKE_PATIENCE_MS 1500
+/* Distant nodes look silent at first, and then all answer. This many times the limit may go on. */
+#define THROTTLE_OVERSHOOT 4
 
 enum lane {
     LANE_FULL,
@@ -27,11 +29,20 @@ enum lane {
 struct throttle {
     size_t workers;
     size_t inside[2]; /* by lane; the caller counts connections in and out */
+    size_t shaking[2]; /* those of them that are connected */
+    size_t silent;     /* still dialling, past their patience */
     size_t resumed;   /* sessions that nodes took */
     size_t declined;  /* and those that they did not */
 };
 
 enum lane throttle_lane(const struct throttle *throttle, bool has_session);
 bool throttle_has_room(const struct throttle *throttle, enum lane lane);
+/*
+ * Whether a node that may be dead can be dialled. Each silent one makes room for another, so that
+ * thousands of dead hosts cost little more than one timeout.
+ */
+bool throttle_has_room_to_dial(const struct throttle *throttle, enum lane lane);
+/* Whether one that was let in like that, and has answered, must go back to wait. */
+bool throttle_is_overrun(const struct throttle *throttle, enum lane lane);
 /* For one that is counted inside. A worker pays only if another full handshake is under way. */
 bool throttle_wants_worker(const struct throttle *throttle, enum lane lane);

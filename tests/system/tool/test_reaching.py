@@ -188,3 +188,15 @@ def test_large_output_crosses_the_workers_intact(lab):
     tool = lab.admin(trigger={"workers": 2}).json("do", "count", "@all").check()
     expected = "".join(f"{number}\n" for number in range(1, 100001))
     assert [result["stdout"] == expected for result in tool.results.values()] == [True] * 4
+
+
+def test_live_hosts_that_are_dialled_in_a_rush_behind_dead_ones_are_all_reached(lab):
+    node, port = lab.node(), free_port()
+    black_hole(lab, ADDRESS, port)
+    inventory = "".join([
+        *(f"dead{n} address={ADDRESS} port={port}\n" for n in range(600)),
+        *(f"live{n} certname=web01 address={node.address} port={node.port}\n" for n in range(300))])
+    admin = lab.admin(inventory=inventory, trigger={"workers": 1})
+    results = admin.json("ping", "@all", "--parallel", 900, "--connect-timeout", "8s").results
+    assert {(host[:4], result["outcome"]) for host, result in results.items()} == {
+        ("dead", "unreachable"), ("live", "ok")} and len(results) == 900

@@ -16,6 +16,18 @@ TEST(full_handshakes_are_bounded_by_the_workers)
     assert_true(throttle_has_room(&throttle, LANE_RESUMED));
 }
 
+TEST(silent_nodes_make_room_to_dial_and_none_to_shake_hands)
+{
+    struct throttle throttle = {.workers = 1, .silent = 1000};
+    fill(&throttle, LANE_FULL);
+    assert_true(throttle_has_room_to_dial(&throttle, LANE_FULL));
+    throttle.shaking[LANE_FULL] = THROTTLE_FULL_PER_WORKER;
+    assert_false(throttle_has_room_to_dial(&throttle, LANE_FULL));
+    assert_false(throttle_is_overrun(&throttle, LANE_FULL));
+    throttle.shaking[LANE_FULL] *= THROTTLE_OVERSHOOT;
+    assert_true(throttle_is_overrun(&throttle, LANE_FULL));
+}
+
 TEST(resumed_handshakes_get_more_room_as_they_prove_good)
 {
     struct throttle throttle = {.workers = 1};
@@ -51,6 +63,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(full_handshakes_are_bounded_by_the_workers),
+        cmocka_unit_test(silent_nodes_make_room_to_dial_and_none_to_shake_hands),
         cmocka_unit_test(resumed_handshakes_get_more_room_as_they_prove_good),
         cmocka_unit_test(sessions_that_nodes_keep_declining_count_as_full),
         cmocka_unit_test(a_worker_needs_a_second_full_handshake_and_a_second_core),
