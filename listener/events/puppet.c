@@ -38,18 +38,28 @@ static bool is(const char *text, const char *word)
     return text && strcmp(text, word) == 0;
 }
 
+/* 0 if there is none. */
+static int64_t line_number(const char *text)
+{
+    int64_t line;
+    struct error ignored;
+    return text && units_number(text, 0, INT32_MAX, &line, &ignored) ? line : 0;
+}
+
 static void read_log(struct report *report)
 {
-    char *level = NULL;
-    char *source = NULL;
-    char *message = NULL;
-    const struct wanted wanted[] = {{"level", &level, WORD_MAX},
-                                    {"source", &source, PATH_LENGTH_MAX},
-                                    {"message", &message, LOG_READ_MAX},
+    struct log_entry entry = {0};
+    char *line = NULL;
+    const struct wanted wanted[] = {{"level", &entry.level, WORD_MAX},
+                                    {"source", &entry.source, PATH_LENGTH_MAX},
+                                    {"message", &entry.message, LOG_READ_MAX},
+                                    {"file", &entry.file, NAME_READ_MAX},
+                                    {"line", &line, WORD_MAX},
                                     {0}};
     document_read_mapping(&report->document, wanted);
-    if (level && source && message)
-        puppet_logs_add(&report->logs, level, source, message);
+    entry.line = line_number(line);
+    if (entry.level && entry.source && entry.message)
+        puppet_logs_add(&report->logs, &entry);
     document_free_wanted(wanted);
 }
 
@@ -61,11 +71,9 @@ static const struct logged *logged_by(const struct report *report, const struct 
 
 static void add_event(struct report *report, struct resource *resource, struct resource_event event)
 {
-    struct error ignored;
     event.resource = resource->name;
     event.file = resource->file;
-    if (resource->line)
-        units_number(resource->line, 0, INT32_MAX, &event.line, &ignored);
+    event.line = line_number(resource->line);
     resource->has_failure |= event.status == EVENT_FAILED;
     if (event_is_whole(&event))
         list_add(report->list, &event);
@@ -152,19 +160,6 @@ static bool is_skipped_for_failure(const struct report *report, const struct res
     return warned;
 }
 
-static void add_logged_events(struct report *report, struct resource *resource)
-{
-    const struct logged *logged = logged_by(report, resource, NULL);
-    if (logged->would_refresh)
-        add_event(report, resource,
-                  (struct resource_event){.property = (char *)EVENT_REFRESH, EVENT_PENDING});
-    /* As when a tidy or a purge cannot generate its resources. */
-    if (logged->error && !resource->has_failure && is(report->status, "failed"))
-        add_event(report, resource, (struct resource_event){.status = EVENT_FAILED, logged->error});
-    if (!resource->has_failure && is_skipped_for_failure(report, resource))
-        add_event(report, resource, (struct resource_event){.status = EVENT_SKIPPED});
-}
-
 static void read_resource(struct report *report)
 {
     struct document *document = &report->document;
@@ -188,7 +183,10 @@ static void read_resource(struct report *report)
             while (document_has_more(document))
                 read_event(report, &resource);
     }
-    add_logged_events(report, &resource);
+    if (resource.has_failure)
+        puppet_logs_note_failed_event(&report->logs, buffer_text(&resource.path));
+    else if (is_skipped_for_failure(report, &resource))
+        add_event(report, &resource, (struct resource_event){.status = EVENT_SKIPPED});
     buffer_free(&resource.path);
     document_free_wanted(wanted);
 }
@@ -213,6 +211,7 @@ static void conclude(struct report *report, bool noop)
 {
     struct event_list *list = report->list;
     bool failed = is(report->status, "failed");
+    puppet_logs_list_events(&report->logs, failed, list);
     if (failed && !list->reading.counts.failed && report->logs.error)
         list_add(list, &(struct resource_event){(char *)READING_CATALOG, .status = EVENT_FAILED,
                                                 report->logs.error});
@@ -232,6 +231,7 @@ void puppet_read_report(struct event_list *list, struct source source, const cha
                                     {"noop", &noop, WORD_MAX},
                                     {"job_id", &job_id, WORD_MAX},
                                     {0}};
+    puppet_logs_open(&report.logs);
     document_open(document, source);
     if (document_enter_mapping(document))
         for (char *key; (key = document_next_key(document, wanted)); free(key))

@@ -8,6 +8,7 @@
 #include "common/base/text.h"
 
 #define SOURCES_MAX 200000
+#define NAMES_MAX ((size_t)16 << 20)
 /* Of all their texts. Past it a resource is still listed, without its diff or its output. */
 #define TEXT_MAX ((size_t)8 << 20)
 /* Leaves room in an event's message for Puppet's own words, which go first. */
@@ -35,7 +36,8 @@ static struct logged *find_or_add(struct puppet_logs *logs, const char *source)
     size_t length = provider ? (size_t)(provider - source) + 1 : strlen(source);
     uint64_t hash = hash_add(HASH_START, source, length);
     struct logged *logged = find(logs, hash);
-    logs->overflowed |= !logged && logs->source_count == SOURCES_MAX;
+    logs->overflowed |=
+        !logged && (logs->source_count == SOURCES_MAX || logs->names_size > NAMES_MAX);
     if (logged || logs->overflowed)
         return logged;
     logged = xcalloc(1, sizeof *logged);
@@ -82,9 +84,57 @@ static void note_run_error(struct puppet_logs *logs, const char *message)
     logs->error = xstrdup(message);
 }
 
-void puppet_logs_add(struct puppet_logs *logs, const char *level, const char *source,
-                     const char *message)
+/* The length of the type or the class that the text opens with, as in "Apache::Vhost[x]". */
+static size_t type_length(const char *text)
 {
+    size_t length = *text >= 'A' && *text <= 'Z' ? strspn(text, TEXT_ALNUM "_:") : 0;
+    return text[length] == '[' || text[length] == '/' ? length : 0;
+}
+
+/* The end of "/Stage[main]/Web/Site[a/b]/Exec[c]"; or NULL. A title may hold any character. */
+static const char *resource_in(const char *path)
+{
+    if (!text_starts(path, "/Stage["))
+        return NULL;
+    for (const char *part = path + 1;;) {
+        const char *end = part + type_length(part);
+        if (end == part)
+            return NULL;
+        if (*end == '[') {
+            while ((end = strstr(end + 1, "]/")) && !type_length(end + 2))
+                continue;
+            if (!end)
+                return part;
+            end++;
+        }
+        part = end + 1;
+    }
+}
+
+static void name_source(struct puppet_logs *logs, struct logged *logged,
+                        const struct log_entry *entry)
+{
+    const char *resource = logged->resource ? NULL : resource_in(entry->source);
+    if (!resource)
+        return;
+    logged->resource = xstrndup(resource, strnlen(resource, EVENT_NAME_MAX + 1));
+    logged->file = xstrdup_or_null(entry->file);
+    logged->line = entry->line;
+    logs->names_size += strlen(logged->resource) + (entry->file ? strlen(entry->file) : 0);
+    STAILQ_INSERT_TAIL(&logs->named, logged, link);
+}
+
+void puppet_logs_open(struct puppet_logs *logs)
+{
+    *logs = (struct puppet_logs){0};
+    STAILQ_INIT(&logs->named);
+}
+
+void puppet_logs_add(struct puppet_logs *logs, const struct log_entry *entry)
+{
+    const char *level = entry->level;
+    const char *source = entry->source;
+    const char *message = entry->message;
     bool is_error = strcmp(level, "err") == 0;
     if (strcmp(source, "Puppet") == 0) {
         if (is_error)
@@ -101,6 +151,8 @@ void puppet_logs_add(struct puppet_logs *logs, const char *level, const char *so
     struct logged *logged = find_or_add(logs, source);
     if (!logged)
         return;
+    if (would_refresh || (is_error && of_resource))
+        name_source(logs, logged, entry);
     logged->would_refresh |= would_refresh;
     logged->warned |= warned;
     if (is_diff)
@@ -122,9 +174,36 @@ const struct logged *puppet_logs_find(const struct puppet_logs *logs, const char
     return logged ? logged : &nothing;
 }
 
+void puppet_logs_note_failed_event(struct puppet_logs *logs, const char *path)
+{
+    struct logged *logged = find(logs, hash_text(path));
+    if (logged)
+        logged->has_failed_event = true;
+}
+
+void puppet_logs_list_events(const struct puppet_logs *logs, bool run_failed,
+                             struct event_list *list)
+{
+    const struct logged *logged;
+    STAILQ_FOREACH (logged, &logs->named, link) {
+        struct resource_event event = {logged->resource, (char *)EVENT_REFRESH, EVENT_PENDING,
+                                       .file = logged->file, .line = logged->line};
+        if (logged->would_refresh)
+            list_add(list, &event);
+        /* As when a tidy or a purge cannot generate its resources. */
+        event.property = NULL;
+        event.status = EVENT_FAILED;
+        event.message = logged->error;
+        if (run_failed && logged->error && !logged->has_failed_event)
+            list_add(list, &event);
+    }
+}
+
 static void free_logged(void *memory)
 {
     struct logged *logged = memory;
+    free(logged->resource);
+    free(logged->file);
     free(logged->error);
     free(logged->diff);
     buffer_free(&logged->output);

@@ -1,10 +1,11 @@
 """Nodes that give chosen events: through $ROUSE_EVENTS, or through a stand-in for Puppet."""
 
 import json
-from typing import Any, Iterable, Mapping
+from typing import Any, Iterable, Iterator, Mapping
 
 from .basics import ini, write, write_script
 from .client import Reply
+from .fake import Request, reply
 from .lab import Lab
 from .node import Node
 
@@ -37,8 +38,16 @@ def event(resource: str, status: str = "pending", **members: Any) -> Event:
     return {"resource": resource, "status": status, **members}
 
 
-def events_of(reply: Reply) -> list[Event]:
-    return [each for line in reply.lines if line["type"] == "events" for each in line["events"]]
+def events_of(answer: Reply) -> list[Event]:
+    return [each for line in answer.lines if line["type"] == "events" for each in line["events"]]
+
+
+def preview_replies(request: Request, events: bytes, count: int) -> Iterator[Event | bytes]:
+    """For a FakeNode: a list of events as JSON, and a result that counts so many as pending."""
+    yield reply("accepted", request, state="running")
+    yield b'{"v":1,"type":"events","job":"%s","next":1,"events":%s}\n' % (
+        request["job"].encode(), events)
+    yield reply("result", request, outcome="ok", noop=True, event_counts={"pending": count})
 
 
 class Scripted:
@@ -89,8 +98,9 @@ def status(resource: str, *events: Mapping[str, Any], **members: Any) -> dict[st
             "events": list(events)}
 
 
-def log(source: str, message: str, level: str = "notice") -> dict[str, str]:
-    return {"level": level, "message": message, "source": source}
+def log(source: str, message: str, level: str = "notice") -> dict[str, Any]:
+    return {"level": level, "message": message, "source": source, "file": "/code/site.pp",
+            "line": 7}
 
 
 class StandIn:

@@ -59,7 +59,8 @@ def test_preview_apply_and_a_change_that_nobody_reviewed(lab, puppet, admin, con
     puppet.manifest(manifest)
 
     shown = rouse(admin, "run", "@all", "--noop", "--diff", "--detailed-exit").check(3)
-    view = re.sub(r"'{sha256}.{8}'", "SUM", re.sub("  +", "  ", shown.stdout.replace(str(etc), "")))
+    view = re.sub(r"\w.*'{sha256}.{8}'.*'{sha256}.{8}'", "SUMS",
+                  re.sub("  +", "  ", shown.stdout.replace(str(etc), "")))
     assert view == """\
 web[01-03].example.test: ok: 4 resources pending
 
@@ -69,7 +70,7 @@ File[/name] content  web[01-03].example.test, each its own; for example web01.ex
 File[/key] content  web[01-03].example.test
   current_value [redacted], should be [redacted]
 File[/quiet] content  web[01-03].example.test
-  current_value SUM, should be SUM
+  SUMS
 Exec[reload] would restart  web[01-03].example.test
 File[/motd] content  web[01-02].example.test
   -old text

@@ -61,9 +61,22 @@ def test_the_log_fills_in_what_the_resources_lack(agent):
         event("File[/a]", property="content", message="differs (noop)",
               diff="@@ -1 +1 @@\n-a\n+b\n"),
         event("Augeas[x]", property="returns", message="differs (noop)", diff="+c\n"),
-        event("Service[s]", property="refresh"),
         event(odd, "failed", property="returns", message="change from x\ncaf\ufffd \nlocked"),
-        event("File[/after]", "skipped")]]
+        event("File[/after]", "skipped"), event("Service[s]", property="refresh")]]
+
+
+def test_puppet_8_names_unchanged_resources_only_in_the_log(agent):
+    names = ["Service[s]", "Exec[a]/b [c]]", "Exec[grep ']' /Users/x]", "My::Type[[/A[]"]
+    agent.plays(logs=[
+        *(log(f"/Stage[main]/Web::Site/Web::Vhost[a/b]/{name}", "Would have triggered 'refresh'")
+          for name in names),
+        *(log(source, "Would have triggered 'refresh'")
+          for source in ("Web::Vhost[a/b]", "Stage[main]", "/srv/[dir]")),
+        log("/File[/var/lib/puppet/lib]", "Failed to fetch plugins", "err"),
+        log(path_of("Tidy[/x]"), "Failed to generate", "err")], verdict="failed")
+    assert events_of(agent.node.client().start()) == [{**each, **PLACE} for each in [
+        *(event(name, property="refresh") for name in names),
+        event("Tidy[/x]", "failed", message="Failed to generate")]]
 
 
 def test_a_report_that_says_failed_outweighs_exit_0(agent):
