@@ -1,5 +1,6 @@
 unit_subject = trigger
 unit_tests = [
+  'changes',
   'fold',
   'formats',
   'inventory',
