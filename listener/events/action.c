@@ -86,7 +86,7 @@ static void take_bytes(struct events_file *file, const char *at, const char *end
 
 void action_read_events(struct event_list *list, struct source source)
 {
-    struct events_file file = {list, .cfengine = {list}};
+    struct events_file file = {list, .cfengine = {.list = list}};
     char chunk[16 << 10];
     ssize_t length;
     while ((length = source.read(source.context, chunk, sizeof chunk)) > 0)

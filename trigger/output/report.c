@@ -95,7 +95,7 @@ struct report *report_new(const struct fleet *fleet, const struct report_style *
         .stream = plan->off_stdout ? OUTPUT_STDERR : OUTPUT_STDOUT,
         .began_at_ms = plan->began_at_ms ? plan->began_at_ms : clock_steady_ms(),
         .live = xcalloc(fleet->hosts.count, sizeof(struct live *)),
-        .changes = {&fleet->hosts},
+        .changes = {.hosts = &fleet->hosts},
         .files = files,
     };
     if (plan->view && plan->view->cells && report->form == FORM_FOLDED)

@@ -151,7 +151,7 @@ static struct events_reading take(struct run_events *events, int fd, const char 
     struct buffer answer = {0};
     struct error error;
     if (run_reader(events->setup->config, fd, job, &answer, &error))
-        memcpy(&reading, answer.data, sizeof reading);
+        memcpy(&reading, buffer_text(&answer), sizeof reading);
     else
         memcpy(reading.problem, error.text, sizeof reading.problem);
     reading.problem[sizeof reading.problem - 1] = '\0';

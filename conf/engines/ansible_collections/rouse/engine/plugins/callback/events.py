@@ -20,7 +20,8 @@ OUTPUT_TAIL = 3_000
 
 def failure_text(values: dict[str, Any]) -> str:
     output = values.get("stderr") or values.get("module_stderr") or values.get("stdout") or ""
-    return f"{values.get('msg') or values.get('censored', '')}\n{str(output)[-OUTPUT_TAIL:]}".strip()
+    message = values.get("msg") or values.get("censored", "")
+    return f"{message}\n{str(output)[-OUTPUT_TAIL:]}".strip()
 
 
 class CallbackModule(default.CallbackModule):  # type: ignore
