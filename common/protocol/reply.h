@@ -51,6 +51,10 @@ struct reply {
     int64_t due_at;
     bool is_volatile;
     char *boot_id;
+    struct strmap pace;
+    struct strlist where;
+    struct strlist retry_of;
+    enum gates_outcome gates;
 
     /* output and events */
     enum output_stream stream;

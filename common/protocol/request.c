@@ -30,6 +30,8 @@ bool op_makes_job(enum op op)
     return op == OP_START || op == OP_HOLD || op == OP_DISABLE;
 }
 
+const char *const gates_outcome_names[] = {"", "passed", "failed", NULL};
+
 static bool check_job(const char *text, struct error *error)
 {
     struct jobid id;
@@ -43,7 +45,7 @@ static bool check_line(const char *text, struct error *error)
            error_set(error, "must be one line of up to %d bytes", WIRE_REASON_MAX);
 }
 
-static bool check_condition(const char *text, struct error *error)
+bool request_check_condition(const char *text, struct error *error)
 {
     struct condition condition;
     if (!condition_parse(text, &condition, error))
@@ -52,6 +54,13 @@ static bool check_condition(const char *text, struct error *error)
     bool ok = name_check(fact, error) && check_line(text, error);
     free(fact);
     return ok;
+}
+
+static bool check_gates(const char *text, struct error *error)
+{
+    return strcmp(text, gates_outcome_names[GATES_PASSED]) == 0 ||
+           strcmp(text, gates_outcome_names[GATES_FAILED]) == 0 ||
+           error_set(error, "expected \"passed\" or \"failed\"");
 }
 
 #define MEMBER(name) #name, FIELD(struct request, name)
@@ -69,7 +78,7 @@ const struct field request_fields[] = {
     {MEMBER(op), FIELD_CHOICE, .required = VARIANT_ALL, .names = op_names},
     {MEMBER(reason), FIELD_TEXT, .required = HOLD | DISABLE, .check = check_line},
     {MEMBER(where), FIELD_LIST, ~(SHOW | CANCEL), .most = REQUEST_CONDITIONS_MAX,
-     .check = check_condition},
+     .check = request_check_condition},
     {MEMBER(dry_run), FIELD_FLAG, .only = START | HOLD | RELEASE | CRL | DISABLE | ENABLE},
     {MEMBER(job), FIELD_CHARS, START | SHOW | CANCEL | HOLD | DISABLE,
      .required = SHOW | CANCEL | HOLD | DISABLE, .check = check_job},
@@ -86,6 +95,9 @@ const struct field request_fields[] = {
     {MEMBER(hold), FIELD_CHARS, START, .check = check_job},
     {MEMBER(ask_pace), FIELD_FLAG, .only = START},
     {MEMBER(resent_after_ms), FIELD_MAYBE_NUMBER, START, .most = WIRE_NUMBER_MAX},
+    {MEMBER(pace), FIELD_MAP, START, .most = REQUEST_PACE_MAX, .check = check_line},
+    {MEMBER(retry_of), FIELD_LIST, START, .most = REQUEST_RETRIES_MAX, .check = check_job},
+    {MEMBER(gates), FIELD_CHOICE, SHOW, .check = check_gates, .names = gates_outcome_names},
     {MEMBER(settle), FIELD_FLAG, .only = SHOW},
     {MEMBER(for_ms), FIELD_NUMBER, HOLD, .required = HOLD, .least = 1, .most = REQUEST_SPAN_MAX_MS},
     {MEMBER(renew), FIELD_FLAG, .only = HOLD},
@@ -160,6 +172,11 @@ void request_free(struct request *request)
 {
     schema_free(request_fields, request);
     *request = (struct request){0};
+}
+
+bool pace_has_final_gate(const struct strmap *pace)
+{
+    return strmap_has(pace, PACE_CHECK) || strmap_has(pace, PACE_AFTER);
 }
 
 bool request_waits(const struct request *request)

@@ -13,6 +13,11 @@
 #define REQUEST_DISABLE_MAX_MS (3650 * DAY_MS)
 #define REQUEST_CONDITIONS_MAX 16
 #define REQUEST_HOLDS_MAX 64
+#define REQUEST_PACE_MAX 32
+#define REQUEST_RETRIES_MAX 16
+/* The two members of `pace` that a node looks at. */
+#define PACE_CHECK "check"
+#define PACE_AFTER "after"
 
 enum op {
     OP_PING,
@@ -37,6 +42,14 @@ extern const char *const op_names[OP_COUNT + 1];
 enum op op_find(const char *name);
 bool op_makes_job(enum op op);
 
+/* How a host fared at the gates that the admin host keeps after the job. */
+enum gates_outcome {
+    GATES_UNSAID,
+    GATES_PASSED,
+    GATES_FAILED,
+};
+extern const char *const gates_outcome_names[];
+
 /* It owns its texts and lists. A member that is zero or empty is absent. */
 struct request {
     enum op op;
@@ -59,7 +72,10 @@ struct request {
     struct jobid hold;
     bool ask_pace;
     struct maybe_number resent_after_ms;
+    struct strmap pace;      /* of the whole roll-out; a node keeps it and reports it */
+    struct strlist retry_of; /* the first job, and the retries of it that led to this one */
 
+    enum gates_outcome gates; /* show */
     bool settle;              /* show */
     int64_t for_ms;           /* hold */
     bool renew;               /* hold */
@@ -83,5 +99,9 @@ void request_format(struct buffer *out, const struct request *request);
 struct request request_copy(const struct request *request);
 void request_free(struct request *request);
 
+/* Whether `text` may stand in `where`. */
+bool request_check_condition(const char *text, struct error *error);
+/* Whether a host of a roll-out with this `pace` is not done yet when the job has ended on it. */
+bool pace_has_final_gate(const struct strmap *pace);
 /* Whether the answer waits for the job's end. */
 bool request_waits(const struct request *request);

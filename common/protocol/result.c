@@ -33,6 +33,7 @@ const struct field result_fields[] = {
     {MEMBER(missing), .type = FIELD_FLAG},
     {MEMBER(pruned), .type = FIELD_FLAG},
     {MEMBER(log_begins_at), .type = FIELD_NUMBER},
+    {MEMBER(retried_as), .type = FIELD_CHARS},
     {NESTED(resources), FIELD_OBJECT, .fields = resource_fields},
     {MEMBER(noop), .type = FIELD_FLAG},
     {NESTED(event_counts), FIELD_OBJECT, .fields = event_counts_fields},

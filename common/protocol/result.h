@@ -32,7 +32,8 @@ struct result {
     bool is_volatile;
     bool missing;
     bool pruned;
-    int64_t log_begins_at; /* if that is later than what `log` asked for */
+    int64_t log_begins_at;   /* if that is later than what `log` asked for */
+    struct jobid retried_as; /* another retry of the same job, which this one gave way to */
     char *boot_id;
     struct resource_counts *resources;
     bool noop;                         /* Puppet enforced nothing, whoever told it so */

@@ -24,6 +24,9 @@ void job_free(struct job *job)
     free(job->action);
     strmap_free(&job->params);
     strmap_free(&job->values);
+    strmap_free(&job->pace);
+    strlist_free(&job->where);
+    strlist_free(&job->retry_of);
     free(job->reason);
     free(job->rule);
     free(job->others);
@@ -91,6 +94,12 @@ void job_pass_to(struct job *job, const struct caller *caller)
         return;
     job->caller = *caller;
     job->file.has_new_caller = true;
+}
+
+bool job_retries_same(const struct job *job, const struct request *request)
+{
+    return job->retry_of.count && request->retry_of.count &&
+           strcmp(job->retry_of.items[0], request->retry_of.items[0]) == 0;
 }
 
 bool job_same_work(const struct job *a, const struct job *b)

@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "common/protocol/request.h"
 #include "common/protocol/result.h"
 #include "listener/ipc/caller.h"
 
@@ -66,6 +67,10 @@ struct job {
     struct caller *others; /* who had settled a tombstone's id before its caller did */
     size_t other_count;
     struct moment due; /* zero unless it was put off */
+    /* Only kept, for whoever continues the roll-out. */
+    struct strmap pace;
+    struct strlist where;
+    struct strlist retry_of;
 
     /* What has happened since. */
     enum job_state state;
@@ -73,6 +78,9 @@ struct job {
     bool run_before_reboot; /* that run is of an earlier boot */
     struct moment expiry;   /* of a hold */
     struct result result;   /* from JOB_ENDING on; for a hold, from JOB_CANCELLING */
+    /* From notes, which are added to the record after its end. */
+    enum gates_outcome gates;
+    struct jobid retried_as; /* the latest retry that was accepted here */
 
     /* The queue's, while the job is open. */
     TAILQ_ENTRY(job) link;
@@ -125,6 +133,8 @@ const struct caller *job_settler(const struct job *tombstone, size_t number);
 bool caller_is_same(const struct caller *a, const struct caller *b);
 /* From now on it stands or falls with this certificate, which has the same name. */
 void job_pass_to(struct job *job, const struct caller *caller);
+/* Whether both are retries that go back to the same first job. */
+bool job_retries_same(const struct job *job, const struct request *request);
 /* Whether one run would do for both. */
 bool job_same_work(const struct job *a, const struct job *b);
 

@@ -60,6 +60,7 @@ static void free_call(struct call *call)
     call->server->call_count--;
     request_free(&call->request);
     forget_lookup(call);
+    job_free(call->other_retry);
     facts_free(call->facts);
     result_free(&call->answer);
     free(call);
@@ -259,6 +260,27 @@ bool call_find_job(struct call *call, struct job **job)
     return false;
 }
 
+static void on_other_retry(void *context, struct lookup lookup)
+{
+    struct call *call = context;
+    call->other_retry = lookup.job;
+    serve(call);
+}
+
+/* A node whose disk has stalled finds none, as it must still be possible to mend it. */
+bool call_find_other_retry(struct call *call)
+{
+    struct jobid first;
+    if (call->knows_other_retry || !jobid_parse(call->request.retry_of.items[0], &first))
+        return true;
+    job_free(call->other_retry);
+    call->other_retry = NULL;
+    call->knows_other_retry = true;
+    call->state = CALL_AWAITS_CALLBACK;
+    reader_look_up_retry(call->server->scheduler->reader, &first, on_other_retry, call);
+    return false;
+}
+
 static void on_facts(void *context, struct facts *facts)
 {
     struct call *call = context;
@@ -348,12 +370,14 @@ static void on_resume(evutil_socket_t fd UNUSED, short what UNUSED, void *contex
     }
 }
 
-void server_on_ended(void *context, const struct jobid *id)
+void server_on_ended(void *context, const struct job *job)
 {
     struct server *server = context;
     struct call *call;
     TAILQ_FOREACH (call, &server->calls, link) {
-        if (!jobid_equal(&call->id, id))
+        if (job_retries_same(job, &call->request))
+            call->knows_other_retry = false;
+        if (!jobid_equal(&call->id, &job->id))
             continue;
         call->lookup_is_stale = true;
         if (call->state == CALL_AWAITS_END)

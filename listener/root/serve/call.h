@@ -55,6 +55,8 @@ struct call {
     struct lookup lookup;
     bool has_lookup;
     bool lookup_is_stale;
+    struct job *other_retry; /* the latest that has ended, of the job that this one retries */
+    bool knows_other_retry;
     struct facts *facts;
     bool is_audited;
     struct result answer;
@@ -64,7 +66,7 @@ struct call {
 extern const struct fronts_handler server_fronts_handler;
 void server_start(struct server *server);
 void server_on_sighting(void *context, uint64_t look);
-void server_on_ended(void *context, const struct jobid *id);
+void server_on_ended(void *context, const struct job *job);
 /* Parked calls go no further. */
 void server_stop(struct server *server);
 /* For when nothing is left that could call back. */
@@ -95,6 +97,8 @@ bool call_permit_named(struct call *call, const char *permission);
 bool call_has_quota(struct call *call);
 /* Then `job` is the one with the call's id, or is NULL, and `lookup` says why. */
 bool call_find_job(struct call *call, struct job **job);
+/* Then `other_retry` is set, or is NULL. */
+bool call_find_other_retry(struct call *call);
 bool call_has_facts(struct call *call);
 /* Whether the request's `where` holds. */
 bool call_matches(struct call *call);

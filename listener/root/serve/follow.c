@@ -264,6 +264,10 @@ static void tell_state(struct follower *follower, const struct job *job)
                               .diff = job->diff,
                               .enforce = job->enforce,
                               .due_at = job->due.at,
+                              .pace = job->pace,
+                              .where = job->where,
+                              .retry_of = job->retry_of,
+                              .gates = job->gates,
                               .is_volatile = job->file.is_volatile},
                follower->op);
     follower->told = state;

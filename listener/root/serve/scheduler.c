@@ -148,7 +148,7 @@ static void on_ended(void *context, const struct job *job)
     struct scheduler *scheduler = context;
     followers_update(scheduler->followers, job);
     pruning_note_growth(&scheduler->pruning, 1);
-    scheduler->setup.on_ended(scheduler->setup.context, &job->id);
+    scheduler->setup.on_ended(scheduler->setup.context, job);
     note_activity(scheduler);
 }
 

@@ -24,7 +24,7 @@ struct scheduler_setup {
     /* `sighting` is set meanwhile, unless it is out of date. `look` counts from 1. */
     void (*on_sighting)(void *context, uint64_t look);
     /* The job has left the queue. This must not call the queue. */
-    void (*on_ended)(void *context, const struct jobid *id);
+    void (*on_ended)(void *context, const struct job *job);
     void *context;
 };
 

@@ -109,10 +109,34 @@ static bool find_readable(struct call *call, struct job **job)
     return false;
 }
 
+/* It takes the right to run the job. A failure is never taken back, so notes cannot pile up. */
+static void note_gates(struct call *call, struct job *job)
+{
+    enum gates_outcome gates = call->request.gates;
+    if (job->kind != JOB_ACTION || job != call->lookup.job) {
+        call_answer(call, result_saying(OUTCOME_INVALID, "the job has not run to its end here"));
+        return;
+    }
+    if (!call_permit(call, may_read_job(call, job)) ||
+        !call_is_audited(call, QUOTA_LOOKS,
+                         gates == GATES_FAILED ? "its gates failed" : "its gates were passed"))
+        return;
+    if (gates > job->gates) {
+        job->gates = gates;
+        writer_add_note(call->server->scheduler->writer, &job->id, "gates",
+                        gates_outcome_names[gates]);
+    }
+    call_follow(call, job, FOLLOW_FOR_END);
+}
+
 void serve_show(struct call *call)
 {
     struct job *job;
-    if (find_readable(call, &job) && call_is_audited(call, QUOTA_LOOKS, NULL))
+    if (!find_readable(call, &job))
+        return;
+    if (call->request.gates)
+        note_gates(call, job);
+    else if (call_is_audited(call, QUOTA_LOOKS, NULL))
         call_follow(call, job, request_waits(&call->request) ? FOLLOW_TO_END : FOLLOW_SO_FAR);
 }
 

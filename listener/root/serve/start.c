@@ -21,8 +21,9 @@ static void rejoin(struct call *call, const struct job *job)
 {
     struct verdict foreign = {.why = {"that job id belongs to another caller"}};
     bool is_tombstone = job->kind == JOB_TOMBSTONE;
-    bool is_own = is_tombstone || job_is_from(job, &call->caller);
-    if (!call_permit(call, is_own ? may_read_job(call, job) : foreign))
+    /* A roll-out may be resumed by another admin, who then meets the jobs of the first. */
+    bool may_join = is_tombstone || job_is_from(job, &call->caller) || call->request.pace.count;
+    if (!call_permit(call, may_join ? may_read_job(call, job) : foreign))
         return;
     if (!is_tombstone && !asks_the_same(&call->request, job))
         call_answer(call, result_saying(OUTCOME_INVALID, "that job id belongs to another request"));
@@ -97,6 +98,44 @@ static bool suits_action(const struct request *request, const struct action *act
     return true;
 }
 
+/* Whether `job` is a retry for the same work, which the caller knows nothing of. */
+static bool is_other_retry(const struct request *request, const struct job *job)
+{
+    return job && job_retries_same(job, request) && asks_the_same(request, job) &&
+           !strlist_has(&request->retry_of, job->id.text);
+}
+
+/* A gate: two admins who each retry one job must not both run it here. */
+static bool is_only_retry(struct call *call)
+{
+    const struct request *request = &call->request;
+    const struct job *other;
+    if (!request->retry_of.count)
+        return true;
+    TAILQ_FOREACH (other, &call_queue(call)->jobs, link)
+        if (is_other_retry(request, other))
+            break;
+    struct result answer;
+    if (other) {
+        answer = result_saying(OUTCOME_BUSY, "%s is retrying it here, as job %s",
+                               other->caller.name, other->id.text);
+    } else {
+        if (!call_find_other_retry(call))
+            return false;
+        other = call->other_retry;
+        if (!is_other_retry(request, other) || other->gates == GATES_FAILED ||
+            outcome_kind(other->result.outcome) != OUTCOME_KIND_GOOD)
+            return true;
+        bool at_gates = !other->gates && pace_has_final_gate(&other->pace);
+        answer = result_saying(at_gates ? OUTCOME_BUSY : OUTCOME_OK,
+                               "%s has retried it here, as job %s%s", other->caller.name,
+                               other->id.text, at_gates ? ", and has yet to pass its gates" : "");
+    }
+    answer.retried_as = other->id;
+    refuse(call, answer);
+    return false;
+}
+
 static struct job *make_job(const struct call *call, const struct ruling *ruling)
 {
     const struct request *request = &call->request;
@@ -108,6 +147,9 @@ static struct job *make_job(const struct call *call, const struct ruling *ruling
     job->diff = request->diff;
     job->enforce = request->enforce;
     job->hold = request->hold;
+    job->pace = strmap_copy(&request->pace);
+    job->where = strlist_copy(&request->where);
+    job->retry_of = strlist_copy(&request->retry_of);
     job->explicit = ruling->action->explicit;
     job->reboots = ruling->action->reboots;
     int64_t delay_ms =
@@ -133,6 +175,9 @@ static void offer_job(struct call *call, const struct ruling *ruling)
         call_reply(call, (struct reply){REPLY_PACE, .parallel = action->parallel,
                                         .max_fail = action->max_fail, .reboots = action->reboots});
     } else if (call_has_quota(call)) {
+        struct jobid first;
+        if (request->retry_of.count && jobid_parse(request->retry_of.items[0], &first))
+            writer_add_note(call->server->scheduler->writer, &first, "retried_as", job->id.text);
         call_add_job(call, job, follow_mode_of(call));
         return;
     }
@@ -153,7 +198,7 @@ static void consider(struct call *call, const struct ruling *ruling)
         refuse(call, refusal);
     else if (ruling->action->exclusive && call_policy(call)->incomplete)
         refuse(call, result_for_unsure_engine());
-    else
+    else if (is_only_retry(call))
         offer_job(call, ruling);
 }
 

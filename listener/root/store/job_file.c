@@ -54,6 +54,9 @@ static const struct field request_line[] = {
     {"others", FIELD_NESTED(struct job, others), FIELD_OBJECTS, .fields = other_caller},
     {AS("due_at", due.at), .type = FIELD_NUMBER},
     {AS("due_steady_ms", due.steady_ms), .type = FIELD_NUMBER},
+    {MEMBER(pace), .type = FIELD_MAP},
+    {MEMBER(where), .type = FIELD_LIST},
+    {MEMBER(retry_of), .type = FIELD_LIST},
     {0},
 };
 
@@ -129,10 +132,21 @@ static struct job *read_request(const json_t *line)
     return job;
 }
 
+static void read_note(struct job *job, const json_t *line)
+{
+    const char *gates = wire_text(line, "gates");
+    if (gates)
+        job->gates =
+            strcmp(gates, gates_outcome_names[GATES_PASSED]) == 0 ? GATES_PASSED : GATES_FAILED;
+    jobid_parse(wire_text(line, "retried_as"), &job->retried_as);
+}
+
 static void read_event(struct job *job, const json_t *line)
 {
     const char *type = wire_text(line, "type");
     const char *run = wire_text(line, "run");
+    if (type && strcmp(type, "note") == 0)
+        read_note(job, line);
     if (!type || job->state == JOB_ENDED)
         return;
     if (strcmp(type, "run") == 0 && run && runid_is_valid(run)) {
@@ -218,6 +232,22 @@ bool job_file_append(int fd, const struct buffer *lines)
     off_t end = lseek(fd, 0, SEEK_END);
     bool is_torn = end > 0 && pread(fd, &last, 1, end - 1) == 1 && last != '\n';
     return (!is_torn || file_append(fd, "\n", 1)) && file_append(fd, lines->data, lines->length);
+}
+
+void job_file_add_note(const struct places *places, const struct jobid *id, const char *name,
+                       const char *value)
+{
+    struct buffer line = {0};
+    add_line(&line, json_pack("{ss ss}", "type", "note", name, value));
+    for (int place = 0; place < PLACE_COUNT; place++) {
+        int fd = place_open(places, place, FOLDER_ENDED, id->text, O_RDWR | O_APPEND);
+        if (fd < 0)
+            continue;
+        if (lseek(fd, 0, SEEK_END) > 0) /* a pruned record must stay empty */
+            job_file_append(fd, &line);
+        close(fd);
+    }
+    buffer_free(&line);
 }
 
 void job_file_close(const struct places *places, enum place place, const struct jobid *id)

@@ -31,6 +31,9 @@ char *job_file_format_events(const struct job *job);
 
 /* Adds all of the lines or none. A line that a crash tore is ended first, and harms no other. */
 bool job_file_append(int fd, const struct buffer *lines);
+/* Adds a note to a record that has ended, if there is one. It is not synced. */
+void job_file_add_note(const struct places *places, const struct jobid *id, const char *name,
+                       const char *value);
 /* Moves the record out of the open ones. */
 void job_file_close(const struct places *places, enum place place, const struct jobid *id);
 /*

@@ -161,17 +161,48 @@ static void finish_lookup(struct task *task, enum task_end end)
     reading->done(reading->context, lookup);
 }
 
+static void run_retry_lookup(struct task *task)
+{
+    struct reading *reading = (struct reading *)task;
+    struct job *first;
+    job_file_load(reading->places, &reading->id, false, &first);
+    reading->lookup = first && first->retried_as.text[0]
+                          ? look_up(reading->places, &first->retried_as, false)
+                          : (struct lookup){.found = JOB_MISSING};
+    job_free(first);
+}
+
+static void finish_retry_lookup(struct task *task, enum task_end end)
+{
+    struct reading *reading = (struct reading *)task;
+    struct lookup lookup = {.found = JOB_OUT_OF_REACH};
+    if (end == TASK_DONE) {
+        lookup = reading->lookup;
+        reading->lookup.job = NULL;
+    }
+    reading->done(reading->context, lookup);
+}
+
+static void add_reading(struct reader *reader, struct task task, const struct jobid *id,
+                        void (*done)(void *context, struct lookup lookup), void *context)
+{
+    struct reading *reading = xcalloc(1, sizeof *reading);
+    *reading = (struct reading){task, reader, reader->places, *id, done, .context = context};
+    reading->task.release = free_reading;
+    worker_add(reader->worker, &reading->task);
+}
+
 void reader_look_up(struct reader *reader, const struct jobid *id,
                     void (*done)(void *context, struct lookup lookup), void *context)
 {
-    struct reading *reading = xcalloc(1, sizeof *reading);
-    *reading = (struct reading){{run_lookup, finish_lookup, .release = free_reading},
-                                reader,
-                                reader->places,
-                                *id,
-                                done,
-                                .context = context};
-    worker_add(reader->worker, &reading->task);
+    add_reading(reader, (struct task){run_lookup, .done = finish_lookup}, id, done, context);
+}
+
+void reader_look_up_retry(struct reader *reader, const struct jobid *first,
+                          void (*done)(void *context, struct lookup lookup), void *context)
+{
+    add_reading(reader, (struct task){run_retry_lookup, .done = finish_retry_lookup}, first, done,
+                context);
 }
 
 int64_t reader_forgotten_until(const struct reader *reader)

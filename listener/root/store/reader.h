@@ -21,6 +21,9 @@ bool reader_is_new(const struct reader *reader, const struct jobid *id);
 /* For a job that is not open. Calls `done` once, later. */
 void reader_look_up(struct reader *reader, const struct jobid *id,
                     void (*done)(void *context, struct lookup lookup), void *context);
+/* Likewise, for the latest retry of that job. It is JOB_MISSING if there has been none. */
+void reader_look_up_retry(struct reader *reader, const struct jobid *first,
+                          void (*done)(void *context, struct lookup lookup), void *context);
 /* Until when ids that are made now count as forgotten, after a wrong clock; or 0. */
 int64_t reader_forgotten_until(const struct reader *reader);
 

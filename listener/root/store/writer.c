@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -76,6 +77,14 @@ struct voiding {
     bool starts;
     enum write_status status;
     int error;
+};
+
+struct note {
+    struct task task;
+    const struct places *places;
+    struct jobid id;
+    const char *name;
+    char value[JOBID_LENGTH + 1];
 };
 
 static bool write_job(const struct batch *batch, const struct order *order)
@@ -427,6 +436,21 @@ void writer_create_run(struct writer *writer, struct run *run, const struct run_
 {
     add_order(writer, &(struct order){.run = run, .header = *header});
     flush_in(writer, 0);
+}
+
+static void run_note(struct task *task)
+{
+    const struct note *note = (struct note *)task;
+    job_file_add_note(note->places, &note->id, note->name, note->value);
+}
+
+void writer_add_note(struct writer *writer, const struct jobid *id, const char *name,
+                     const char *value)
+{
+    struct note *note = xcalloc(1, sizeof *note);
+    *note = (struct note){{run_note, .release = task_free}, writer->places, *id, .name = name};
+    snprintf(note->value, sizeof note->value, "%s", value);
+    worker_add(writer->worker, &note->task);
 }
 
 bool writer_can_record_start(const struct writer *writer, const struct job *job)

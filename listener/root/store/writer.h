@@ -32,6 +32,9 @@ void writer_free(struct writer *writer);
 /* The job, or the run, must live until the answer. */
 void writer_save(struct writer *writer, struct job *job);
 void writer_create_run(struct writer *writer, struct run *run, const struct run_header *header);
+/* Has job_file_add_note() done before all later orders. Nothing answers. `name` must be static. */
+void writer_add_note(struct writer *writer, const struct jobid *id, const char *name,
+                     const char *value);
 
 /* False while the job has a record on the stalled disk, which says that it has yet to start. */
 bool writer_can_record_start(const struct writer *writer, const struct job *job);
