@@ -9,6 +9,7 @@
 #include "common/tls/mbed.h"
 #include "trigger/cli/help.h"
 #include "trigger/commands/commands.h"
+#include "trigger/process/background.h"
 
 static int print_version(void)
 {
@@ -41,6 +42,8 @@ static int dispatch(struct tool *tool, char **argv)
         help_print(OUTPUT_STDERR, command_table, NULL);
         return STATUS_NOTHING_SENT;
     }
+    if (option_given(options, FLAG_DETACH) && !background_prepare(&error))
+        return tool_refuse(&error);
     if (!options->command->own_config && !tool_configure(tool, &error))
         return tool_refuse(&error);
     return options->command->perform(tool);

@@ -5,6 +5,7 @@
 #include "common/net/socks.h"
 #include "common/protocol/wire.h"
 #include "trigger/net/exchange.h"
+#include "trigger/rollout/terms.h"
 
 static void check_output(const struct buffer *bytes)
 {
@@ -41,6 +42,25 @@ static void check_result(struct reply *reply, const char *bytes, size_t length)
     answer_free(&answer);
 }
 
+/* What a node says of a job's pace never becomes a command, a check or a window of 0. */
+static void check_terms(const struct reply *reply)
+{
+    struct terms terms = {0};
+    struct pacing pacing = {0};
+    struct share window = {1, false};
+    struct error error;
+    terms_merge(&terms, &reply->pace, &reply->where);
+    terms_impose(&terms, &pacing, 1, 1);
+    pacing_share(&pacing, PACING_PARALLEL, &window);
+    REQUIRE(window.amount > 0);
+    for (int key = 0; key < PACING_COUNT; key++)
+        REQUIRE(!pacing_is_gate(key) || !pacing_has(&pacing, key));
+    for (size_t i = 0; i < terms.where.count; i++)
+        REQUIRE(request_check_condition(terms.where.items[i], &error));
+    pacing_free(&pacing);
+    terms_free(&terms);
+}
+
 static void hear_node(const char *bytes, size_t length)
 {
     struct jobid job;
@@ -50,6 +70,8 @@ static void hear_node(const char *bytes, size_t length)
     if (exchange_parse_reply(&reply, bytes, length, &job, &error)) {
         if (reply.type != REPLY_OTHER && reply.job.text[0])
             REQUIRE(jobid_equal(&reply.job, &job));
+        if (reply.type == REPLY_ACCEPTED)
+            check_terms(&reply);
         if (reply.type == REPLY_OUTPUT)
             check_output(&reply.bytes);
         if (reply.type == REPLY_RESULT)

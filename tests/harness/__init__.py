@@ -21,6 +21,8 @@
     wires.py         Tap, Socks and black_hole: what lies between the tool and a node
     broker.py        Broker: nats-server, a client of it, and a stand-in that mistreats messages
     fake.py          FakeNode: a scripted node that misbehaves
+    journal.py       Journal: what began and ended on which node, in order
+    fleet.py         Fleet: nodes for roll-outs, which a test makes slow, broken or sick
     terminal.py      Terminal: an interactive shell in tmux
     engines.py       a node whose run is one of conf/engines/
     puppet.py        Site and Agent: a real puppetserver, for tests/real/

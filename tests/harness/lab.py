@@ -51,6 +51,11 @@ class Gate:
     def close(self) -> None:
         fcntl.flock(self._lock, fcntl.LOCK_EX)
 
+    def reset(self) -> None:
+        """Closes it, and forgets who has come."""
+        self.close()
+        self._arrivals.write_text("")
+
     def arrivals(self) -> list[int]:
         """The pids of the scripts that have come to the gate."""
         return [int(pid) for pid in self._arrivals.read_text().split()]

@@ -29,6 +29,10 @@ class Terminal:
         self.press("-l", "--", text)
         self.press(then)
 
+    def hang_up(self) -> None:
+        """As when the window is closed."""
+        self._lab.run([*self._tmux, "kill-session"]).check()
+
     def screen(self, colours: bool = False) -> str:
         flags = "-pe" if colours else "-p"
         return self._lab.run([*self._tmux, "capture-pane", flags]).check().stdout

@@ -43,6 +43,16 @@ static bool check_place(const char *value, struct error *error)
     return ok || error_set(error, "\"%s\" is not of the form HOST or HOST:PORT", value);
 }
 
+/* The job's record must give it back byte for byte. */
+static bool check_command(const char *value, struct error *error)
+{
+    size_t length = strlen(value);
+    if (length > WIRE_VALUE_MAX)
+        return error_set(error, "longer than %d bytes; put it in a script", WIRE_VALUE_MAX);
+    return check_path(value, error) &&
+           (text_is_utf8(value, length) || error_set(error, "the value must be UTF-8 text"));
+}
+
 static bool check_reason(const char *value, struct error *error)
 {
     if (strlen(value) > WIRE_REASON_MAX)
@@ -193,6 +203,24 @@ const struct flag_row flag_table[FLAG_COUNT] = {
                        check_share, .key = "max_fail"},
     [FLAG_QUORUM] = {"quorum", NULL, "N|N%", "go ahead only if this many hosts are ready",
                      check_some, .key = "quorum"},
+    [FLAG_ALLOW_DOWN] = {"allow-down", NULL, "N|N%", "this many hosts may be unreachable",
+                         .check = check_share},
+    [FLAG_KEEP_TRYING] = {"keep-trying", NULL, "TIME",
+                          "go on trying unreachable hosts for this long", .check = check_delay},
+
+    [FLAG_BEFORE] = {"before", NULL, "COMMAND",
+                     "run this here before each host; it gets $ROUSE_HOST", check_command,
+                     .heading = "Gates"},
+    [FLAG_AFTER] = {"after", NULL, "COMMAND",
+                    "run this here after each; it gets $ROUSE_OUTCOME too", .check = check_command},
+    [FLAG_HOOK_TIMEOUT] = {"hook-timeout", NULL, "TIME",
+                           "how long either of those may take (default 10m)", .check = check_limit},
+    [FLAG_CHECK] = {"check", NULL, "ACTION", "repeat this on the node until it succeeds",
+                    .check = check_text},
+    [FLAG_CHECK_FOR] = {"check-for", NULL, "TIME", "for this long at most (default 1m)",
+                        .check = check_delay},
+    [FLAG_CONFIRM] = {"confirm", .help = "ask after the canary and between batches"},
+    [FLAG_NO_GATES] = {"no-gates", .help = "go without the job's gates, but for those given now"},
 
     [FLAG_NO_WAIT] = {"no-wait", .help = "return once the nodes have accepted",
                       .heading = "Waiting"},
@@ -200,6 +228,7 @@ const struct flag_row flag_table[FLAG_COUNT] = {
                  .check = check_delay},
     [FLAG_SPLAY] = {"splay", NULL, "TIME", "start at random within this time, and do not wait",
                     .check = check_delay},
+    [FLAG_DETACH] = {"detach", .help = "print the job's id, and go on in the background"},
     [FLAG_TIMEOUT] = {"timeout", NULL, "TIME", "how long to wait for each host; never ends a run",
                       check_limit, .key = "timeout"},
     [FLAG_CONNECT_TIMEOUT] = {"connect-timeout", NULL, "TIME",

@@ -3,9 +3,11 @@
 #include <stdlib.h>
 
 #include "common/base/words.h"
+#include "trigger/history/last.h"
 #include "trigger/process/console.h"
 #include "trigger/process/signals.h"
 #include "trigger/process/spool.h"
+#include "trigger/rollout/hook.h"
 
 static const bool is_pacing[FLAG_COUNT] = {FLAG(PARALLEL), FLAG(BATCH),    FLAG(BATCH_WAIT),
                                            FLAG(CANARY),   FLAG(MAX_FAIL), FLAG(QUORUM)};
@@ -184,10 +186,21 @@ struct request tool_request(const struct tool *tool, enum op op)
 struct pacing tool_pacing(const struct tool *tool)
 {
     static const enum flag flags[PACING_COUNT] = {
-        [PACING_CANARY] = FLAG_CANARY,       [PACING_MAX_FAIL] = FLAG_MAX_FAIL,
-        [PACING_WAIT_BACK] = FLAG_WAIT_BACK, [PACING_PARALLEL] = FLAG_PARALLEL,
-        [PACING_BATCH] = FLAG_BATCH,         [PACING_BATCH_WAIT] = FLAG_BATCH_WAIT,
+        [PACING_CANARY] = FLAG_CANARY,
+        [PACING_MAX_FAIL] = FLAG_MAX_FAIL,
+        [PACING_WAIT_BACK] = FLAG_WAIT_BACK,
+        [PACING_PARALLEL] = FLAG_PARALLEL,
+        [PACING_BATCH] = FLAG_BATCH,
+        [PACING_BATCH_WAIT] = FLAG_BATCH_WAIT,
         [PACING_QUORUM] = FLAG_QUORUM,
+        [PACING_ALLOW_DOWN] = FLAG_ALLOW_DOWN,
+        [PACING_KEEP_TRYING] = FLAG_KEEP_TRYING,
+        [PACING_BEFORE] = FLAG_BEFORE,
+        [PACING_AFTER] = FLAG_AFTER,
+        [PACING_HOOK_TIMEOUT] = FLAG_HOOK_TIMEOUT,
+        [PACING_CHECK] = FLAG_CHECK,
+        [PACING_CHECK_FOR] = FLAG_CHECK_FOR,
+        [PACING_CONFIRM] = FLAG_CONFIRM,
     };
     struct pacing pacing = {0};
     for (int key = 0; key < PACING_COUNT; key++) {
@@ -219,6 +232,12 @@ struct recording tool_recording(const struct tool *tool)
 {
     return (struct recording){tool->options.command->name, tool->config.state_dir,
                               .keep_for_ms = tool->config.keep_for_ms};
+}
+
+void tool_count_as_last(const struct tool *tool, const struct jobid *job)
+{
+    if (!option_given(&tool->options, FLAG_DRY_RUN) && !hook_is_caller())
+        last_note(tool->config.state_dir, tool->options.command->name, job);
 }
 
 struct fanout tool_fanout(const struct tool *tool, const struct request *request)

@@ -36,6 +36,8 @@ bool tool_select_groups(struct tool *tool, struct group_sizes *sizes, struct err
 bool tool_net_settings(struct tool *tool, struct net_settings *settings, struct error *error);
 /* Makes the fleet's `base` and `net`, once. It contacts nobody. */
 bool tool_connect(struct tool *tool, struct error *error);
+/* For a command that changes something and makes no record. `job` is what it is about, or NULL. */
+void tool_count_as_last(const struct tool *tool, const struct jobid *job);
 /* Prints the error, and returns STATUS_NOTHING_SENT. */
 int tool_refuse(const struct error *error);
 

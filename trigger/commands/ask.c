@@ -16,7 +16,7 @@ static int read_from_hosts(struct tool *tool, enum op op, const struct view *vie
         return tool_refuse(&error);
     struct request request = tool_request(tool, op);
     request.names = strlist_copy(&tool->options.given[FLAG_FACT]);
-    return start_asking(tool, &request, view, NULL);
+    return start_asking(tool, &request, view);
 }
 
 int command_ping(struct tool *tool)
@@ -98,12 +98,13 @@ static bool read_crl(const char *path, struct buffer *bytes, struct error *error
     return ok || error_set(error, "%s cannot be read as a CRL: %s", path, error->text);
 }
 
-int command_push_crl(struct tool *tool)
+int push_crl(struct tool *tool, struct request *request, const char *path)
 {
     struct error error;
     struct buffer bytes = {0};
-    if (!tool_select(tool, 1, &error) || !read_crl(tool->options.words.items[0], &bytes, &error)) {
+    if (!read_crl(path, &bytes, &error)) {
         buffer_free(&bytes);
+        request_free(request);
         return tool_refuse(&error);
     }
     struct buffer lines = {0};
@@ -114,10 +115,18 @@ int command_push_crl(struct tool *tool)
         wire_format(&lines, line);
         json_decref(line);
     }
-    struct request request = tool_request(tool, OP_CRL);
-    request.size = (int64_t)bytes.length;
+    request->size = (int64_t)bytes.length;
     buffer_free(&bytes);
-    int status = start_asking(tool, &request, NULL, &lines);
+    int status = start_upload(tool, request, path, &lines);
     buffer_free(&lines);
     return status;
+}
+
+int command_push_crl(struct tool *tool)
+{
+    struct error error;
+    if (!tool_select(tool, 1, &error))
+        return tool_refuse(&error);
+    struct request request = tool_request(tool, OP_CRL);
+    return push_crl(tool, &request, tool->options.words.items[0]);
 }

@@ -172,6 +172,7 @@ int command_cancel_by(struct tool *tool)
         return tool_refuse(&error);
     struct request asked = tool_request(tool, OP_STATUS);
     asked.by = xstrdup(option_text(&tool->options, FLAG_BY));
+    tool_count_as_last(tool, NULL);
     clear_hosts(tool, &asked, report);
     request_free(&asked);
     return report_finish(report);

@@ -19,6 +19,8 @@ int command_facts(struct tool *tool);
 int command_actions(struct tool *tool);
 int command_whoami(struct tool *tool);
 int command_push_crl(struct tool *tool);
+/* Sends that file to the tool's hosts, and frees the request. */
+int push_crl(struct tool *tool, struct request *request, const char *path);
 /* local.c */
 int command_list(struct tool *tool);
 int command_jobs(struct tool *tool);
@@ -28,6 +30,9 @@ int command_show(struct tool *tool);
 int command_cancel(struct tool *tool);
 /* retry.c */
 int command_retry(struct tool *tool);
+/* resume.c */
+int command_pause(struct tool *tool);
+int command_resume(struct tool *tool);
 /* hold.c */
 int command_hold(struct tool *tool);
 int command_release(struct tool *tool);

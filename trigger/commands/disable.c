@@ -19,7 +19,7 @@ int command_disable(struct tool *tool)
     request.job = jobid_new();
     request.expires_after_ms = option_span_ms(options, FLAG_FOR, 0);
     request.wait = option_given(options, FLAG_NO_WAIT) ? MAYBE_FALSE : MAYBE_UNSAID;
-    return start_asking(tool, &request, NULL, NULL);
+    return start_asking(tool, &request, NULL);
 }
 
 int command_enable(struct tool *tool)
@@ -28,5 +28,5 @@ int command_enable(struct tool *tool)
     if (!tool_select(tool, 0, &error))
         return tool_refuse(&error);
     struct request request = tool_request(tool, OP_ENABLE);
-    return start_asking(tool, &request, NULL, NULL);
+    return start_asking(tool, &request, NULL);
 }

@@ -21,7 +21,7 @@ static bool check_hold(const struct tool *tool, const struct pacing *pacing, str
     if (options->program.count && option_given(options, FLAG_NO_WAIT))
         return error_set(error,
                          "a command needs quiet hosts, and --no-wait does not wait for them");
-    return start_check_quorum(tool, pacing, error);
+    return start_check_quorum(&tool->fleet, pacing, error);
 }
 
 static int perform_hold(struct tool *tool, struct hold_plan *plan)
@@ -32,12 +32,14 @@ static int perform_hold(struct tool *tool, struct hold_plan *plan)
         return tool_refuse(&error);
     plan->window = tool_fanout(tool, &plan->request).rules.window;
     plan->descriptors = tool->descriptors;
-    if (option_given(&tool->options, FLAG_EXTEND))
+    if (option_given(&tool->options, FLAG_EXTEND)) {
+        tool_count_as_last(tool, NULL);
         return hold_extend(plan);
+    }
     if (!plan->request.dry_run)
         return hold_take(plan);
     plan->request.job = jobid_new();
-    return start_asking(tool, &plan->request, NULL, NULL);
+    return start_asking(tool, &plan->request, NULL);
 }
 
 static struct hold_plan describe_plan(const struct tool *tool, enum op op)
@@ -85,6 +87,8 @@ int command_release(struct tool *tool)
     if (inherited.text[0])
         strlist_add(&plan.request.holds, inherited.text);
     bool ok = start_check_request(&plan.request, &error) && tool_connect(tool, &error);
+    if (ok)
+        tool_count_as_last(tool, NULL);
     int status = ok ? hold_release(&plan) : tool_refuse(&error);
     free_plan(&plan);
     return status;

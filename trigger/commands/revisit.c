@@ -9,27 +9,45 @@
 #include "common/base/clock.h"
 #include "trigger/commands/commands.h"
 #include "trigger/history/history.h"
+#include "trigger/history/last.h"
 #include "trigger/process/console.h"
 #include "trigger/rollout/fanout.h"
 
-#define NOT_RECORDED SIZE_MAX
 #define ALIVE_POLL_MS 200
 
-static bool find_job(struct revisit *revisit, struct error *error)
+bool revisit_find_job(const struct tool *tool, bool looking, struct jobid *job, struct error *error)
 {
-    const struct tool *tool = revisit->tool;
     const struct strlist *words = &tool->options.words;
     if (!words->count)
         return error_set(error, "no job; give its id, or \"last\"");
     if (strcmp(words->items[0], "last") != 0)
-        return jobid_parse(words->items[0], &revisit->job) ||
+        return jobid_parse(words->items[0], job) ||
                error_set(error, "\"%s\" is neither a job id nor \"last\"; see \"rouse jobs\"",
                          words->items[0]);
-    struct strlist ids = {0};
-    history_list(tool->config.state_dir, 1, &ids);
-    bool found = ids.count && jobid_parse(ids.items[0], &revisit->job);
-    strlist_free(&ids);
-    return found || error_set(error, "there is no last job: none is recorded here");
+    struct last last = last_find(tool->config.state_dir);
+    *job = last.job;
+    if (*last.command && !looking)
+        return error_set(error,
+                         "the last command was \"%s\", which is no job; give that command "
+                         "again, or an id from \"rouse jobs\"",
+                         last.command);
+    if (!job->text[0])
+        return error_set(error, "there is no last job: none is recorded here");
+    if (*last.command)
+        console_note("the last command, \"%s\", was no job; this is the job before it",
+                     last.command);
+    return true;
+}
+
+/* A resume may follow its pause at once, while the hosts under way are still finishing. */
+static void await_pause(const struct revisit *revisit)
+{
+    const char *state_dir = revisit->tool->config.state_dir;
+    if (!history_is_pausing(state_dir, revisit->job.text))
+        return;
+    console_note("waiting for the pause to take effect");
+    while (history_is_pausing(state_dir, revisit->job.text))
+        poll(NULL, 0, ALIVE_POLL_MS);
 }
 
 static bool load(struct revisit *revisit, struct error *error)
@@ -79,17 +97,22 @@ static bool place_hosts(struct revisit *revisit, struct error *error)
     size_t count = tool->fleet.hosts.count;
     revisit->places = xcalloc(count, sizeof *revisit->places);
     revisit->left_out = xcalloc(count, sizeof *revisit->left_out);
-    revisit->described = xcalloc(count, sizeof *revisit->described);
+    revisit->presences = xcalloc(count, sizeof *revisit->presences);
+    if (revisit->purpose == PURPOSE_RESUME)
+        revisit->answers = xcalloc(count, sizeof *revisit->answers);
     revisit->outcomes = xcalloc(count, sizeof *revisit->outcomes);
     const struct hosts *recorded = &revisit->past.hosts;
     void *index = NULL;
     for (size_t i = 0; i < recorded->count; i++)
         tsearch(&recorded->items[i], &index, compare_names);
+    /* The record of someone else's job has only the hosts that were named when it was resumed. */
+    bool keeps_to_record = revisit_has_record(revisit) && revisit->purpose >= PURPOSE_RETRY &&
+                           !header_is_from(&revisit->past.header, "resume");
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
         struct host **found = tfind(&tool->fleet.hosts.items[i], &index, compare_names);
-        revisit->places[i] = found ? (size_t)(*found - recorded->items) : NOT_RECORDED;
-        if (!found && revisit_has_record(revisit) && revisit->purpose == PURPOSE_RETRY)
+        revisit->places[i] = found ? (size_t)(*found - recorded->items) : PAST_NOWHERE;
+        if (!found && keeps_to_record)
             ok = error_set(error, "%s was not a target of job %s", tool->fleet.hosts.items[i].name,
                            revisit->job.text);
     }
@@ -110,12 +133,19 @@ bool revisit_begin(struct revisit *revisit, struct error *error)
 {
     struct tool *tool = revisit->tool;
     revisit->follows = option_given(&tool->options, FLAG_FOLLOW);
-    if (!find_job(revisit, error) || !load(revisit, error) ||
-        (revisit->follows && !await_rollout(revisit, error)) || !choose_hosts(revisit, error) ||
-        !tool_connect(tool, error))
+    if (!revisit_find_job(tool, revisit->purpose == PURPOSE_SHOW, &revisit->job, error))
+        return false;
+    if (revisit->purpose == PURPOSE_RESUME)
+        await_pause(revisit);
+    if (!load(revisit, error) || (revisit->follows && !await_rollout(revisit, error)) ||
+        !choose_hosts(revisit, error) || !tool_connect(tool, error))
         return false;
     if (revisit_has_record(revisit) && !revisit->past.alive)
         revisit->record = record_reopen(tool->config.state_dir, &revisit->job);
+    const struct request *recorded = &revisit->past.header.request;
+    terms_merge(&revisit->terms, &recorded->pace, &recorded->where);
+    if (revisit->past.header.preview.text[0])
+        revisit->terms.preview = revisit->past.header.preview;
     return true;
 }
 
@@ -124,10 +154,14 @@ void revisit_end(struct revisit *revisit)
     record_close(revisit->record);
     past_free(&revisit->past);
     request_free(&revisit->request);
-    review_free(revisit->review);
     free(revisit->places);
     free(revisit->left_out);
-    free(revisit->described);
+    for (size_t host = 0; revisit->answers && host < revisit->tool->fleet.hosts.count; host++)
+        answer_free(&revisit->answers[host]);
+    review_free(revisit->review);
+    terms_free(&revisit->terms);
+    free(revisit->answers);
+    free(revisit->presences);
     free(revisit->outcomes);
 }
 
@@ -136,21 +170,45 @@ bool revisit_has_record(const struct revisit *revisit)
     return revisit->past.hosts.count > 0;
 }
 
+bool revisit_is_push(const struct revisit *revisit)
+{
+    return revisit_has_record(revisit) && revisit->past.header.request.op == OP_CRL;
+}
+
 bool revisit_is_hold(const struct revisit *revisit)
 {
-    return revisit_has_record(revisit) && revisit->past.header.request.op != OP_START;
+    return revisit_has_record(revisit) && revisit->past.header.request.op != OP_START &&
+           !revisit_is_push(revisit);
+}
+
+/* Whether, for all that the record knows, someone else may since have resumed the job there. */
+static bool may_have_gone_on(const struct revisit *revisit, size_t place, enum outcome recorded)
+{
+    enum outcome_kind kind = outcome_kind(recorded);
+    const struct past_host *marks = &revisit->past.marks[place];
+    return revisit->past.header.request.op == OP_START && !marks->accepted &&
+           (kind == OUTCOME_KIND_NOT_RUN || (kind == OUTCOME_KIND_FAILED && !marks->sent));
 }
 
 /* Fills in what the record says, and returns whether the node must be asked as well. */
-static bool must_ask(const struct revisit *revisit, size_t host, struct answer *recorded)
+static bool must_ask(struct revisit *revisit, size_t host, struct answer *recorded)
 {
     const struct past *past = &revisit->past;
     size_t place = revisit->places[host];
-    if (place == NOT_RECORDED)
+    if (place == PAST_NOWHERE)
         return true;
     bool final = past_answer(past, place, recorded);
+    enum outcome outcome = recorded->result.outcome;
+    bool may_differ = final && may_have_gone_on(revisit, place, outcome);
+    if (final && !may_differ)
+        revisit->presences[host] = FOUND_ON_RECORD;
+    if (revisit_is_push(revisit))
+        return false;
     if (revisit->purpose == PURPOSE_CANCEL)
-        return !final || (revisit_is_hold(revisit) && recorded->result.outcome == OUTCOME_OK);
+        return !final || may_differ || (revisit_is_hold(revisit) && outcome == OUTCOME_OK);
+    /* A host that was down is not waited for here. A retry settles it when its turn comes. */
+    if (may_differ)
+        return !past->alive && outcome != OUTCOME_UNREACHABLE && outcome != OUTCOME_UNTRUSTED;
     if (final && revisit->purpose == PURPOSE_REVIEW)
         return !past_has_events(past, place);
     if (final)
@@ -159,27 +217,53 @@ static bool must_ask(const struct revisit *revisit, size_t host, struct answer *
     return past->marks[place].sent || !past->alive;
 }
 
+static bool is_final_on_record(const struct revisit *revisit, size_t place, enum outcome *outcome)
+{
+    struct answer recorded = {0};
+    bool final = place != PAST_NOWHERE && past_answer(&revisit->past, place, &recorded);
+    *outcome = recorded.result.outcome;
+    answer_free(&recorded);
+    return final;
+}
+
 static void adjust(void *context, size_t host, struct exchange_plan *plan)
 {
     const struct revisit *revisit = context;
     size_t place = revisit->places[host];
-    const struct past_host *marks = place == NOT_RECORDED ? NULL : &revisit->past.marks[place];
+    const struct past_host *marks = place == PAST_NOWHERE ? NULL : &revisit->past.marks[place];
     plan->was_accepted = marks && marks->accepted;
     plan->was_volatile = marks && marks->is_volatile;
     /* A node that has lost a job which it accepted would say that it never ran. */
     if (revisit->purpose == PURPOSE_CANCEL || plan->was_accepted)
         return;
-    /* Settling keeps the job from starting, so `show` leaves a roll-out under way unsettled. */
-    plan->settle = revisit->purpose == PURPOSE_RETRY || (marks && !revisit->past.alive);
+    /* Settling keeps the job from starting, so `show` does it only where the record is in doubt. */
+    enum outcome unused;
+    plan->settle =
+        revisit->settles || (revisit->purpose == PURPOSE_SHOW && marks && !revisit->past.alive &&
+                             !is_final_on_record(revisit, place, &unused));
+}
+
+static enum presence presence_in(const struct revisit *revisit, size_t host,
+                                 const struct reply *reply)
+{
+    size_t place = revisit->places[host];
+    /* A released node knows nothing of gates, so there the record must tell. */
+    bool own = !reply->pace.count && place != PAST_NOWHERE && revisit->past.marks[place].sent;
+    if (reply->gates)
+        return reply->gates == GATES_FAILED ? FOUND_GATE_FAILED : FOUND_JOB;
+    return pace_has_final_gate(own ? &revisit->past.header.request.pace : &reply->pace)
+               ? FOUND_BEFORE_GATES
+               : FOUND_JOB;
 }
 
 static void on_accepted(void *context, size_t host, const struct reply *reply)
 {
     struct revisit *revisit = context;
     struct request *first = &revisit->request;
-    if (!reply->action)
+    if (!reply->action || revisit->presences[host] == FOUND_ON_RECORD)
         return;
-    revisit->described[host] = true;
+    revisit->presences[host] = presence_in(revisit, host, reply);
+    terms_merge(&revisit->terms, &reply->pace, &reply->where);
     if (first->action)
         revisit->disputed |= strcmp(first->action, reply->action) != 0 ||
                              !strmap_equal(&first->params, &reply->params) ||
@@ -188,7 +272,8 @@ static void on_accepted(void *context, size_t host, const struct reply *reply)
     else
         *first = request_copy(&(struct request){
             OP_START, .reason = reply->reason, .action = reply->action, .params = reply->params,
-            .until_stable = reply->until_stable, .diff = reply->diff, .enforce = reply->enforce});
+            .until_stable = reply->until_stable, .diff = reply->diff, .enforce = reply->enforce,
+            .retry_of = reply->retry_of});
 }
 
 /* The node was asked, and did not say what became of the job. */
@@ -210,17 +295,32 @@ static void fall_back(const struct revisit *revisit, size_t place, struct answer
     *answer = recorded;
 }
 
-/* A final outcome stands, whatever a node that is asked for the output has lost since. */
-static bool contradicts_record(const struct revisit *revisit, size_t place,
-                               const struct answer *answer)
+/*
+ * A final outcome stands, whatever a node that is asked for the output has lost since. So does the
+ * cause for which a host was left out, when all that the node adds is that the job never came.
+ */
+static bool yields_to_record(const struct revisit *revisit, size_t host, enum outcome said)
 {
-    if (revisit->purpose != PURPOSE_SHOW || place == NOT_RECORDED)
+    enum outcome recorded;
+    if (!is_final_on_record(revisit, revisit->places[host], &recorded))
         return false;
-    struct answer recorded = {0};
-    bool differs = past_answer(&revisit->past, place, &recorded) &&
-                   recorded.result.outcome != answer->result.outcome;
-    answer_free(&recorded);
-    return differs;
+    if (revisit->presences[host] == FOUND_ON_RECORD)
+        return revisit->purpose == PURPOSE_SHOW && said != recorded;
+    return revisit->presences[host] == FOUND_SETTLED &&
+           (said != OUTCOME_CANCELLED || revisit->purpose == PURPOSE_SHOW);
+}
+
+/* A node knows how the job went, but a host has succeeded only once it is through its gates. */
+static void apply_gates(enum presence presence, struct result *result)
+{
+    if (result->outcome != OUTCOME_OK && result->outcome != OUTCOME_CHANGED)
+        return;
+    if (presence == FOUND_GATE_FAILED)
+        result_set(result, OUTCOME_FAILED, STEPS_GATE_FAILED_ELSEWHERE);
+    else if (presence == FOUND_BEFORE_GATES)
+        result_set(result, OUTCOME_RUNNING,
+                   "the job has ended, but not its --check or --after; \"rouse resume\" "
+                   "finishes them if the roll-out was cut off");
 }
 
 /* The roll-out stopped for that timeout, so a later outcome must not pass for the first. */
@@ -232,56 +332,77 @@ static void mention_timeout(struct answer *answer)
                since ? "; " : "", since ? since : "");
 }
 
+/* What a retry or a resume is to make of a host whose node did not say what became of the job. */
+static enum outcome outcome_unsaid(const struct revisit *revisit, size_t host, enum outcome said)
+{
+    size_t place = revisit->places[host];
+    enum outcome recorded;
+    if (is_final_on_record(revisit, place, &recorded))
+        return recorded;
+    if (revisit->presences[host] == FOUND_MISSING)
+        return OUTCOME_SKIPPED;
+    /* Under the same id it cannot run twice, whatever has happened there. */
+    if (revisit->purpose == PURPOSE_RESUME && place == PAST_NOWHERE &&
+        outcome_kind(said) == OUTCOME_KIND_NOT_RUN)
+        return said;
+    return OUTCOME_UNKNOWN;
+}
+
+static void keep_answer(struct revisit *revisit, size_t host, struct answer *answer)
+{
+    if (revisit->findings)
+        review_note(revisit->findings, host, answer);
+    if (!revisit->answers)
+        return;
+    answer_free(&revisit->answers[host]);
+    revisit->answers[host] = *answer;
+    revisit->answers[host].op = OP_START;
+    *answer = (struct answer){0};
+}
+
 static void on_answer(void *context, size_t host, struct answer *answer)
 {
     struct revisit *revisit = context;
+    struct result *result = &answer->result;
+    enum presence *presence = &revisit->presences[host];
     size_t place = revisit->places[host];
+    bool recorded = place != PAST_NOWHERE;
+    bool was_accepted = recorded && revisit->past.marks[place].accepted;
+    if (*presence != FOUND_ON_RECORD && *presence < FOUND_JOB && !was_accepted)
+        *presence = answer->about_job                    ? FOUND_SETTLED
+                    : result->missing && !result->pruned ? FOUND_MISSING
+                                                         : FOUND_NOTHING;
     review_judge(revisit->review, host, answer);
-    bool answered = answer->about_job && !contradicts_record(revisit, place, answer);
+    bool answered = answer->about_job && !yields_to_record(revisit, host, result->outcome);
     /* A reboot that has been announced, and has yet to be seen. */
-    if (answer->result.outcome == OUTCOME_STARTED)
-        answer->result.outcome = OUTCOME_RUNNING;
-    if (place != NOT_RECORDED && answered && revisit->past.marks[place].timed_out)
+    if (result->outcome == OUTCOME_STARTED)
+        result->outcome = OUTCOME_RUNNING;
+    apply_gates(*presence, result);
+    revisit->outcomes[host] =
+        answered ? result->outcome : outcome_unsaid(revisit, host, result->outcome);
+    if (recorded && answered && revisit->past.marks[place].timed_out)
         mention_timeout(answer);
-    if (place != NOT_RECORDED && answered)
+    /* A final outcome on record would keep a resume from running the --after that is owed. */
+    if (recorded && answered && *presence != FOUND_BEFORE_GATES)
         record_answer(revisit->record, place, answer);
-    else if (place != NOT_RECORDED)
+    else if (recorded && !answered)
         fall_back(revisit, place, answer);
-    else if (!answered && answer->result.outcome == OUTCOME_SKIPPED)
-        result_set(&answer->result, OUTCOME_UNKNOWN,
-                   "rouse was interrupted before it asked the node");
-    /* It was asked because it was open, and only the node can close it. */
-    revisit->outcomes[host] = answered ? answer->result.outcome : OUTCOME_UNKNOWN;
-    revisit->has_unreviewed |= answer->result.cause == CAUSE_UNREVIEWED;
-    if (revisit->findings)
-        review_note(revisit->findings, host, answer);
+    else if (!answered && result->outcome == OUTCOME_SKIPPED)
+        result_set(result, OUTCOME_UNKNOWN, "rouse was interrupted before it asked the node");
+    revisit->has_unreviewed |= result->cause == CAUSE_UNREVIEWED;
+    keep_answer(revisit, host, answer);
 }
 
-void revisit_gather(struct revisit *revisit, struct report *report)
+static void ask_nodes(struct revisit *revisit, struct report *report)
 {
     struct tool *tool = revisit->tool;
-    const struct jobid *preview = &revisit->past.header.preview;
-    for (size_t host = 0; host < tool->fleet.hosts.count; host++) {
-        struct answer recorded = {0};
-        revisit->left_out[host] = !must_ask(revisit, host, &recorded);
-        revisit->outcomes[host] = recorded.result.outcome;
-        if (revisit->left_out[host] && report)
-            report_answer(report, host, &recorded);
-        if (revisit->left_out[host] && revisit->findings)
-            review_note(revisit->findings, host, &recorded);
-        /* A node does not know that its run was held to a preview. */
-        if (!revisit->left_out[host] && preview->text[0] && !revisit->review &&
-            revisit->purpose != PURPOSE_REVIEW)
-            revisit->review = revisit_review(tool, preview);
-        answer_free(&recorded);
-    }
     /* Neither op carries --where or --dry-run, which are for the job that a retry starts. */
     struct request request =
         tool_request(tool, revisit->purpose == PURPOSE_CANCEL ? OP_CANCEL : OP_SHOW);
     request.job = revisit->job;
     request.wait = revisit->follows ? MAYBE_TRUE : MAYBE_UNSAID;
     struct fanout fanout = tool_fanout(tool, &request);
-    if (revisit->purpose == PURPOSE_RETRY || revisit->purpose == PURPOSE_REVIEW)
+    if (revisit->purpose >= PURPOSE_REVIEW)
         fanout.rules.window = FANOUT_WIDE;
     fanout.plan.kind = EXCHANGE_REVISIT;
     fanout.plan.job = &revisit->job;
@@ -293,6 +414,26 @@ void revisit_gather(struct revisit *revisit, struct report *report)
     fanout.context = revisit;
     fanout_run(&fanout);
     request_free(&request);
+}
+
+void revisit_gather(struct revisit *revisit, struct report *report)
+{
+    const struct jobid *preview = &revisit->terms.preview;
+    for (size_t host = 0; host < revisit->tool->fleet.hosts.count; host++) {
+        struct answer recorded = {0};
+        revisit->left_out[host] = !must_ask(revisit, host, &recorded);
+        revisit->outcomes[host] = recorded.result.outcome;
+        if (revisit->left_out[host] && report)
+            report_answer(report, host, &recorded);
+        else if (revisit->left_out[host])
+            keep_answer(revisit, host, &recorded);
+        /* A node does not know that its run was held to a preview. */
+        if (!revisit->left_out[host] && preview->text[0] && !revisit->review &&
+            revisit->purpose != PURPOSE_REVIEW)
+            revisit->review = revisit_review(revisit->tool, preview);
+        answer_free(&recorded);
+    }
+    ask_nodes(revisit, report);
 }
 
 struct review *revisit_gather_review(struct revisit *revisit)
@@ -315,6 +456,14 @@ struct review *revisit_review(struct tool *tool, const struct jobid *preview)
     return review;
 }
 
+void revisit_settle(struct revisit *revisit, const bool *chosen)
+{
+    for (size_t host = 0; host < revisit->tool->fleet.hosts.count; host++)
+        revisit->left_out[host] = !chosen[host] || revisit->presences[host] != FOUND_MISSING;
+    revisit->settles = true;
+    ask_nodes(revisit, NULL);
+}
+
 size_t revisit_count(const struct revisit *revisit, size_t counts[OUTCOME_COUNT])
 {
     const struct past *past = &revisit->past;
@@ -322,7 +471,7 @@ size_t revisit_count(const struct revisit *revisit, size_t counts[OUTCOME_COUNT]
     bool *chosen = xcalloc(past->hosts.count + 1, sizeof *chosen);
     for (size_t host = 0; host < total; host++) {
         counts[revisit->outcomes[host]]++;
-        if (revisit->places[host] != NOT_RECORDED)
+        if (revisit->places[host] != PAST_NOWHERE)
             chosen[revisit->places[host]] = true;
     }
     for (size_t place = 0; place < past->hosts.count; place++) {
@@ -338,14 +487,36 @@ size_t revisit_count(const struct revisit *revisit, size_t counts[OUTCOME_COUNT]
     return total;
 }
 
+static bool begin_cancel(const struct revisit *revisit, struct error *error)
+{
+    const struct tool *tool = revisit->tool;
+    if (revisit_is_push(revisit))
+        return error_set(error, "job %s pushed a CRL, which cannot be taken back",
+                         revisit->job.text);
+    tool_count_as_last(tool, &revisit->job);
+    if (tool->fleet.hosts.count == revisit->past.hosts.count)
+        record_cancelled(revisit->record);
+    return true;
+}
+
 static int show_or_cancel(struct tool *tool, enum purpose purpose)
 {
     struct revisit revisit = {tool, .purpose = purpose};
     struct error error;
     struct report *report = NULL;
-    if (revisit_begin(&revisit, &error)) {
+    if (revisit_begin(&revisit, &error) &&
+        (purpose == PURPOSE_SHOW || begin_cancel(&revisit, &error))) {
         struct report_plan plan = {&revisit.job, .recorded = revisit_has_record(&revisit),
-                                   .repeatable = !revisit_is_hold(&revisit)};
+                                   .repeatable =
+                                       purpose == PURPOSE_SHOW && !revisit_is_hold(&revisit),
+                                   .idempotent = revisit_is_push(&revisit)};
+        /* So that `show --follow` of a detached job exits as the job itself would have. */
+        struct pacing recorded = {0};
+        const char *down = strmap_get(&revisit.past.header.flags, pacing_name(PACING_ALLOW_DOWN));
+        if (down)
+            pacing_set(&recorded, PACING_ALLOW_DOWN, down, ORIGIN_EARLIER_JOB);
+        plan.allowed_down = rollout_allowed_down(&recorded, tool->fleet.hosts.count);
+        pacing_free(&recorded);
         struct report_style style = tool_style(tool);
         report = report_new(&tool->fleet, &style, &plan, &error);
     }

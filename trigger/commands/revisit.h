@@ -1,6 +1,7 @@
 /*
  * What became of a job that was started earlier, from its record and from the nodes: all of `show`
- * and `cancel`, and the first half of `retry`. A node that cannot be asked leaves its host open.
+ * and `cancel`, and the first half of `retry` and `resume`. A node that cannot be asked leaves its
+ * host open.
  */
 #pragma once
 
@@ -11,12 +12,25 @@
 #include "trigger/history/past.h"
 #include "trigger/history/record.h"
 #include "trigger/output/report.h"
+#include "trigger/rollout/terms.h"
 
 enum purpose {
     PURPOSE_SHOW,
     PURPOSE_CANCEL,
-    PURPOSE_RETRY,
     PURPOSE_REVIEW, /* the events of a preview */
+    PURPOSE_RETRY,
+    PURPOSE_RESUME,
+};
+
+/* What was learnt of the job on one host. */
+enum presence {
+    FOUND_NOTHING,   /* the node was not asked, or did not say; anyone may have taken it up there */
+    FOUND_ON_RECORD, /* the record has the last word */
+    FOUND_MISSING,   /* it has not arrived, and still could */
+    FOUND_SETTLED,   /* it has not arrived, and can never start */
+    FOUND_JOB,       /* the node has it, and said what the request was. So do the next two */
+    FOUND_BEFORE_GATES, /* its --check or --after is still to come */
+    FOUND_GATE_FAILED,
 };
 
 /* Set the first two members, and zero the rest. */
@@ -28,11 +42,14 @@ struct revisit {
     struct past past;      /* without hosts if there is no record */
     struct record *record; /* only once the job's own process is gone */
     /* One for each host of the tool: */
-    size_t *places; /* its number in the record */
+    size_t *places; /* its number in the record, or PAST_NOWHERE */
     bool *left_out;
-    bool *described; /* it said what the request was */
+    enum presence *presences;
     enum outcome *outcomes;
+    struct answer *answers; /* only for PURPOSE_RESUME */
 
+    struct terms terms; /* the strictest that the record or any node has */
+    bool settles;
     struct request request; /* as the nodes describe it; without an action if none did */
     bool disputed;          /* they describe it differently */
 
@@ -41,17 +58,26 @@ struct revisit {
     bool has_unreviewed;     /* a node's answer showed a change that the preview did not list */
 };
 
+/* The job that the first word names. `last` is refused if that was no job, unless only `looking`.
+ */
+bool revisit_find_job(const struct tool *tool, bool looking, struct jobid *job,
+                      struct error *error);
 /* Finds the job and its hosts on the command line, and connects the tool. End it either way. */
 bool revisit_begin(struct revisit *revisit, struct error *error);
 bool revisit_has_record(const struct revisit *revisit);
 bool revisit_is_hold(const struct revisit *revisit);
-/* Gives every host its outcome. `report` may be NULL. */
+bool revisit_is_push(const struct revisit *revisit);
+/* Gives every host its outcome. For a retry or a resume it changes nothing. `report` may be NULL.
+ */
 void revisit_gather(struct revisit *revisit, struct report *report);
 /* The same for PURPOSE_REVIEW. The caller frees the review. */
 struct review *revisit_gather_review(struct revisit *revisit);
 /* What that preview found on the hosts that the tool has now. The caller frees it. */
 struct review *revisit_review(struct tool *tool, const struct jobid *preview);
-/* After gathering, counts the outcomes of the whole job, chosen hosts or not, and returns their
- * sum. */
+/* After revisit_gather(), makes sure that it never starts on those `chosen` hosts where it is
+ * missing. */
+void revisit_settle(struct revisit *revisit, const bool *chosen);
+/* After revisit_gather(), counts the outcomes of the whole job, chosen hosts or not, and returns
+ * their sum. */
 size_t revisit_count(const struct revisit *revisit, size_t counts[OUTCOME_COUNT]);
 void revisit_end(struct revisit *revisit);

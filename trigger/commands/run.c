@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "common/base/text.h"
-#include "common/protocol/wire.h"
 #include "trigger/commands/commands.h"
 #include "trigger/commands/start.h"
 #include "trigger/process/console.h"
@@ -46,58 +45,12 @@ int command_run(struct tool *tool)
     return status;
 }
 
-/* Whether a word is "name=value". No target looks like that. */
-static bool is_parameter(const char *word)
-{
-    size_t name = strspn(word, TEXT_ALNUM "_-.");
-    return name && word[name] == '=';
-}
-
-static bool add_parameter(struct strmap *params, const char *word, struct error *error)
-{
-    char *name = xstrndup(word, strcspn(word, "="));
-    const char *value = word + strlen(name) + 1;
-    size_t length = strlen(value);
-    bool ok =
-        (!strmap_has(params, name) || error_set(error, "the parameter %s is given twice", name)) &&
-        (length <= WIRE_VALUE_MAX ||
-         error_set(error, "the parameter %s is longer than %d bytes", name, WIRE_VALUE_MAX)) &&
-        (text_is_utf8(value, length) ||
-         error_set(error, "the parameter %s is not UTF-8 text", name));
-    if (ok)
-        strmap_add(params, name, value);
-    free(name);
-    return ok;
-}
-
-/* Moves the action and its parameters into the request, and leaves the targets in `words`. */
-static bool take_action(struct strlist *words, struct request *request, struct error *error)
-{
-    struct strlist targets = {0};
-    bool ok = true;
-    for (size_t i = 0; ok && i < words->count; i++) {
-        const char *word = words->items[i];
-        if (is_parameter(word))
-            ok = add_parameter(&request->params, word, error);
-        else if (request->action)
-            strlist_add(&targets, word);
-        else if (text_made_of(word, TEXT_ALNUM "._-"))
-            request->action = xstrdup(word);
-        else
-            ok = error_set(error, "\"%s\" is not the name of an action, which comes first", word);
-    }
-    strlist_free(words);
-    *words = targets;
-    return ok &&
-           (request->action || error_set(error, "no action; \"rouse actions HOST\" lists them"));
-}
-
 int command_do(struct tool *tool)
 {
     struct error error;
     struct rollout rollout = start_describe(tool);
     bool ok = start_check_pacing(tool, &rollout.pacing, &error) &&
-              take_action(&tool->options.words, &rollout.request, &error) &&
+              start_take_action(&tool->options.words, &rollout.request, &error) &&
               tool_select(tool, 0, &error);
     int status = ok ? start_rollout(tool, &rollout, false) : tool_refuse(&error);
     rollout_free(&rollout);

@@ -10,8 +10,13 @@
 #define CHANGING ASKING, FLAG(DRY_RUN), FLAG(YES)
 #define OUTPUT FLAG(STREAM), FLAG(OUTDIR)
 #define RESULTS OUTPUT, FLAG(BY_HOST), FLAG(REPORT), FLAG(DETAILED_EXIT)
-#define PACED                                                                                      \
-    CHANGING, RESULTS, FLAG(BATCH), FLAG(BATCH_WAIT), FLAG(CANARY), FLAG(MAX_FAIL), FLAG(QUORUM)
+#define PATIENT FLAG(ALLOW_DOWN), FLAG(KEEP_TRYING)
+#define GATED                                                                                      \
+    FLAG(BEFORE), FLAG(AFTER), FLAG(HOOK_TIMEOUT), FLAG(CHECK), FLAG(CHECK_FOR), FLAG(CONFIRM)
+#define ROLLING                                                                                    \
+    RESULTS, PATIENT, GATED, FLAG(BATCH), FLAG(BATCH_WAIT), FLAG(CANARY), FLAG(MAX_FAIL),          \
+        FLAG(QUORUM), FLAG(DETACH)
+#define PACED CHANGING, ROLLING
 #define STARTING PACED, FLAG(NO_WAIT), FLAG(IN), FLAG(SPLAY)
 
 const struct command command_table[] = {
@@ -71,7 +76,8 @@ const struct command command_table[] = {
         "show what hosts are doing",
         "A row for each host: idle, running, held or disabled; the last run; the days until its "
         "certificate "
-        "and its CRL expire; its version and groups. Below come the jobs that wait, with their "
+        "and its CRL expire; its version and groups. Below come the jobs that run or wait, with "
+        "their "
         "ids, and any configuration file that is broken.",
         {"rouse status @web"},
         {ASKING},
@@ -142,13 +148,38 @@ const struct command command_table[] = {
         "retry",
         "JOB [TARGET...]",
         "repeat a job where it did not succeed",
-        "Starts a new job with the same request and pace. Hosts that have succeeded count towards "
+        "Starts a new job with the same request, pace and gates. Hosts that have succeeded count "
+        "towards "
         "its canary and quorum. A host on which the first may still be running is left alone.",
         {"rouse retry last", "rouse retry last -x web17 --parallel 1"},
-        {STARTING, FLAG(NO_NOOP), FLAG(WAIT_BACK)},
+        {STARTING, FLAG(NO_NOOP), FLAG(WAIT_BACK), FLAG(NO_GATES)},
         OPERAND_JOB,
         .paced = true,
         .perform = command_retry,
+    },
+    {
+        "pause",
+        "JOB",
+        "have a roll-out start no more hosts",
+        "For one that is under way from this machine. The hosts that have begun finish, and then "
+        "its process ends.",
+        {"rouse pause last"},
+        {ALWAYS},
+        OPERAND_JOB,
+        .perform = command_pause,
+    },
+    {
+        "resume",
+        "JOB [TARGET...]",
+        "go on with a roll-out that was paused or cut off",
+        "It goes on under the same id, so no host runs it twice, and at the same pace. With "
+        "targets, it need not have been started from here: the nodes know its request, pace and "
+        "conditions. Its gates must then be given again.",
+        {"rouse resume last", "rouse resume 20260301-140509-9f3a6c1d2e4b @web"},
+        {ASKING, ROLLING, FLAG(YES), FLAG(WAIT_BACK), FLAG(NO_GATES)},
+        OPERAND_JOB,
+        .paced = true,
+        .perform = command_resume,
     },
     {
         "hold",
@@ -210,8 +241,9 @@ const struct command command_table[] = {
         "FILE TARGET...",
         "send hosts a newer revocation list",
         "A node takes only a CRL that its CA signed and that is newer than the one it has.",
-        {"rouse push-crl /etc/puppetlabs/puppetserver/ca/ca_crl.pem @all"},
-        {CHANGING},
+        {"rouse push-crl /etc/puppetlabs/puppetserver/ca/ca_crl.pem @all",
+         "rouse push-crl crl.pem @all --keep-trying 1h"},
+        {CHANGING, PATIENT},
         OPERAND_FILE,
         .perform = command_push_crl,
     },

@@ -4,6 +4,8 @@
 #include "common/protocol/request.h"
 
 #define RECORD_VERSION 1
+/* The same format, for a job with gates, which an older rouse would retry without them. */
+#define RECORD_VERSION_GATED 2
 
 /* One that was read owns all that it points to. One that is to be written may borrow it. */
 struct header {
@@ -13,9 +15,12 @@ struct header {
     char *boot_id; /* of the admin host */
     char *command; /* "run", "hold" and so on */
     struct request request;
-    struct strmap flags;  /* the pacing flags that were given, without their dashes */
+    struct strmap flags;  /* the pacing flags and gates that were given, without their dashes */
     struct jobid preview; /* the job that this one applies; or empty */
     bool with_command;    /* a hold that ran a command */
+    bool from_hook;       /* a --before or --after started it, so it is not what `last` means */
+    char *directory;      /* in which its hooks run */
+    char *file;           /* that push-crl sent */
     char *targets;        /* folded and cut short, for people */
     int64_t host_count;
 };

@@ -79,6 +79,31 @@ bool history_alive(const char *state_dir, const char *id)
     return alive;
 }
 
+static char *pause_path(const char *state_dir, const char *id)
+{
+    char *name = xasprintf("%s" HISTORY_PAUSE_SUFFIX, id);
+    char *path = history_path(state_dir, name);
+    free(name);
+    return path;
+}
+
+/* The file is empty, so that a full disk does not stand in the way. */
+bool history_ask_to_pause(const char *state_dir, const char *id, struct error *error)
+{
+    char *path = pause_path(state_dir, id);
+    bool ok = file_replace(path, "", 0, 0600, FILE_CACHED, error);
+    free(path);
+    return ok;
+}
+
+bool history_is_pausing(const char *state_dir, const char *id)
+{
+    char *path = pause_path(state_dir, id);
+    bool asked = access(path, F_OK) == 0;
+    free(path);
+    return asked && history_alive(state_dir, id);
+}
+
 void history_remove(const char *state_dir, const char *id)
 {
     char *path = history_path(state_dir, id);

@@ -9,6 +9,10 @@
 #include "common/base/strlist.h"
 #include "trigger/history/header.h"
 
+/* Files beside a job's record, which are pruned as it is. */
+#define HISTORY_PAUSE_SUFFIX ".pause"
+#define HISTORY_LOG_SUFFIX ".log"
+
 /* Notes that this job, whose record was just made, comes after all others. */
 void history_add(const char *state_dir, const struct jobid *job, int64_t created_at);
 /* The ids of the jobs that were started last, `most` at most, in the order of their start. */
@@ -17,6 +21,9 @@ void history_list(const char *state_dir, size_t most, struct strlist *ids);
 struct header history_header(const char *state_dir, const char *id);
 /* Whether the job's own process is still at work. */
 bool history_alive(const char *state_dir, const char *id);
+/* Asks that process to start no more hosts. */
+bool history_ask_to_pause(const char *state_dir, const char *id, struct error *error);
+bool history_is_pausing(const char *state_dir, const char *id);
 void history_remove(const char *state_dir, const char *id);
 /* Makes the record count as new, so that it is kept for longer. */
 void history_touch(const char *state_dir, const char *id);

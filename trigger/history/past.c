@@ -83,6 +83,8 @@ static void take_mark(struct past *past, const json_t *line)
     } else if (strcmp(type, "accepted") == 0 || strcmp(type, "volatile") == 0) {
         marks->accepted = true;
         marks->is_volatile |= *type == 'v';
+    } else if (strcmp(type, "cancel") == 0) {
+        past->cancelled = true;
     } else if (strcmp(type, "result") == 0) {
         take_result(marks, line);
     }
@@ -95,10 +97,10 @@ bool past_parse(struct past *past, const char *bytes, size_t length, struct erro
     bool has_request = header_read(&past->header, first);
     json_decref(first);
     int64_t version = past->header.version;
-    if (version > RECORD_VERSION)
+    if (version > RECORD_VERSION_GATED)
         return error_set(error, "a newer rouse wrote it");
     int64_t count = past->header.host_count;
-    bool whole = version == RECORD_VERSION && count > 0 &&
+    bool whole = version >= RECORD_VERSION && count > 0 &&
                  jobid_parse(past->header.job.text, &past->job) && has_request;
     while (whole && past->hosts.count < (uint64_t)count) {
         json_t *line = history_next_line(&bytes, end);

@@ -10,6 +10,9 @@
 #include "trigger/net/answer.h"
 #include "trigger/targets/host.h"
 
+/* The number of a host that a record does not have. */
+#define PAST_NOWHERE SIZE_MAX
+
 struct past_result {
     struct result result;
     bool provisional;
@@ -35,7 +38,8 @@ struct past {
     struct past_host *marks; /* one for each host */
     bool alive;              /* its process is still at work */
     bool ended;
-    bool doubtful; /* damaged, or cut short by a reboot, so marks may be missing */
+    bool cancelled; /* `rouse cancel` was given for all of it */
+    bool doubtful;  /* damaged, or cut short by a reboot, so marks may be missing */
 };
 
 /* Free the result either way. */

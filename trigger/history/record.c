@@ -20,7 +20,8 @@
 
 struct record {
     int fd;
-    bool own; /* this is the job's own process */
+    bool own;         /* this is the job's own process */
+    char *pause_path; /* only then */
     bool torn;
     size_t output_kept;
     size_t events_kept;
@@ -29,7 +30,6 @@ struct record {
 static void format_start(struct buffer *text, struct header header, const struct hosts *hosts,
                          int64_t now)
 {
-    header.version = RECORD_VERSION;
     header.job = header.request.job;
     header.created_at = now;
     header.host_count = (int64_t)hosts->count;
@@ -50,8 +50,70 @@ static void format_start(struct buffer *text, struct header header, const struct
     }
 }
 
+static json_t *mark(const char *type, size_t host)
+{
+    return json_pack("{s:s,s:I}", "type", type, "n", (json_int_t)host);
+}
+
+static void set_output(json_t *line, enum output_stream stream, const char *bytes, size_t length)
+{
+    json_t *output = json_object();
+    wire_set_bytes(output, bytes, length);
+    json_object_set_new(line, output_stream_names[stream], output);
+}
+
+static void set_events(json_t *line, const struct buffer *packed)
+{
+    json_t *list = json_array();
+    struct resource_event event;
+    for (size_t at = 0; event_unpack(packed, &at, &event);)
+        json_array_append_new(list, event_to_json(&event));
+    json_object_set_new(line, "events", list);
+}
+
+static json_t *result_line(size_t host, const struct answer *answer, bool output_on_node)
+{
+    json_t *line = mark("result", host);
+    answer_to_json(answer, line);
+    if (answer->provisional)
+        json_object_set_new(line, "provisional", json_true());
+    if (output_on_node)
+        json_object_set_new(line, "output_on_node", json_true());
+    return line;
+}
+
+/* Takes over `line`. */
+static void add_line(struct buffer *text, json_t *line)
+{
+    wire_format(text, line);
+    json_decref(line);
+}
+
+static void format_marks(struct buffer *text, size_t host, const struct past *past, size_t place)
+{
+    const struct past_host *marks = &past->marks[place];
+    const struct past_result *last = marks->last;
+    if (marks->sent || (past->doubtful && !last))
+        add_line(text, mark("sent", host));
+    if (marks->accepted)
+        add_line(text, mark(marks->is_volatile ? "volatile" : "accepted", host));
+    if (!last)
+        return;
+    struct answer answer = {last->result, OP_START, .provisional = last->provisional};
+    json_t *line = result_line(host, &answer, last->output_on_node);
+    for (int stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
+        if (last->output[stream].length)
+            set_output(line, stream, last->output[stream].data, last->output[stream].length);
+    if (last->events.length)
+        set_events(line, &last->events);
+    if (last->events_on_node)
+        json_object_set_new(line, "events_on_node", json_true());
+    add_line(text, line);
+}
+
 struct record *record_create(const char *state_dir, const struct header *header,
-                             const struct hosts *hosts, struct error *error)
+                             const struct hosts *hosts, const struct record_seed *seed,
+                             struct error *error)
 {
     if (!state_dir) {
         error_set(error, "cannot record the job: set HOME, or state_dir in rouse.conf");
@@ -59,10 +121,15 @@ struct record *record_create(const char *state_dir, const struct header *header,
     }
     char *directory = history_path(state_dir, "");
     char *path = history_path(state_dir, header->request.job.text);
-    char *draft = xasprintf("%s.new", path);
+    char *draft = xasprintf("%s.%d.new", path, (int)getpid());
     struct buffer text = {0};
     int64_t now = clock_wall_ms();
-    format_start(&text, *header, hosts, now);
+    format_start(&text, *header, hosts, seed ? seed->past->header.created_at : now);
+    for (size_t host = 0; seed && host < hosts->count; host++)
+        if (seed->places[host] != PAST_NOWHERE)
+            format_marks(&text, host, seed->past, seed->places[host]);
+    char *pause_path = xasprintf("%s" HISTORY_PAUSE_SUFFIX, path);
+    unlink(pause_path);
     /* It gets its name only once it is locked and whole, so no reader takes it for abandoned. */
     int fd = -1;
     bool ok = directory_make(state_dir, 0700, error) && directory_make(directory, 0700, error) &&
@@ -72,11 +139,12 @@ struct record *record_create(const char *state_dir, const struct header *header,
     struct record *record = NULL;
     if (ok) {
         record = xcalloc(1, sizeof *record);
-        *record = (struct record){.fd = fd, .own = true};
+        *record = (struct record){.fd = fd, .own = true, .pause_path = pause_path};
         history_add(state_dir, &header->request.job, now);
     } else {
         error_errno(error, "cannot record the job in %s (state_dir in rouse.conf)", state_dir);
         unlink(draft);
+        free(pause_path);
         if (fd >= 0)
             close(fd);
     }
@@ -109,16 +177,10 @@ static bool append(struct record *record, json_t *line)
 {
     struct buffer text = {0};
     buffer_add_text(&text, record->torn ? "\n" : "");
-    wire_format(&text, line);
-    json_decref(line);
+    add_line(&text, line);
     record->torn = !file_write_all(record->fd, text.data, text.length);
     buffer_free(&text);
     return !record->torn;
-}
-
-static json_t *mark(const char *type, size_t host)
-{
-    return json_pack("{s:s,s:I}", "type", type, "n", (json_int_t)host);
 }
 
 bool record_sent(struct record *record, size_t host, struct error *error)
@@ -148,12 +210,8 @@ static void add_events(struct record *record, json_t *line, const struct answer 
         json_object_set_new(line, "events_on_node", json_true());
         return;
     }
-    json_t *list = json_array();
     struct buffer packed = answer_events(answer);
-    struct resource_event event;
-    for (size_t at = 0; event_unpack(&packed, &at, &event);)
-        json_array_append_new(list, event_to_json(&event));
-    json_object_set_new(line, "events", list);
+    set_events(line, &packed);
     record->events_kept += length;
     buffer_free(&packed);
 }
@@ -162,25 +220,30 @@ void record_answer(struct record *record, size_t host, const struct answer *answ
 {
     if (!record)
         return;
-    json_t *line = mark("result", host);
-    answer_to_json(answer, line);
-    if (answer->provisional)
-        json_object_set_new(line, "provisional", json_true());
-    add_events(record, line, answer);
     size_t length = answer->output[OUTPUT_STDOUT].length + answer->output[OUTPUT_STDERR].length;
     bool keep = !length || (length <= HOST_OUTPUT_MAX && record->output_kept < JOB_OUTPUT_MAX);
-    if (!keep)
-        json_object_set_new(line, "output_on_node", json_true());
+    json_t *line = result_line(host, answer, !keep);
+    add_events(record, line, answer);
     for (int stream = 0; keep && length && stream < OUTPUT_STREAM_COUNT; stream++) {
         struct spool_reader reader = {.spool = &answer->output[stream]};
         if (!spool_read(&reader))
             continue;
-        json_t *bytes = json_object();
-        wire_set_bytes(bytes, reader.piece, reader.length);
-        json_object_set_new(line, output_stream_names[stream], bytes);
+        set_output(line, stream, reader.piece, reader.length);
         record->output_kept += reader.length;
     }
     append(record, line);
+}
+
+/* It has a host's number only because an older rouse takes a line without one for damage. */
+void record_cancelled(struct record *record)
+{
+    if (record)
+        append(record, mark("cancel", 0));
+}
+
+bool record_is_paused(const struct record *record)
+{
+    return record && record->pause_path && access(record->pause_path, F_OK) == 0;
 }
 
 int record_lock_descriptor(const struct record *record)
@@ -194,6 +257,9 @@ void record_close(struct record *record)
         return;
     if (record->own)
         append(record, json_pack("{s:s}", "type", "end"));
+    if (record->pause_path)
+        unlink(record->pause_path);
+    free(record->pause_path);
     flock(record->fd, LOCK_UN); /* a forked worker may share it */
     close(record->fd);
     free(record);

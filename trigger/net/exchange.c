@@ -62,6 +62,7 @@ struct exchange {
 
     int sent; /* copies of the request that may have arrived */
     bool accepted;
+    bool found_ended; /* when the node was first asked, so someone else had started it */
     bool uploading;
     bool rebooting; /* the job has done its part, and the node is to come back */
     bool output_cut;
@@ -210,6 +211,11 @@ static struct request next_request(const struct exchange *exchange)
     request.ask_pace = plan->ask_pace;
     request.settle = plan->settle;
     request.from = exchange->from;
+    /* A job runs just as well without these, which only serve whoever carries it on. */
+    if (exchange->answer.revision == WIRE_REVISION_FIRST) {
+        request.pace = (struct strmap){0};
+        request.retry_of = (struct strlist){0};
+    }
     if (plan->kind == EXCHANGE_START && exchange->sent)
         request.resent_after_ms = KNOWN_NUMBER(clock_steady_ms() - exchange->first_sent_ms);
     return request;
@@ -299,13 +305,21 @@ static void take_state(struct exchange *exchange, const struct reply *reply)
 {
     if (exchange->rebooting)
         return;
-    if (!*exchange->boot_id)
+    if (!*exchange->boot_id) {
         note_boot(exchange, reply->boot_id);
+        exchange->found_ended =
+            reply->state == PROGRESS_ENDED && (exchange->sent == 1 || exchange->plan.follows);
+    }
     exchange->accepted = true;
     exchange->plan.was_volatile |= reply->is_volatile;
     enter(exchange, PHASE_LISTENING, SILENCE_MS);
     if (exchange->handler->on_state)
         exchange->handler->on_state(exchange->context, reply);
+    if (exchange->plan.follows && !request_waits(exchange->plan.request)) {
+        exchange->answer.about_job = true;
+        finish_as(exchange, OUTCOME_STARTED, "");
+        return;
+    }
     /* What it waits for may be the very run that called us. */
     if (exchange->plan.nested && reply->state == PROGRESS_WAITING &&
         request_waits(exchange->plan.request)) {
@@ -421,6 +435,15 @@ static void mention_old_listener(struct answer *answer, const struct request *re
         result_set(result, result->outcome, "--diff needs a newer listener");
 }
 
+static bool must_await_reboot(const struct exchange *exchange)
+{
+    const struct result *result = &exchange->answer.result;
+    if (result->outcome == OUTCOME_STARTED)
+        return exchange->plan.wait_back || exchange->plan.waits_if_reboots;
+    return exchange->plan.wait_back && !exchange->found_ended && !result->retried_as.text[0] &&
+           (result->outcome == OUTCOME_OK || result->outcome == OUTCOME_CHANGED);
+}
+
 static void take_result(struct exchange *exchange, struct reply *reply)
 {
     struct answer *answer = &exchange->answer;
@@ -448,9 +471,7 @@ static void take_result(struct exchange *exchange, struct reply *reply)
                    outcome_name(answer->result.outcome),
                    answer->result.message ? answer->result.message : "no more");
         finish(exchange);
-    } else if (exchange->plan.wait_back &&
-               outcome_kind(answer->result.outcome) == OUTCOME_KIND_GOOD &&
-               answer->result.outcome != OUTCOME_UNMATCHED) {
+    } else if (must_await_reboot(exchange)) {
         await_reboot(exchange, answer->result.boot_id);
     } else {
         finish(exchange);
@@ -608,6 +629,8 @@ struct exchange *exchange_open(const struct fleet *fleet, size_t host,
         .context = context,
         .timer = evtimer_new(fleet->base, on_timer, exchange),
         .began_at_ms = now_ms(),
+        .sent = plan->follows,
+        .accepted = plan->follows,
         .answer.op = plan->request->op,
     };
     exchange->give_up_at_ms =

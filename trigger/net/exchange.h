@@ -39,6 +39,8 @@ struct exchange_plan {
     bool urgent;                 /* its connections go ahead of others that wait */
     bool ask_pace;
     bool wait_back;
+    bool waits_if_reboots; /* as `wait_back`, but only for an action that announces a reboot */
+    bool follows;          /* the node has the job already, so it is followed and not sent */
     bool nested;       /* called from within a run, so a job that has to wait is not waited for */
     bool settle;       /* for `show` */
     bool was_accepted; /* as the job's record says */

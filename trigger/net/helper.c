@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "common/base/buffer.h"
+#include "trigger/process/background.h"
 
 #define READ_SIZE ((size_t)64 << 10)
 #define FDS_AT_ONCE 32
@@ -204,6 +205,8 @@ static void keep_only(int fd)
     if (null > HELPER_FD) {
         dup2(null, STDIN_FILENO);
         dup2(null, STDOUT_FILENO);
+        if (background_is_wanted())
+            dup2(null, STDERR_FILENO);
         close(null);
     }
 }

@@ -155,6 +155,14 @@ void progress_answer(struct progress_bar *progress, size_t host, const struct an
     free(cause);
 }
 
+void progress_hide(struct progress_bar *progress)
+{
+    if (!progress)
+        return;
+    console_flush(OUTPUT_STDERR, &progress->failures);
+    console_set_footer("");
+}
+
 void progress_free(struct progress_bar *progress)
 {
     if (!progress)

@@ -17,5 +17,7 @@ struct progress_bar *progress_new(struct event_base *base, const struct hosts *h
 void progress_active(struct progress_bar *progress, size_t host, bool active);
 void progress_paused(struct progress_bar *progress, int64_t until_ms);
 void progress_answer(struct progress_bar *progress, size_t host, const struct answer *answer);
+/* Shows the failures so far, and takes the bar off the screen until the loop runs again. */
+void progress_hide(struct progress_bar *progress);
 /* Takes the bar off the screen. */
 void progress_free(struct progress_bar *progress);

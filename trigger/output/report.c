@@ -44,6 +44,7 @@ struct report {
     enum form form;
     enum output_stream stream;
     bool failed_to_save;
+    bool resumable;
     bool printed; /* something that the summary should stand apart from */
     int64_t began_at_ms;
     size_t counts[OUTCOME_COUNT];
@@ -100,9 +101,29 @@ struct report *report_new(const struct fleet *fleet, const struct report_style *
     };
     if (plan->view && plan->view->cells && report->form == FORM_FOLDED)
         report->rows = xcalloc(fleet->hosts.count, sizeof *report->rows);
-    if (fleet->hosts.count > 1 && !plan->began_at_ms)
+    if (fleet->hosts.count > 1 && !plan->began_at_ms && !plan->detached)
         report->progress = progress_new(fleet->base, &fleet->hosts);
     return report;
+}
+
+void report_started(const struct report *report, bool waits)
+{
+    const char *id = report->plan.job->text;
+    size_t total = report->fleet->hosts.count;
+    bool json = report->form == FORM_JSON;
+    if (!report->plan.detached) {
+        /* Scripts count on --json keeping stderr quiet, and each of its lines has the id. */
+        if (waits && (!json || console_is_terminal(OUTPUT_STDERR)))
+            console_note("job %s on %zu host%s", id, total, wording_plural(total));
+        return;
+    }
+    struct buffer line = {0};
+    if (json)
+        machine_print_summary(report->plan.job, report->counts);
+    else
+        buffer_printf(&line, "%s\n", id);
+    console_flush(OUTPUT_STDOUT, &line);
+    console_note("to follow it: %s show %s --follow", report->style.invocation, id);
 }
 
 void report_active(struct report *report, size_t host, bool active)
@@ -132,6 +153,24 @@ void report_interrupted(const struct report *report, size_t active)
     console_note("Ctrl-C again leaves them running");
     console_note("to follow them: %s show %s --follow", rouse, report->plan.job->text);
     console_note("to stop them:   %s cancel %s", rouse, report->plan.job->text);
+}
+
+bool report_confirm(struct report *report, size_t next)
+{
+    struct buffer counts = {0};
+    progress_hide(report->progress);
+    wording_add_counts(&counts, OUTPUT_STDERR, report->counts);
+    char *question = xasprintf("So far: %s\nGo on with %zu more host%s?", buffer_text(&counts),
+                               next, wording_plural(next));
+    bool agreed = console_confirm(question);
+    free(question);
+    buffer_free(&counts);
+    return agreed;
+}
+
+void report_resumable(struct report *report)
+{
+    report->resumable = true;
 }
 
 static struct live *live_for(struct report *report, size_t host)
@@ -371,24 +410,43 @@ static void add_unsuccessful(const struct report *report, struct buffer *out)
     free(names);
 }
 
+static size_t count_kind(const struct report *report, enum outcome_kind kind)
+{
+    size_t count = 0;
+    for (int outcome = 0; outcome < OUTCOME_COUNT; outcome++)
+        count += outcome_kind(outcome) == kind ? report->counts[outcome] : 0;
+    return count;
+}
+
+static bool retry_could_help(const struct report *report)
+{
+    const size_t *counts = report->counts;
+    /* These would get the same answer again, or were meant to stop. */
+    size_t in_vain = counts[OUTCOME_DENIED] + counts[OUTCOME_INVALID] + counts[OUTCOME_UNTRUSTED] +
+                     counts[OUTCOME_CANCELLED];
+    size_t unsuccessful = count_kind(report, OUTCOME_KIND_FAILED) +
+                          count_kind(report, OUTCOME_KIND_NOT_RUN) +
+                          (report->plan.idempotent ? count_kind(report, OUTCOME_KIND_OPEN) : 0);
+    /* What such a host has stopped, it would stop again. */
+    if (in_vain || report->resumable)
+        in_vain += counts[OUTCOME_SKIPPED];
+    return unsuccessful > in_vain;
+}
+
 static void add_advice(const struct report *report, struct buffer *out)
 {
-    size_t open = 0;
-    size_t unsuccessful = 0;
-    for (int outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
-        if (outcome_kind(outcome) == OUTCOME_KIND_OPEN)
-            open += report->counts[outcome];
-        else if (outcome_kind(outcome) != OUTCOME_KIND_GOOD)
-            unsuccessful += report->counts[outcome];
-    }
     const char *rouse = report->style.invocation;
-    if (report->plan.recorded && (open || report->counts[OUTCOME_STARTED]))
+    size_t open = count_kind(report, OUTCOME_KIND_OPEN);
+    if (report->plan.recorded && !report->plan.idempotent &&
+        (open || report->counts[OUTCOME_STARTED]))
         buffer_printf(out, "To follow: %s show %s --follow\n", rouse, report->plan.job->text);
+    if (report->resumable && report->counts[OUTCOME_SKIPPED] && !report->has_unreviewed)
+        buffer_printf(out, "To resume: %s resume %s\n", rouse, report->plan.job->text);
     if (report->plan.recorded && report->can_be_applied)
         buffer_printf(out, "To apply: %s apply %s\n", rouse, report->plan.job->text);
     if (report->has_unreviewed) {
         buffer_add_text(out, "The preview is out of date: make a new one, and apply that.\n");
-    } else if (unsuccessful) {
+    } else if (retry_could_help(report)) {
         buffer_printf(out, "To retry: %s retry %s", rouse, report->plan.job->text);
         if (!report->plan.recorded)
             add_unsuccessful(report, out);
@@ -425,13 +483,13 @@ static void print_summary(struct report *report)
 
 static int exit_status(const struct report *report)
 {
-    size_t good = 0;
-    for (int outcome = 0; outcome < OUTCOME_COUNT; outcome++)
-        good += outcome_kind(outcome) == OUTCOME_KIND_GOOD ? report->counts[outcome] : 0;
+    size_t good = count_kind(report, OUTCOME_KIND_GOOD);
+    size_t down = report->counts[OUTCOME_UNREACHABLE];
+    size_t excused = down <= report->plan.allowed_down ? down : 0;
     if (signals_first())
         return STATUS_SIGNALLED + signals_first();
-    bool all_good =
-        good == report->fleet->hosts.count && (!good || good > report->counts[OUTCOME_UNMATCHED]);
+    bool all_good = good + excused == report->fleet->hosts.count &&
+                    (!report->fleet->hosts.count || good > report->counts[OUTCOME_UNMATCHED]);
     if (!all_good || report->failed_to_save)
         return STATUS_NOT_GOOD;
     return report->style.detailed_exit && report->has_drift ? STATUS_DRIFT : STATUS_GOOD;

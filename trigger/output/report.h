@@ -28,8 +28,11 @@ struct report_plan {
     const struct jobid *job; /* may be NULL */
     bool recorded;           /* so `retry` and `show` need no targets */
     bool repeatable;         /* it is one that `retry` takes */
-    bool off_stdout;         /* which belongs to a command of the admin's */
-    int64_t began_at_ms;     /* for a report that is made afterwards, and so shows no progress */
+    bool idempotent;     /* so `retry` takes open hosts as well, and there is nothing to follow */
+    bool detached;       /* the terminal is about to be left */
+    size_t allowed_down; /* this many unreachable hosts do not spoil the exit status */
+    bool off_stdout;     /* which belongs to a command of the admin's */
+    int64_t began_at_ms; /* for a report that is made afterwards, and so shows no progress */
     const struct view *view; /* for a result's `info`; may be NULL */
 };
 
@@ -38,12 +41,18 @@ struct report;
 /* Fails only for an --outdir or a --report that cannot be used. */
 struct report *report_new(const struct fleet *fleet, const struct report_style *style,
                           const struct report_plan *plan, struct error *error);
+/* Gives the job's id, once it is on record. */
+void report_started(const struct report *report, bool waits);
 void report_active(struct report *report, size_t host, bool active);
 /* What a host waits for, in the node's words, or NULL. */
 void report_waiting(struct report *report, const char *message);
 void report_paused(struct report *report, int64_t until_ms);
 /* After a first Ctrl-C: says what is still waited for, and what can be done about it. */
 void report_interrupted(const struct report *report, size_t active);
+/* Shows how it has gone so far, and asks whether this many more hosts are to start. */
+bool report_confirm(struct report *report, size_t next);
+/* The hosts that are skipped from now on are for `resume`. */
+void report_resumable(struct report *report);
 void report_output(struct report *report, size_t host, enum output_stream stream, const char *bytes,
                    size_t length);
 /* Once for each host. It may take the answer's output. */

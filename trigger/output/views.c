@@ -71,21 +71,43 @@ static size_t items_shown(size_t count)
     return count < ITEMS_SHOWN_MAX ? count : ITEMS_SHOWN_MAX;
 }
 
+static void add_job(struct buffer *text, const struct job_info *job)
+{
+    add_clipped(text, job->job.text, JOBID_LENGTH);
+    buffer_add_text(text, "  ");
+    add_clipped(text, job->action, NAME_WIDTH_MAX);
+    buffer_add_text(text, " by ");
+    add_clipped(text, job->caller, NAME_WIDTH_MAX);
+}
+
+static void add_running(const struct info *info, struct buffer *text)
+{
+    size_t shown = items_shown(info->running_count);
+    for (size_t i = 0; i < shown; i++) {
+        buffer_add_text(text, text->length ? NEXT_LINE : "");
+        add_job(text, &info->running[i]);
+        buffer_printf(text, ", %s so far", roughly(info->running[i].age_ms.value).text);
+    }
+    if (info->running_count > shown)
+        buffer_printf(text, NEXT_LINE "and %zu more", info->running_count - shown);
+    const struct last_run_info *last = info->last_run;
+    if (last && last->job.text[0] && outcome_kind(last->outcome) != OUTCOME_KIND_GOOD) {
+        buffer_printf(text, "%sthe last run was job ", text->length ? NEXT_LINE : "");
+        add_clipped(text, last->job.text, JOBID_LENGTH);
+    }
+}
+
 static void add_queue(const struct info *info, struct buffer *text)
 {
     int64_t waiting = info->waiting;
     if (waiting <= 0)
         return;
-    buffer_printf(text, "%s%" PRId64 " waiting", text->length ? "; " : "", waiting);
+    buffer_printf(text, "%s%" PRId64 " waiting", text->length ? NEXT_LINE : "", waiting);
     size_t shown = items_shown(info->queue_count);
     for (size_t i = 0; i < shown; i++) {
         const struct job_info *job = &info->queue[i];
         buffer_add_text(text, NEXT_LINE);
-        add_clipped(text, job->job.text, JOBID_LENGTH);
-        buffer_add_text(text, "  ");
-        add_clipped(text, job->action, NAME_WIDTH_MAX);
-        buffer_add_text(text, " by ");
-        add_clipped(text, job->caller, NAME_WIDTH_MAX);
+        add_job(text, job);
         if (job->due_ms > 0)
             buffer_printf(text, ", due in %s", roughly(job->due_ms).text);
     }
@@ -135,21 +157,17 @@ static void status_remark(const struct view_context *context, const struct info 
                           struct buffer *text)
 {
     const struct hold_info *hold = info->hold;
-    const struct job_info *running = info->running;
     if (hold) {
         buffer_add_text(text, "held by ");
         add_text(text, hold->caller);
         buffer_printf(text, " for %s more: ", roughly(hold->left_ms).text);
         add_text(text, hold->reason);
+        buffer_add_text(text, " (job ");
+        add_clipped(text, hold->job.text, JOBID_LENGTH);
+        buffer_add_char(text, ')');
     }
     add_disable(info, text);
-    if (running && !hold && (info->disable || !info->disabled)) {
-        buffer_add_text(text, text->length ? NEXT_LINE : "");
-        add_text(text, running->action);
-        buffer_add_text(text, " by ");
-        add_text(text, running->caller);
-        buffer_printf(text, ", %s so far", roughly(running->age_ms.value).text);
-    }
+    add_running(info, text);
     add_queue(info, text);
     add_trouble(info, text);
     add_broker(info->broker, text);

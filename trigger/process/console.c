@@ -23,6 +23,8 @@
 #define URGENT_PATIENCE_MS 500
 
 static bool closed[OUTPUT_STREAM_COUNT];
+static bool known[OUTPUT_STREAM_COUNT]; /* whether it is a terminal */
+static bool terminal[OUTPUT_STREAM_COUNT];
 static bool lost_output;
 
 static size_t footer_lines;
@@ -116,14 +118,20 @@ void console_note(const char *format, ...)
 
 bool console_is_terminal(enum output_stream stream)
 {
-    static bool known[OUTPUT_STREAM_COUNT];
-    static bool terminal[OUTPUT_STREAM_COUNT];
     if (!known[stream]) {
         const char *kind = getenv("TERM");
         terminal[stream] = isatty(descriptor(stream)) && !(kind && strcmp(kind, "dumb") == 0);
         known[stream] = true;
     }
     return terminal[stream];
+}
+
+void console_redirect(int fd)
+{
+    for (int stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
+        dup2(fd, descriptor(stream));
+        closed[stream] = known[stream] = false;
+    }
 }
 
 size_t console_width(enum output_stream stream)

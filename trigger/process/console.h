@@ -28,6 +28,9 @@ void console_note(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Keeps these lines at the foot of the terminal until the next write. "" removes them. */
 void console_set_footer(const char *lines);
 
+/* From now on both streams go there. */
+void console_redirect(int fd);
+
 /* A terminal that can move its cursor. */
 bool console_is_terminal(enum output_stream stream);
 /* SIZE_MAX when it is no terminal. */

@@ -1,5 +1,6 @@
 needs = [common_protocol, libevent]
 trigger_process = declare_dependency(dependencies: needs, link_with: static_library('trigger_process',
+  'background.c',
   'console.c',
   'signals.c',
   'spool.c',

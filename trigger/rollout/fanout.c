@@ -5,10 +5,14 @@
 #include "common/base/clock.h"
 #include "trigger/output/wording.h"
 #include "trigger/process/signals.h"
+#include "trigger/rollout/absent.h"
+
+/* How soon a roll-out that only waits notices `rouse pause`. */
+#define PAUSE_POLL_MS 200
 
 struct slot {
     struct fanout_state *state;
-    struct exchange *exchange;
+    struct steps *steps;
     bool marked;    /* the record says that it was sent */
     bool accepted;  /* the record says that it was accepted */
     bool gave_pace; /* and is not asked again */
@@ -19,7 +23,8 @@ struct fanout_state {
     const struct fanout *fanout;
     struct schedule schedule;
     struct slot *slots;
-    struct event *pause;
+    struct event *batch_timer;
+    struct absent *absent; /* NULL without --keep-trying */
     size_t taking_part;
     const char *halted_by;
     bool refused; /* by `keep_pace` */
@@ -27,6 +32,7 @@ struct fanout_state {
     bool told_stop;
     bool told_pace;
     bool told_unpaced;
+    bool told_absent;
 };
 
 static size_t host_of(const struct slot *slot)
@@ -39,6 +45,32 @@ static void halt(struct fanout_state *state, const char *cause)
     if (!state->halted_by)
         state->halted_by = cause;
     schedule_halt(&state->schedule);
+}
+
+/* For a halt that says nothing against the job. */
+static void suspend(struct fanout_state *state, const char *cause)
+{
+    if (state->schedule.stop == SCHEDULE_GOING && state->fanout->report &&
+        state->fanout->plan.kind == EXCHANGE_START)
+        report_resumable(state->fanout->report);
+    halt(state, cause);
+}
+
+static bool is_going(struct fanout_state *state)
+{
+    if (state->schedule.stop == SCHEDULE_GOING && record_is_paused(state->fanout->record)) {
+        suspend(state, "the roll-out was paused");
+        console_note("paused: starting no more hosts%s",
+                     state->schedule.active ? ", and waiting for those under way" : "");
+    }
+    return state->schedule.stop == SCHEDULE_GOING;
+}
+
+static void interrupt_all(struct fanout_state *state, bool at_once)
+{
+    for (size_t host = 0; host < state->fanout->fleet->hosts.count; host++)
+        if (state->slots[host].steps)
+            steps_interrupt(state->slots[host].steps, at_once);
 }
 
 static const char *why_stopped(const struct fanout_state *state)
@@ -69,17 +101,22 @@ static void deliver(struct slot *slot, struct answer *answer)
         result_set(&answer->result, OUTCOME_SKIPPED, "%s", why_stopped(slot->state));
     slot->state->may_have_begun |= answer->result.outcome != OUTCOME_UNMATCHED &&
                                    outcome_kind(answer->result.outcome) != OUTCOME_KIND_NOT_RUN;
-    review_judge(slot->state->fanout->review, host_of(slot), answer);
     fanout_deliver(slot->state->fanout, host_of(slot), answer);
 }
 
 static void launch(struct fanout_state *state);
 
+static bool may_begin(void *context)
+{
+    const struct slot *slot = context;
+    return is_going(slot->state);
+}
+
 static bool may_send(void *context)
 {
     struct slot *slot = context;
     struct error error;
-    if (slot->state->schedule.stop != SCHEDULE_GOING)
+    if (!is_going(slot->state))
         return false;
     if (!slot->marked && !record_sent(slot->state->fanout->record, host_of(slot), &error)) {
         console_note("%s", error.text);
@@ -143,7 +180,9 @@ static void tell_pace(struct fanout_state *state)
 static bool would_exceed_pace(const struct fanout_state *state, const struct reply *reply)
 {
     const struct fanout *fanout = state->fanout;
-    bool waits = request_waits(fanout->plan.request) && (!reply->reboots || fanout->plan.wait_back);
+    const struct exchange_plan *plan = &fanout->plan;
+    bool waits = request_waits(plan->request) &&
+                 (!reply->reboots || plan->wait_back || plan->waits_if_reboots);
     return !waits && reply->parallel &&
            state->taking_part > share_width(share_in(reply->parallel), fanout->fleet->hosts.count);
 }
@@ -161,20 +200,15 @@ static void refuse_unpaced(struct fanout_state *state, const struct reply *reply
     console_note("%s, spread the hosts with --splay, or insist with --parallel or --yes", remedy);
     state->refused = true;
     halt(state, "the action's own pace cannot be kept without a wait");
-    for (size_t host = 0; host < total; host++) {
-        struct exchange *exchange = state->slots[host].exchange;
-        if (exchange && !exchange_has_sent(exchange))
-            exchange_abandon(exchange);
-    }
+    interrupt_all(state, false);
 }
 
-static void on_pace(void *context, const struct reply *reply, bool resent)
+static bool on_pace(void *context, const struct reply *reply, bool resent)
 {
     struct slot *slot = context;
     struct fanout_state *state = slot->state;
     const struct fanout *fanout = state->fanout;
     size_t total = fanout->fleet->hosts.count;
-    slot->exchange = NULL;
     slot->gave_pace = true;
     slot->marked = slot->in_doubt = resent;
     if (!resent)
@@ -189,17 +223,57 @@ static void on_pace(void *context, const struct reply *reply, bool resent)
         refuse_unpaced(state, reply);
     if ((window || max_fail) && !state->refused)
         tell_pace(state);
+    return state->schedule.active <= state->schedule.rules.window;
+}
+
+static void on_slot_given_up(void *context)
+{
+    struct slot *slot = context;
+    struct fanout_state *state = slot->state;
+    slot->steps = NULL;
     schedule_requeue(&state->schedule, host_of(slot));
-    if (fanout->report)
-        report_active(fanout->report, host_of(slot), false);
+    if (state->fanout->report)
+        report_active(state->fanout->report, host_of(slot), false);
     launch(state);
+}
+
+static void on_back(void *context, size_t host)
+{
+    struct fanout_state *state = context;
+    schedule_requeue(&state->schedule, host);
+    launch(state);
+}
+
+static void on_given_up(void *context, size_t host, struct answer *answer)
+{
+    struct fanout_state *state = context;
+    schedule_leave_out(&state->schedule, host);
+    deliver(&state->slots[host], answer);
+}
+
+static bool try_again_later(struct slot *slot, const struct answer *answer)
+{
+    struct fanout_state *state = slot->state;
+    if (!state->absent || answer->result.outcome != OUTCOME_UNREACHABLE || slot->in_doubt ||
+        !absent_add(state->absent, host_of(slot), answer))
+        return false;
+    if (slot->marked)
+        record_unsent(state->fanout->record, host_of(slot));
+    slot->marked = false;
+    schedule_mark_absent(&state->schedule, host_of(slot));
+    if (state->fanout->report)
+        report_active(state->fanout->report, host_of(slot), false);
+    launch(state);
+    return true;
 }
 
 static void on_answer(void *context, struct answer *answer)
 {
     struct slot *slot = context;
     struct fanout_state *state = slot->state;
-    slot->exchange = NULL;
+    slot->steps = NULL;
+    if (try_again_later(slot, answer))
+        return;
     deliver(slot, answer);
     if (answer->result.outcome == OUTCOME_STARTED && state->told_pace && !state->told_unpaced) {
         state->told_unpaced = true;
@@ -216,35 +290,57 @@ static void on_answer(void *context, struct answer *answer)
     launch(state);
 }
 
+static enum entry_point entry_of(const struct fanout *fanout, size_t host)
+{
+    return fanout->entries ? fanout->entries[host] : ENTRY_NEW;
+}
+
+static void begin_host(struct fanout_state *state, size_t host)
+{
+    static const struct steps_handler handler = {may_begin, may_send,         on_state,  on_output,
+                                                 on_pace,   on_slot_given_up, on_answer, on_log};
+    const struct fanout *fanout = state->fanout;
+    struct slot *slot = &state->slots[host];
+    struct steps_plan plan = {fanout->plan, fanout->gates, entry_of(fanout, host),
+                              .review = fanout->review,
+                              .resumed = fanout->earlier_outcomes != NULL};
+    plan.job.ask_pace = plan.job.ask_pace && !slot->gave_pace;
+    if (fanout->adjust)
+        fanout->adjust(fanout->context, host, &plan.job);
+    if (fanout->report)
+        report_active(fanout->report, host, true);
+    slot->steps = steps_begin(fanout->fleet, host, &plan, &handler, slot);
+}
+
 static void launch(struct fanout_state *state)
 {
-    static const struct exchange_handler handler = {may_send, on_state,  on_output,
-                                                    on_pace,  on_answer, on_log};
-    const struct fanout *fanout = state->fanout;
-    const struct fleet *fleet = fanout->fleet;
     struct schedule *schedule = &state->schedule;
     int64_t now_ms = clock_steady_ms();
-    for (size_t host; schedule_next(schedule, now_ms, &host);) {
-        struct slot *slot = &state->slots[host];
-        struct exchange_plan plan = fanout->plan;
-        plan.ask_pace = plan.ask_pace && !slot->gave_pace;
-        if (fanout->adjust)
-            fanout->adjust(fanout->context, host, &plan);
-        if (fanout->report)
-            report_active(fanout->report, host, true);
-        slot->exchange = exchange_open(fleet, host, &plan, &handler, slot);
-    }
-    if (!schedule_over(schedule) && schedule->resume_at_ms > now_ms) {
+    for (size_t host; schedule_next(schedule, now_ms, &host);)
+        begin_host(state, host);
+    if (!schedule_over(schedule) && schedule->waiting && schedule->resume_at_ms > now_ms) {
         struct timeval span = clock_timeval(schedule->resume_at_ms - now_ms);
-        evtimer_add(state->pause, &span);
-        if (fanout->report)
-            report_paused(fanout->report, schedule->resume_at_ms);
+        evtimer_add(state->batch_timer, &span);
+        if (state->fanout->report)
+            report_paused(state->fanout->report, schedule->resume_at_ms);
+    }
+    if (!schedule_over(schedule) && !schedule->active && !schedule->waiting &&
+        !state->told_absent) {
+        state->told_absent = true;
+        console_note("still trying %zu unreachable host%s, for up to %s", schedule->absent,
+                     wording_plural(schedule->absent),
+                     units_span(state->fanout->keep_trying_ms).text);
     }
 }
 
-static void on_pause_over(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+static void on_batch_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
 {
     launch(context);
+}
+
+static void on_pause_poll(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+{
+    is_going(context);
 }
 
 static void on_signal(void *context, int signal_number)
@@ -253,25 +349,46 @@ static void on_signal(void *context, int signal_number)
         return;
     struct fanout_state *state = context;
     const struct fanout *fanout = state->fanout;
-    bool keep_waiting = fanout->plan.kind == EXCHANGE_START && !signals_urgent();
-    halt(state, "rouse was interrupted");
-    for (size_t host = 0; host < fanout->fleet->hosts.count; host++) {
-        struct exchange *exchange = state->slots[host].exchange;
-        if (exchange && !(keep_waiting && exchange_has_sent(exchange)))
-            exchange_abandon(exchange);
-    }
-    if (state->schedule.active && fanout->report)
+    bool at_once = fanout->plan.kind != EXCHANGE_START || signals_urgent();
+    suspend(state, "rouse was interrupted");
+    interrupt_all(state, at_once);
+    if (state->schedule.active && at_once)
+        console_note("waiting for the hooks of %zu host%s", state->schedule.active,
+                     wording_plural(state->schedule.active));
+    else if (state->schedule.active && fanout->report)
         report_interrupted(fanout->report, state->schedule.active);
 }
 
-struct fanout fanout_new(const struct fleet *fleet, const struct request *request, size_t window,
-                         int64_t timeout_ms)
+/* No host is active, so nothing is held up while the person thinks. */
+static void confirm_next_stage(struct fanout_state *state)
 {
-    return (struct fanout){
-        .fleet = fleet,
-        .plan = {EXCHANGE_ASK, request, .timeout_ms = timeout_ms},
-        .rules = {.window = window, .max_fail = SCHEDULE_NO_LIMIT},
-    };
+    struct schedule *schedule = &state->schedule;
+    struct report *report = state->fanout->report;
+    if (!is_going(state))
+        return;
+    size_t batch = schedule->rules.batch;
+    size_t next = batch && batch < schedule->waiting ? batch : schedule->waiting;
+    if (report && report_confirm(report, next))
+        schedule_confirm(schedule);
+    else
+        suspend(state, signals_first() ? "rouse was interrupted" : "it was not confirmed");
+    if (is_going(state))
+        launch(state);
+}
+
+/* Shares the connections between the window and the hosts that are absent. */
+static void limit_connections(struct fanout_state *state)
+{
+    static const struct absent_handler handler = {on_back, on_given_up};
+    const struct fanout *fanout = state->fanout;
+    size_t capacity = net_capacity(fanout->fleet->net);
+    if (fanout->keep_trying_ms) {
+        size_t for_absent = capacity / 2 < FANOUT_WIDE ? (capacity + 1) / 2 : FANOUT_WIDE;
+        state->absent =
+            absent_new(fanout->fleet, fanout->keep_trying_ms, for_absent, &handler, state);
+        capacity = capacity > for_absent ? capacity - for_absent : 1;
+    }
+    schedule_tighten(&state->schedule, capacity, SCHEDULE_NO_LIMIT);
 }
 
 /* Returns whether the host has had its answer, because its preview rules out a run. */
@@ -285,32 +402,75 @@ static bool answer_from_review(const struct fanout *fanout, size_t host)
     return excluded;
 }
 
+static void enlist_hosts(struct fanout_state *state)
+{
+    const struct fanout *fanout = state->fanout;
+    for (size_t host = 0; host < fanout->fleet->hosts.count; host++) {
+        state->slots[host].state = state;
+        if (fanout->left_out && fanout->left_out[host]) {
+            schedule_leave_out(&state->schedule, host);
+            if (fanout->earlier_outcomes)
+                schedule_count_failure(&state->schedule, fanout->earlier_outcomes[host]);
+        } else if (entry_of(fanout, host) == ENTRY_UNDER_WAY) {
+            schedule_take(&state->schedule, host);
+            begin_host(state, host);
+        } else if (answer_from_review(fanout, host)) {
+            schedule_leave_out(&state->schedule, host);
+        }
+    }
+    state->taking_part = state->schedule.waiting;
+}
+
+static void run_to_the_end(struct fanout_state *state)
+{
+    struct event_base *base = state->fanout->fleet->base;
+    struct event *pause_poll = event_new(base, -1, EV_PERSIST, on_pause_poll, state);
+    struct timeval span = clock_timeval(PAUSE_POLL_MS);
+    if (state->fanout->record)
+        event_add(pause_poll, &span);
+    launch(state);
+    while (!schedule_over(&state->schedule)) {
+        if (schedule_needs_confirming(&state->schedule, clock_steady_ms()))
+            confirm_next_stage(state);
+        else
+            event_base_loop(base, EVLOOP_ONCE);
+    }
+    event_free(pause_poll);
+}
+
+struct fanout fanout_new(const struct fleet *fleet, const struct request *request, size_t window,
+                         int64_t timeout_ms)
+{
+    return (struct fanout){
+        .fleet = fleet,
+        .plan = {EXCHANGE_ASK, request, .timeout_ms = timeout_ms},
+        .rules = {.window = window, .max_fail = SCHEDULE_NO_LIMIT},
+    };
+}
+
 bool fanout_run(const struct fanout *fanout)
 {
     const struct fleet *fleet = fanout->fleet;
     struct fanout_state state = {
         .fanout = fanout,
         .slots = xcalloc(fleet->hosts.count, sizeof *state.slots),
-        .pause = evtimer_new(fleet->base, on_pause_over, &state),
+        .batch_timer = evtimer_new(fleet->base, on_batch_timer, &state),
     };
     schedule_init(&state.schedule, &fanout->rules, fleet->hosts.count);
-    schedule_tighten(&state.schedule, net_capacity(fleet->net), SCHEDULE_NO_LIMIT);
-    for (size_t host = 0; host < fleet->hosts.count; host++) {
-        state.slots[host].state = &state;
-        if ((fanout->left_out && fanout->left_out[host]) || answer_from_review(fanout, host))
-            schedule_leave_out(&state.schedule, host);
-    }
-    state.taking_part = state.schedule.waiting;
+    limit_connections(&state);
+    enlist_hosts(&state);
+    if (fanout->halted_by)
+        halt(&state, fanout->halted_by);
 
     signals_catch(fleet->base);
     signals_listen(on_signal, &state);
     if ((fanout->plan.kind == EXCHANGE_START || fanout->follows_up) && signals_first())
-        halt(&state, "rouse was interrupted");
-    launch(&state);
-    while (!schedule_over(&state.schedule))
-        event_base_loop(fleet->base, EVLOOP_ONCE);
+        suspend(&state, "rouse was interrupted");
+    run_to_the_end(&state);
     signals_listen(NULL, NULL);
 
+    if (state.absent)
+        absent_end(state.absent);
     for (size_t host = 0; host < fleet->hosts.count; host++) {
         if (state.schedule.places[host] != SCHEDULE_WAITING)
             continue;
@@ -318,7 +478,7 @@ bool fanout_run(const struct fanout *fanout)
         deliver(&state.slots[host], &skipped);
         answer_free(&skipped);
     }
-    event_free(state.pause);
+    event_free(state.batch_timer);
     schedule_free(&state.schedule);
     free(state.slots);
     return !state.refused || state.may_have_begun;

@@ -1,4 +1,5 @@
-/* One request to many hosts: it joins the schedule to the exchanges, the record and the report. */
+/* One request to many hosts: it joins the schedule to each host's steps, the record and the report.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -9,6 +10,7 @@
 #include "trigger/output/report.h"
 #include "trigger/rollout/review.h"
 #include "trigger/rollout/schedule.h"
+#include "trigger/rollout/steps.h"
 
 /* The window of all but convergence runs. Each connection costs some 50 KiB. */
 #define FANOUT_WIDE 256
@@ -25,6 +27,12 @@ struct fanout {
     bool follows_up;      /* an earlier fanout, so a signal that stopped that one stops this too */
     const bool *left_out; /* for each host */
     const struct review *review; /* keeps hosts from running, and judges the others */
+    int64_t keep_trying_ms;
+    struct gates gates;
+    const enum entry_point *entries; /* for each host; NULL if all are new */
+    /* For a job that is resumed: for each host that is left out, what became of it there. */
+    const enum outcome *earlier_outcomes;
+    const char *halted_by; /* why it starts no host, and only follows those under way */
     struct record *record;
     struct report *report;
 

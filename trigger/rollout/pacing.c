@@ -2,8 +2,11 @@
 
 #include <stdlib.h>
 
+#include "common/base/words.h"
+
 enum value_kind {
     VALUE_SWITCH,
+    VALUE_TEXT,
     VALUE_TIME,
     VALUE_HOSTS,
     VALUE_SOME_HOSTS, /* not 0 */
@@ -13,6 +16,7 @@ static const struct {
     const char *name;
     enum value_kind kind;
     bool needs_results;
+    bool is_gate;
 } keys[PACING_COUNT] = {
     [PACING_CANARY] = {"canary", VALUE_HOSTS, true},
     [PACING_MAX_FAIL] = {"max-fail", VALUE_HOSTS, true},
@@ -21,6 +25,14 @@ static const struct {
     [PACING_BATCH] = {"batch", VALUE_SOME_HOSTS, false},
     [PACING_BATCH_WAIT] = {"batch-wait", VALUE_TIME, false},
     [PACING_QUORUM] = {"quorum", VALUE_SOME_HOSTS, false},
+    [PACING_ALLOW_DOWN] = {"allow-down", VALUE_HOSTS, false},
+    [PACING_KEEP_TRYING] = {"keep-trying", VALUE_TIME, false},
+    [PACING_BEFORE] = {"before", VALUE_TEXT, true, .is_gate = true},
+    [PACING_AFTER] = {"after", VALUE_TEXT, true, .is_gate = true},
+    [PACING_HOOK_TIMEOUT] = {"hook-timeout", VALUE_TIME, false},
+    [PACING_CHECK] = {"check", VALUE_TEXT, true, .is_gate = true},
+    [PACING_CHECK_FOR] = {"check-for", VALUE_TIME, false},
+    [PACING_CONFIRM] = {"confirm", VALUE_SWITCH, true, .is_gate = true},
 };
 
 const char *pacing_name(enum pacing_key key)
@@ -33,10 +45,15 @@ bool pacing_needs_results(enum pacing_key key)
     return keys[key].needs_results;
 }
 
+bool pacing_is_gate(enum pacing_key key)
+{
+    return keys[key].is_gate;
+}
+
 static bool parse(enum value_kind kind, const char *text, struct pacing_setting *setting)
 {
     struct error unused;
-    if (kind == VALUE_SWITCH)
+    if (kind == VALUE_SWITCH || kind == VALUE_TEXT)
         return true;
     if (kind == VALUE_TIME)
         return units_duration(text, &setting->span_ms, &unused);
@@ -65,6 +82,21 @@ bool pacing_given(const struct pacing *pacing, enum pacing_key key)
     return pacing->settings[key].origin >= ORIGIN_EARLIER_JOB;
 }
 
+bool pacing_has(const struct pacing *pacing, enum pacing_key key)
+{
+    return pacing->settings[key].origin != ORIGIN_NONE;
+}
+
+const char *pacing_text(const struct pacing *pacing, enum pacing_key key)
+{
+    return pacing->settings[key].text;
+}
+
+int64_t pacing_span_ms(const struct pacing *pacing, enum pacing_key key, int64_t otherwise)
+{
+    return pacing_has(pacing, key) ? pacing->settings[key].span_ms : otherwise;
+}
+
 bool pacing_share(const struct pacing *pacing, enum pacing_key key, struct share *share)
 {
     if (pacing->settings[key].origin)
@@ -83,10 +115,17 @@ struct strmap pacing_flags(const struct pacing *pacing)
 
 void pacing_describe(struct buffer *out, const struct pacing *pacing)
 {
-    for (int key = 0; key < PACING_COUNT; key++)
-        if (pacing_given(pacing, key))
-            buffer_printf(out, " --%s%s%s", keys[key].name,
-                          keys[key].kind == VALUE_SWITCH ? "" : " ", pacing->settings[key].text);
+    for (int key = 0; key < PACING_COUNT; key++) {
+        if (pacing->settings[key].origin < ORIGIN_TERMS)
+            continue;
+        buffer_printf(out, " --%s", keys[key].name);
+        if (keys[key].kind == VALUE_TEXT) {
+            buffer_add_char(out, ' ');
+            words_quote(out, pacing->settings[key].text);
+        } else if (keys[key].kind != VALUE_SWITCH) {
+            buffer_printf(out, " %s", pacing->settings[key].text);
+        }
+    }
 }
 
 void pacing_free(struct pacing *pacing)

@@ -24,9 +24,11 @@ void schedule_free(struct schedule *schedule)
 
 void schedule_leave_out(struct schedule *schedule, size_t host)
 {
-    assert(schedule->places[host] == SCHEDULE_WAITING);
+    bool absent = schedule->places[host] == SCHEDULE_ABSENT;
+    assert(absent || schedule->places[host] == SCHEDULE_WAITING);
     schedule->places[host] = SCHEDULE_ENDED;
-    schedule->waiting--;
+    schedule->absent -= absent;
+    schedule->waiting -= !absent;
 }
 
 static bool stage_is_full(const struct schedule *schedule)
@@ -41,20 +43,53 @@ static void stop(struct schedule *schedule, enum schedule_stop cause)
         schedule->stop = cause;
 }
 
+static bool has_room(const struct schedule *schedule, int64_t now_ms)
+{
+    return schedule->stop == SCHEDULE_GOING && schedule->waiting &&
+           schedule->active < schedule->rules.window && !stage_is_full(schedule) &&
+           now_ms >= schedule->resume_at_ms;
+}
+
+void schedule_take(struct schedule *schedule, size_t host)
+{
+    assert(schedule->places[host] == SCHEDULE_WAITING);
+    schedule->places[host] = SCHEDULE_ACTIVE;
+    schedule->waiting--;
+    schedule->active++;
+    schedule->stage_used++;
+}
+
 bool schedule_next(struct schedule *schedule, int64_t now_ms, size_t *host)
 {
-    if (schedule->stop != SCHEDULE_GOING || !schedule->waiting ||
-        schedule->active >= schedule->rules.window || stage_is_full(schedule) ||
-        now_ms < schedule->resume_at_ms)
+    if (!has_room(schedule, now_ms) || schedule->unconfirmed)
         return false;
     while (schedule->places[schedule->first_waiting] != SCHEDULE_WAITING)
         schedule->first_waiting++;
     *host = schedule->first_waiting++;
-    schedule->places[*host] = SCHEDULE_ACTIVE;
-    schedule->waiting--;
-    schedule->active++;
-    schedule->stage_used++;
+    schedule_take(schedule, *host);
     return true;
+}
+
+bool schedule_needs_confirming(const struct schedule *schedule, int64_t now_ms)
+{
+    return schedule->unconfirmed && has_room(schedule, now_ms);
+}
+
+void schedule_confirm(struct schedule *schedule)
+{
+    schedule->unconfirmed = false;
+}
+
+void schedule_count_failure(struct schedule *schedule, enum outcome outcome)
+{
+    enum outcome_kind kind = outcome_kind(outcome);
+    /* An open host may be the one that the job has just knocked off the network. */
+    if (kind != OUTCOME_KIND_FAILED && kind != OUTCOME_KIND_OPEN)
+        return;
+    if (schedule->in_canary)
+        stop(schedule, SCHEDULE_CANARY_FAILED);
+    if (++schedule->failures > schedule->rules.max_fail)
+        stop(schedule, SCHEDULE_TOO_MANY_FAILED);
 }
 
 void schedule_finish(struct schedule *schedule, size_t host, enum outcome outcome, int64_t now_ms)
@@ -62,34 +97,40 @@ void schedule_finish(struct schedule *schedule, size_t host, enum outcome outcom
     assert(schedule->places[host] == SCHEDULE_ACTIVE);
     schedule->places[host] = SCHEDULE_ENDED;
     schedule->active--;
-    /* A host that the job is not meant for proves nothing about it. */
-    if (outcome == OUTCOME_UNMATCHED)
+    /* A host that the job is not meant for proves nothing about it, nor does one that is down. */
+    if (outcome == OUTCOME_UNMATCHED ||
+        (outcome == OUTCOME_UNREACHABLE && ++schedule->down <= schedule->rules.allow_down))
         schedule->stage_used--;
-
-    enum outcome_kind kind = outcome_kind(outcome);
-    if (schedule->in_canary && kind != OUTCOME_KIND_GOOD)
+    else if (schedule->in_canary && outcome_kind(outcome) != OUTCOME_KIND_GOOD)
         stop(schedule, SCHEDULE_CANARY_FAILED);
     if (schedule->in_canary && outcome == OUTCOME_STARTED)
         stop(schedule, SCHEDULE_CANARY_UNSEEN);
-    /* An open host may be the one that the job has just knocked off the network. */
-    schedule->failures += kind == OUTCOME_KIND_FAILED || kind == OUTCOME_KIND_OPEN;
-    if (schedule->failures > schedule->rules.max_fail)
-        stop(schedule, SCHEDULE_TOO_MANY_FAILED);
+    schedule_count_failure(schedule, outcome);
 
     if (stage_is_full(schedule) && !schedule->active) {
         schedule->in_canary = false;
         schedule->stage_used = 0;
         schedule->resume_at_ms = now_ms + schedule->rules.batch_wait_ms;
+        schedule->unconfirmed = schedule->rules.confirm;
     }
+}
+
+void schedule_mark_absent(struct schedule *schedule, size_t host)
+{
+    assert(schedule->places[host] == SCHEDULE_ACTIVE);
+    schedule->places[host] = SCHEDULE_ABSENT;
+    schedule->active--;
+    schedule->absent++;
+    schedule->stage_used--;
 }
 
 void schedule_requeue(struct schedule *schedule, size_t host)
 {
-    assert(schedule->places[host] == SCHEDULE_ACTIVE);
+    if (schedule->places[host] != SCHEDULE_ABSENT)
+        schedule_mark_absent(schedule, host);
     schedule->places[host] = SCHEDULE_WAITING;
-    schedule->active--;
+    schedule->absent--;
     schedule->waiting++;
-    schedule->stage_used--;
     if (host < schedule->first_waiting)
         schedule->first_waiting = host;
 }
@@ -112,7 +153,8 @@ void schedule_halt(struct schedule *schedule)
 
 bool schedule_over(const struct schedule *schedule)
 {
-    return !schedule->active && (schedule->stop != SCHEDULE_GOING || !schedule->waiting);
+    return !schedule->active &&
+           (schedule->stop != SCHEDULE_GOING || !(schedule->waiting + schedule->absent));
 }
 
 size_t share_at_most(struct share share, size_t total)

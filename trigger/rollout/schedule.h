@@ -19,6 +19,8 @@ struct schedule_rules {
     size_t canary;   /* 0 for none */
     size_t batch;    /* 0 for none */
     int64_t batch_wait_ms;
+    size_t allow_down; /* this many unreachable hosts take no place in the canary or a batch */
+    bool confirm;      /* after the canary and each batch, wait for schedule_confirm() */
 };
 
 enum schedule_stop {
@@ -32,6 +34,7 @@ enum schedule_stop {
 enum schedule_place {
     SCHEDULE_WAITING,
     SCHEDULE_ACTIVE,
+    SCHEDULE_ABSENT, /* it could not be reached, and may yet come back */
     SCHEDULE_ENDED,
 };
 
@@ -42,7 +45,10 @@ struct schedule {
     size_t first_waiting; /* no host before it is waiting */
     size_t waiting;
     size_t active;
+    size_t absent;
     size_t failures;
+    size_t down;
+    bool unconfirmed;
     bool in_canary;
     size_t stage_used;    /* hosts that count towards the canary or the current batch */
     int64_t resume_at_ms; /* the end of a pause between batches */
@@ -52,14 +58,23 @@ struct schedule {
 void schedule_init(struct schedule *schedule, const struct schedule_rules *rules,
                    size_t host_count);
 void schedule_free(struct schedule *schedule);
-/* A waiting host takes no part, and counts for nothing. */
+/* A waiting or absent host takes no part, and counts for nothing. */
 void schedule_leave_out(struct schedule *schedule, size_t host);
+/* Counts the outcome if it is a failure: for a host that ended before the roll-out was resumed. */
+void schedule_count_failure(struct schedule *schedule, enum outcome outcome);
+/* Makes a waiting host active whatever the rules say, as the job is under way there already. */
+void schedule_take(struct schedule *schedule, size_t host);
 
 /* Makes the next host active, if one may start now. */
 bool schedule_next(struct schedule *schedule, int64_t now_ms, size_t *host);
 void schedule_finish(struct schedule *schedule, size_t host, enum outcome outcome, int64_t now_ms);
-/* An active host did nothing, and waits again in its old place. */
+/* An active or absent host did nothing, and waits again in its old place. */
 void schedule_requeue(struct schedule *schedule, size_t host);
+/* An active host gives up its place, until it is requeued or left out. */
+void schedule_mark_absent(struct schedule *schedule, size_t host);
+/* Whether nothing but schedule_confirm() keeps the next host from starting. */
+bool schedule_needs_confirming(const struct schedule *schedule, int64_t now_ms);
+void schedule_confirm(struct schedule *schedule);
 /* Adopts each limit that is stricter than the present one. */
 void schedule_tighten(struct schedule *schedule, size_t window, size_t max_fail);
 void schedule_halt(struct schedule *schedule);

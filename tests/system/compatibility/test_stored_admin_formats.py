@@ -199,7 +199,8 @@ def test_an_ended_job_in_format_1_is_shown_whole(jobs_1):
         "stdout": "repaired\n"}.items()
     assert (admin.home / "out/web1.stderr").read_bytes() == b"\xff\0"
     assert (results["web2"]["outcome"], results["web2"]["message"]) == ("failed", "no space")
-    assert results["web3"]["stdout"] == "fetched\n" and len(requests) == 1
+    assert results["web3"]["stdout"] == "fetched\n"
+    assert results["web5"]["outcome"] == "skipped" and len(requests) == 2  # nobody has resumed it
 
 
 def test_a_job_in_format_1_is_retried_as_it_was_asked(jobs_1):
@@ -207,7 +208,8 @@ def test_a_job_in_format_1_is_retried_as_it_was_asked(jobs_1):
     again = admin.json("retry", ENDED).check()
     assert again.outcomes == {"web2": "ok", "web5": "ok"}
     assert "--max-fail 10% --parallel 2 --batch 4 --batch-wait 10ms" in again.stderr
-    assert len(requests) == 2 and requests[0].items() >= {
+    assert [request["op"] for request in requests] == ["show", "start", "start"]
+    assert requests[1].items() >= {
         "op": "start", "action": "run", "params": {"tag": "motd"}, "until_stable": 3,
         "reason": "why", "where": ["os=debian"]}.items()
 

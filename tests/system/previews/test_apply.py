@@ -70,6 +70,19 @@ def test_a_retry_is_held_to_the_same_preview(admin, nodes):
         "web1": "changed", "web2": "changed", "web3": "failed", "web4": "changed"}
 
 
+def test_a_resume_from_elsewhere_is_held_to_the_same_preview_and_so_are_the_gates(admin, nodes):
+    preview(admin)
+    job = admin.json("apply", "last", "--before", "[ $ROUSE_HOST = web1 ]", "--max-fail", "0",
+                     "-p", "1").check(1).summary["job"]
+    nodes[2].plays([MOTD], SURPRISE)
+    elsewhere = admin.lab.admin()
+    assert elsewhere.json("resume", job, "@all", "--yes", "--before", "true", "--after",
+                          "echo $ROUSE_OUTCOME >>seen").check(1).outcomes == {
+        "web1": "changed", "web2": "changed", "web3": "failed", "web4": "skipped"}
+    assert (elsewhere.home / "seen").read_text() == "changed\nfailed\n"
+    assert "new preview" in admin.lab.admin().run("resume", job, "@all", "-y").check(2).stderr
+
+
 @pytest.mark.parametrize("flags", [[], ["--quorum", "1"]])
 def test_hosts_whose_preview_is_of_no_use_are_reported_and_not_run(admin, nodes, flags):
     nodes[0].plays([MOTD, event("Exec[x]", "failed")])

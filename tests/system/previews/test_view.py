@@ -66,7 +66,7 @@ Exec[migrate] failed  site.pp:14  web02.example.com
     table is locked
 File[/after] skipped              web02.example.com
 """  # noqa: E501
-    assert done.stderr.splitlines()[1:3] == [
+    assert done.stderr.splitlines()[2:4] == [
         "  web02.example.com: failed: Exec[migrate]: table is locked",
         "10 changes and 3 restarts pending; 1 failure; 1 resource skipped"]
     assert "To apply: rouse apply " in done.stderr

@@ -9,36 +9,10 @@ import subprocess
 import pytest
 
 from harness import wait_until
+from harness.journal import Journal
 from harness.terminal import Terminal
 
 DENY_ALL = "[allow bob]\nwho = bob\ngroups = all\nactions = *\n"
-
-
-class Journal:
-    """One file to which every node's action adds "+name" as it begins and "-name" as it ends."""
-
-    def __init__(self, lab):
-        self.path = lab.write("journal", "", 0o666)
-
-    def action(self, name, body="true", **keys):
-        script = f"exec 3>>{self.path}; echo +{name} >&3; ({body}); s=$?; echo -{name} >&3; exit $s"
-        return {"command": f"/bin/sh -c '{script}'", **keys}
-
-    def entries(self):
-        return self.path.read_text().split()
-
-    def began(self):
-        return [entry[1:] for entry in self.entries() if entry[0] == "+"]
-
-    def peak(self):
-        now = most = 0
-        for entry in self.entries():
-            now += 1 if entry[0] == "+" else -1
-            most = max(most, now)
-        return most
-
-    def clear(self):
-        self.path.write_text("")
 
 
 def start_all(nodes):
@@ -262,7 +236,8 @@ def test_like_hosts_fold_and_the_odd_one_comes_last(fleet):
     assert (folded, fine, cause) == ("web[01-02,04-12]: ok", "    fine", "    no space")
     assert odd.startswith("web03: failed") and "3" in odd[6:]
     assert len(admin.run("list", folded.split(":")[0]).stdout.split()) == 11
-    counts, failure, advice = done.stderr.splitlines()
+    start, counts, failure, advice = done.stderr.splitlines()
+    assert start == f"rouse: job {advice.split()[-1]} on 12 hosts"
     assert counts.endswith(": 11 ok, 1 failed") and failure.endswith(": no space")
     assert admin.run(*advice.split()[3:], "--json").outcomes == {"web03": "failed"}
 

@@ -137,7 +137,8 @@ def test_a_job_that_began_where_there_is_no_pace_is_not_called_refused(lab):
     done = admin.json("do", "reboot", "@all").check(1)
     assert done.outcomes == admin.json("show", "last").outcomes == {
         "free": "ok", "paced": "skipped"}
-    assert "--wait-back" in done.stderr and len(nodes["paced"].requests) == 1
+    assert "--wait-back" in done.stderr
+    assert [request["op"] for request in nodes["paced"].requests] == ["start", "show"]
 
 
 def test_a_read_is_tried_a_few_times(lab):

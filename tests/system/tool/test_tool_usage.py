@@ -166,7 +166,7 @@ def test_completion_knows_commands_flags_groups_and_jobs(admin):
         return admin.run("__complete", *line.split(" ")).check().stdout.split()
 
     job = admin.json("do", "flush", "db1").summary["job"]
-    assert offered("re") == ["retry", "release"]
+    assert offered("re") == ["retry", "resume", "release"]
     assert offered("run --no") == ["--noop", "--no-noop", "--no-wait"]
     assert offered("ping --no") == []
     assert offered("run --canary 1 @") == ["@all", "@db", "@web"]

@@ -8,5 +8,6 @@ unit_tests = [
   'throttle',
   'helper',
   'schedule',
+  'terms',
   'job',
 ]

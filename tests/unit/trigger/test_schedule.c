@@ -86,6 +86,64 @@ TEST(an_actions_pace_only_tightens_and_keeps_the_order)
     schedule_free(&schedule);
 }
 
+TEST(hosts_that_are_down_or_absent_give_up_their_place_in_the_canary)
+{
+    struct schedule schedule;
+    schedule_init(&schedule,
+                  &(struct schedule_rules){9, SCHEDULE_NO_LIMIT, .canary = 1, .allow_down = 1}, 5);
+    assert_int_equal(start_all(&schedule, 0), 1);
+    schedule_finish(&schedule, 0, OUTCOME_UNREACHABLE, 0);
+    assert_int_equal(start_all(&schedule, 0), 1);
+    schedule_mark_absent(&schedule, 1);
+    assert_int_equal(start_all(&schedule, 0), 1);
+    schedule_finish(&schedule, 2, OUTCOME_OK, 0);
+    assert_int_equal(start_all(&schedule, 0), 2);
+    schedule_finish(&schedule, 3, OUTCOME_OK, 0);
+    schedule_finish(&schedule, 4, OUTCOME_OK, 0);
+    assert_false(schedule_over(&schedule));
+    schedule_requeue(&schedule, 1);
+    assert_int_equal(start_all(&schedule, 0), 1);
+    schedule_mark_absent(&schedule, 1);
+    schedule_leave_out(&schedule, 1);
+    assert_true(schedule_over(&schedule));
+    schedule_free(&schedule);
+}
+
+TEST(a_stage_is_confirmed_after_its_pause_and_the_last_is_not)
+{
+    struct schedule schedule;
+    schedule_init(&schedule,
+                  &(struct schedule_rules){9, SCHEDULE_NO_LIMIT, .batch = 1, .batch_wait_ms = 5,
+                                           .confirm = true},
+                  2);
+    assert_int_equal(start_all(&schedule, 0), 1);
+    schedule_finish(&schedule, 0, OUTCOME_OK, 0);
+    assert_false(schedule_needs_confirming(&schedule, 4));
+    assert_true(schedule_needs_confirming(&schedule, 5));
+    assert_int_equal(start_all(&schedule, 5), 0);
+    schedule_confirm(&schedule);
+    assert_int_equal(start_all(&schedule, 5), 1);
+    schedule_finish(&schedule, 1, OUTCOME_OK, 5);
+    assert_false(schedule_needs_confirming(&schedule, 99));
+    schedule_free(&schedule);
+}
+
+TEST(hosts_that_were_under_way_fill_the_window_and_earlier_failures_count)
+{
+    struct schedule schedule;
+    schedule_init(&schedule, &(struct schedule_rules){.window = 1, .max_fail = 1}, 4);
+    schedule_count_failure(&schedule, OUTCOME_FAILED);
+    schedule_take(&schedule, 2);
+    schedule_take(&schedule, 3);
+    schedule_finish(&schedule, 3, OUTCOME_OK, 0);
+    assert_int_equal(start_all(&schedule, 0), 0);
+    schedule_finish(&schedule, 2, OUTCOME_OK, 0);
+    assert_int_equal(start_all(&schedule, 0), 1);
+    schedule_finish(&schedule, 0, OUTCOME_FAILED, 0);
+    assert_true(schedule_over(&schedule));
+    schedule_free(&schedule);
+}
+
 TEST(shares_round_the_cautious_way)
 {
     struct share tenth = {10, true};
@@ -229,6 +287,9 @@ int main(void)
         cmocka_unit_test(each_outcome_counts_as_the_manual_says),
         cmocka_unit_test(a_pause_follows_each_batch_but_the_last),
         cmocka_unit_test(an_actions_pace_only_tightens_and_keeps_the_order),
+        cmocka_unit_test(hosts_that_are_down_or_absent_give_up_their_place_in_the_canary),
+        cmocka_unit_test(a_stage_is_confirmed_after_its_pause_and_the_last_is_not),
+        cmocka_unit_test(hosts_that_were_under_way_fill_the_window_and_earlier_failures_count),
         cmocka_unit_test(shares_round_the_cautious_way),
         cmocka_unit_test(every_rule_and_outcome_on_four_hosts),
         cmocka_unit_test(seeded_large_roll_outs_with_requeues),

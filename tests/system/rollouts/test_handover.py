@@ -1,0 +1,332 @@
+"""Roll-outs that are left, paused, cut off and continued by someone else, as the nodes see it."""
+
+import os
+import re
+import signal
+import subprocess
+
+import pytest
+
+from harness import ALLOW_ALICE, job_id, wait_until
+from harness.fake import FakeNode, reply
+from harness.fleet import Fleet
+from harness.terminal import Terminal
+
+STANDBYS = ["app1", "app2", "app4", "app5", "app6"]
+
+
+@pytest.fixture(scope="module")
+def shared(module_lab):
+    return Fleet(module_lab, 7, primaries=(3, 7))
+
+
+@pytest.fixture
+def fleet(shared):
+    yield shared
+    shared.reset()
+
+
+def id_of(process):
+    return wait_until(lambda: re.search(r"rouse: job (\S+) on", process.stderr), "the id")[1]
+
+
+def cut_off(fleet, admin, *flags, at=("app2",)):
+    """Kills a roll-out while these hosts are under way, and returns its id."""
+    fleet.mark("slow", *at)
+    rollout = admin.spawn("do", "bounce", "@app", *flags)
+    fleet.gate.wait(len(at))
+    rollout.popen.kill()
+    return id_of(rollout.wait())
+
+
+def let_end(fleet, admin, job, *names):
+    fleet.gate.open()
+    admin.run("show", job, *names, "--follow")
+
+
+def test_a_second_admin_resumes_with_the_window_and_conditions_of_the_first(fleet):
+    alice, bob = fleet.lab.admin(), fleet.lab.admin("bob", trigger={"parallel": 50})
+    job = cut_off(fleet, alice, "-p", "2", "--where", "groups=standby", at=("app2", "app4"))
+    assert f"app4: {job}  bounce by alice" in bob.run("status", "app4").stdout
+    assert "confirm with --yes" in bob.run("resume", job, "@app").check(2).stderr
+    looks = len(fleet.nodes["app4"].audit())
+    resumed = bob.spawn("resume", job, "@app", "--yes", "--json")
+    wait_until(lambda: len(fleet.nodes["app4"].audit()) >= looks + 2, "bob to follow app4")
+    assert fleet.journal.began() in (["app1", "app2", "app4"], ["app2", "app1", "app4"])
+    fleet.gate.open()
+    assert resumed.check().summary == {"type": "summary", "job": job,
+                                       "counts": {"ok": 5, "unmatched": 2}}
+    assert "as: do bounce --where groups=standby --parallel 2\n" in resumed.stderr
+    assert sorted(fleet.journal.began()) == STANDBYS and fleet.journal.peak() == 2
+
+    assert bob.json("show", "last").outcomes == resumed.outcomes
+    assert alice.json("show", job).outcomes["app6"] == "ok"
+    assert alice.json("retry", job).summary["counts"] == {"unmatched": 1}
+    assert sorted(fleet.journal.began()) == STANDBYS
+
+
+def test_a_second_admins_retry_keeps_the_pace_and_the_first_admins_then_runs_nothing(fleet):
+    alice, bob = fleet.lab.admin(), fleet.lab.admin("bob")
+    job = cut_off(fleet, alice, "-p", "1", "--max-fail", "0", "--where", "groups=standby")
+    let_end(fleet, bob, job, "app2")
+    again = bob.json("retry", job, "@app", "--yes").check()
+    assert "--where groups=standby --max-fail 0 --parallel 1\n" in again.stderr
+    assert fleet.journal.began() == STANDBYS and fleet.journal.peak() == 1
+
+    late = alice.json("retry", "last").check()
+    assert late.results["app5"]["retried_as"] == again.summary["job"]
+    assert "bob has retried it here" in late.results["app5"]["message"]
+    assert "nothing to resume" in alice.run("resume", job).check(2).stderr
+    assert fleet.journal.began() == STANDBYS
+
+
+def test_retries_of_one_job_know_of_each_other_however_far_apart(fleet):
+    alice, bob = fleet.lab.admin(), fleet.lab.admin("bob")
+    fleet.mark("broken", "app1")
+    fleet.nodes["app2"].stop()
+    job = alice.json("do", "bounce", "app[1-2]").summary["job"]
+    bob.run("retry", job, "app1").check(1)
+    alice.run("retry", job).check(1)
+    assert fleet.journal.began() == ["app1"] * 3
+
+    fleet.mend()
+    fleet.mark("slow", "app1")
+    fleet.nodes["app2"].start()
+    third = alice.spawn("retry", "last")
+    fleet.gate.wait()
+    assert "alice is retrying it here" in bob.json("retry", "last").result["message"]
+    fleet.gate.open()
+    third.check()
+    assert alice.json("retry", job).check().summary["counts"] == {"ok": 2}
+    assert sorted(fleet.journal.began()) == ["app1"] * 4 + ["app2"]
+
+
+def test_a_retry_asks_a_host_that_was_down_whether_someone_has_resumed_there(fleet):
+    alice, bob = fleet.lab.admin(), fleet.lab.admin("bob")
+    fleet.nodes["app2"].stop()
+    job = alice.json("do", "bounce", "app[1-2]").summary["job"]
+    fleet.nodes["app2"].start()
+    bob.run("resume", job, "app[1-2]", "--yes").check()
+    assert "has done it here" in alice.json("retry", job).check().result["message"]
+    assert fleet.journal.began() == ["app1", "app2"]
+
+
+def test_two_who_resume_at_once_run_no_host_twice(fleet):
+    alice, bob = fleet.lab.admin(), fleet.lab.admin("bob")
+    job = cut_off(fleet, alice, "-p", "1")
+    both = [alice.spawn("resume", "last", "--json"),
+            bob.spawn("resume", job, "@app", "--yes", "--json")]
+    wait_until(lambda: all("resuming" in resumed.stderr for resumed in both))
+    fleet.gate.open()
+    assert [resumed.check().summary["counts"] for resumed in both] == [{"ok": 7}] * 2
+    assert fleet.journal.began() == fleet.names and fleet.journal.peak() == 1
+
+
+def test_the_strictest_pace_wins_unless_another_is_typed(fleet):
+    alice, bob = fleet.lab.admin(), fleet.lab.admin("bob")
+    job = job_id()
+    for name, pace, where in (("app1", {"parallel": "3", "max_fail": "0"}, "groups=app"),
+                              ("app2", {"parallel": "1", "batch": "4"}, "groups=standby")):
+        fleet.nodes[name].client().start("bounce", job=job, pace=pace, where=[where])
+    planned = alice.run("retry", job, "@app", "--dry-run", "--yes").check().stderr
+    assert "groups=app" in planned and "groups=standby" in planned
+    assert " --max-fail 0 --parallel 1 --batch 4\n" in planned
+    fleet.mark("slow", "app4", "app5", "app6")
+    resumed = bob.spawn("resume", job, "@app", "--yes", "--parallel", "3")
+    fleet.gate.wait(3)
+    fleet.gate.open()
+    resumed.check()
+    assert sorted(fleet.journal.began()) == STANDBYS
+
+
+@pytest.mark.parametrize("pace, cause", [
+    ({}, "an older rouse"), ({"pace": {"parallel": "1", "per_rack": "1"}}, "cannot read"),
+    ({"pace": {"parallel": "0"}}, "cannot read")])
+def test_a_pace_that_is_not_known_is_refused_until_it_is_typed(fleet, pace, cause):
+    bob = fleet.lab.admin("bob")
+    job = fleet.nodes["app1"].client().start("bounce", **pace)["job"]
+    for command in ("retry", "resume"):
+        refusal = bob.run(command, job, "app[1-3]", "--yes").check(2).stderr
+        assert cause in refusal and "--parallel" in refusal and "--where" in refusal
+    assert fleet.journal.began() == ["app1"]
+    bob.run("resume", job, "app[1-3]", "--yes", "--parallel", "1").check()
+    assert fleet.journal.began() == ["app1", "app2", "app3"]
+
+
+def test_a_pace_from_a_node_never_loosens_that_of_the_record(lab):
+    def describe(request):
+        return [reply("accepted", request, state="ended", action="fix", params={},
+                      pace={"parallel": "500", "max_fail": "500"}),
+                reply("result", request, outcome="failed")]
+
+    node = FakeNode(lab, "a", [lambda request: [reply("result", outcome="busy")], describe])
+    admin = lab.admin(inventory=node.line)
+    admin.run("do", "fix", "a", "-p", "1", "--max-fail", "0").check(1)
+    assert " --max-fail 0 --parallel 1\n" in admin.run("retry", "last").stderr
+
+
+def test_a_window_is_not_given_up_by_not_waiting(fleet):
+    alice = fleet.lab.admin()
+    fleet.mark("broken", "app1")
+    alice.run("do", "bounce", "@app", "-p", "1", "--max-fail", "0").check(1)
+    assert "all 7 would go at once" in alice.run("retry", "last", "--no-wait").check(2).stderr
+
+
+def test_failures_and_the_canary_count_across_a_resume(fleet):
+    alice, bob = fleet.lab.admin(), fleet.lab.admin("bob")
+    fleet.mark("broken", "app2", "app4")
+    job = alice.json("do", "bounce", "@app", "-p", "1", "--canary", "1",
+                     "--max-fail", "0").summary["job"]
+    stopped = bob.json("resume", job, "@app", "--yes").check(1)
+    assert stopped.summary["counts"] == {"ok": 1, "failed": 1, "skipped": 5}
+    assert "unless -x" in stopped.stderr
+    assert alice.json("resume", job, "-x", "app2", "-x", "app7").summary["counts"] == {
+        "ok": 2, "failed": 1, "skipped": 2}
+    assert alice.json("resume", job, "--max-fail", "2").summary["counts"] == {"ok": 5, "failed": 2}
+    assert fleet.journal.began() == fleet.names
+    assert alice.json("jobs").lines[-1]["counts"] == {"ok": 5, "failed": 2}
+
+
+def test_a_failed_canary_or_a_lacking_quorum_still_binds_a_resume(fleet):
+    alice = fleet.lab.admin()
+    fleet.mark("broken", "app1")
+    alice.run("do", "bounce", "@app", "--canary", "1").check(1)
+    assert alice.json("resume", "last").summary["counts"] == {"failed": 1, "skipped": 6}
+    fleet.nodes["app4"].stop()
+    alice.run("do", "bounce", "app[2-4]", "--quorum", "3").check(1)
+    assert alice.json("resume", "last").summary["counts"] == {"unreachable": 1, "skipped": 2}
+    fleet.nodes["app4"].start()
+    assert alice.json("resume", "last").check().summary["counts"] == {"ok": 3}
+
+
+def test_a_job_that_was_put_off_is_still_put_off_when_it_is_resumed(fleet):
+    alice, bob = fleet.lab.admin(), fleet.lab.admin("bob")
+    fleet.nodes["app2"].stop()
+    job = alice.json("do", "bounce", "app[1-2]", "--in", "2h").summary["job"]
+    fleet.nodes["app2"].start()
+    assert bob.json("resume", job, "app[1-2]", "--yes").check().summary["counts"] == {"started": 2}
+    (queued,) = bob.json("status", "app2").result["info"]["queue"]
+    assert queued["job"] == job and 7_100_000 < queued["due_ms"] < 7_202_000
+    bob.run("cancel", "last")
+
+
+def test_a_host_that_is_away_in_a_rolling_reboot_is_not_passed_over(fleet):
+    job = job_id()
+    fleet.nodes["app1"].client().start("bounce", job=job, pace={
+        "parallel": "1", "max_fail": "0", "wait_back": "1"})
+    fleet.nodes["app2"].stop()
+    assert fleet.lab.admin("bob").json("resume", job, "app[1-3]", "--yes").outcomes == {
+        "app1": "ok", "app2": "unknown", "app3": "skipped"}
+
+
+def test_only_those_whom_the_acl_allows_resume_or_join(fleet):
+    alice, carol = fleet.lab.admin(), fleet.lab.admin("carol")
+    job = cut_off(fleet, alice, "-p", "1")
+    assert "nothing says" in carol.run("resume", job, "@app", "--yes").check(2).stderr
+    node, pace = fleet.nodes["app1"], {"parallel": "1"}
+    assert node.client("carol").start("bounce", job=job, pace=pace)["outcome"] == "denied"
+    assert node.client("bob").start("healthy", job=job, pace=pace)["outcome"] == "invalid"
+    assert node.client("bob").start("bounce", job=job)["outcome"] == "denied"
+    assert node.client("bob").start("bounce", job=job, pace=pace)["outcome"] == "ok"
+    assert fleet.journal.began() == ["app1", "app2"]
+
+
+def test_a_detached_roll_out_outlives_its_terminal_and_can_be_paused_and_resumed(fleet):
+    alice = fleet.lab.admin()
+    fleet.mark("slow", "app2")
+    terminal = Terminal(alice)
+    terminal.type("rouse do bounce @app -p 1 --detach >id; echo status=$?")
+    terminal.wait_for("status=0")
+    terminal.hang_up()
+    job = (alice.home / "id").read_text().strip()
+    fleet.gate.wait()
+    assert "still being rolled out" in alice.run("resume", job).check(2).stderr
+    alice.run("pause", "last").check()
+    fleet.gate.open()
+    assert alice.json("show", job, "--follow").summary["counts"] == {"ok": 2, "skipped": 5}
+    assert (alice.state_dir / f"jobs/{job}.log").read_text().endswith(f"rouse resume {job}\n")
+    assert "not being rolled out" in alice.run("pause", job).check(2).stderr
+
+    # Its reader sees the end of both streams, although the roll-out and its helpers go on.
+    fleet.gate.reset()
+    fleet.mark("slow", "app4")
+    resumed = alice.spawn("resume", "last", "--detach", "--json", stdout=subprocess.PIPE,
+                          stderr=subprocess.STDOUT)
+    assert f'"job":"{job}"' in resumed.popen.communicate(timeout=60)[0].decode()
+    fleet.gate.wait()
+    alice.run("pause", job).check()
+    at_once = alice.spawn("resume", job, "--json")
+    wait_until(lambda: "waiting for the pause" in at_once.stderr)
+    fleet.gate.open()
+    assert at_once.check().summary["counts"] == {"ok": 7} and resumed.status == 0
+    assert fleet.journal.began() == fleet.names and fleet.journal.peak() == 1
+
+
+def test_detach_refuses_at_the_terminal_what_cannot_start(fleet):
+    alice = fleet.lab.admin()
+    assert "unknown group" in alice.run("do", "bounce", "@nowhere", "--detach").check(2).stderr
+    assert "no job" in alice.run("do", "bounce", "@app", "--detach", "--dry-run").check(2).stderr
+
+
+def test_a_pause_cuts_the_wait_between_batches_short(fleet):
+    alice = fleet.lab.admin()
+    rollout = alice.spawn("do", "bounce", "@app", "--batch", "1", "--batch-wait", "1h")
+    wait_until(lambda: "-app1" in fleet.journal.entries())
+    alice.run("pause", "last").check()
+    assert "app[2-7]: skipped: the roll-out was paused" in rollout.check(1).stderr
+    assert "To resume:" in rollout.stderr and "To retry:" not in rollout.stderr
+
+
+def test_a_cancelled_job_is_not_resumed_and_is_retried_only_after_a_question(fleet):
+    alice, bob = fleet.lab.admin(), fleet.lab.admin("bob")
+    fleet.mark("slow", "app1")
+    rollout = alice.spawn("do", "bounce", "app[1-3]", "-p", "1")
+    fleet.gate.wait()
+    os.killpg(rollout.pid, signal.SIGINT)
+    wait_until(lambda: "starting no more" in rollout.stderr)
+    fleet.gate.open()
+    job = id_of(rollout.check(130))
+    assert "To retry" not in alice.run("cancel", "last").stderr
+    assert "nothing to resume" in bob.run("resume", job, "app[1-3]", "--yes").check(2).stderr
+
+    terminal = Terminal(alice)
+    terminal.type("rouse retry last; echo status=$?")
+    assert "was cancelled" in terminal.wait_for("Go ahead?")
+    terminal.type("n")
+    terminal.wait_for("status=2")
+    assert fleet.journal.began() == ["app1"]
+    terminal.type("clear; rouse retry last; echo status=$?")
+    terminal.wait_for("was cancelled")
+    terminal.type("y")
+    terminal.wait_for("status=0")
+    assert fleet.journal.began() == ["app1", "app2", "app3"]
+
+
+def test_every_command_that_changes_something_counts_as_last(lab):
+    acl = ALLOW_ALICE.replace("= *\n", "= *, crl, hold\n", 1)
+    own = lab.write("crl.pem", lab.ca.crl.read_bytes())
+    nodes, alice = lab.nodes(["web1", "web2"], acl=acl, tls={"crl": own}), lab.admin()
+    old = alice.json("run", "@all", "--in", "1h").summary["job"]
+    newer = alice.json("run", "@all", "--where", "kernel=none").summary["job"]
+    alice.run("ping", "@all").check()
+    alice.run("release", "@all", "--dry-run").check()
+    assert alice.json("show", "last").summary["job"] == newer
+    alice.run("cancel", old)
+    assert alice.json("show", "last").summary["job"] == old
+
+    for words in (["release", "@all"], ["hold", "@all", "--extend"]):
+        alice.run(*words)
+        for command in ("retry", "resume", "cancel", "pause"):
+            assert f'command was "{words[0]}"' in alice.run(command, "last").check(2).stderr
+    assert "the job before it" in alice.run("show", "last").stderr
+
+    nodes[1].stop()
+    pushed = alice.run("push-crl", lab.ca.revoke(lab.identity("bob")), "@all").check(1)
+    assert "To retry: rouse retry" in pushed.stderr
+    nodes[1].start()
+    assert alice.json("show", "last").outcomes == {"web1": "changed", "web2": "unreachable"}
+    assert "cannot be taken back" in alice.run("cancel", "last").check(2).stderr
+    assert alice.json("retry", "last").check().outcomes == {"web2": "changed"}
+    assert [node.runs() for node in nodes] == [[], []]
+    alice.configure(trigger={"state_dir": alice.conf / "state"})
+    assert alice.json("push-crl", lab.ca.crl, "@all").check().summary["counts"] == {"ok": 2}
