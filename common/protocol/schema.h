@@ -74,7 +74,7 @@ struct field {
 };
 
 /* The first members of a struct field. Nested structs have their own size, not a pointer's. */
-#define FIELD(type, member) offsetof(type, member), sizeof(((type *)0)->member)
+#define FIELD(type, member) offsetof(type, member), sizeof(__typeof__(((type *)0)->member))
 #define FIELD_NESTED(type, member) offsetof(type, member), sizeof(*((type *)0)->member)
 
 static inline bool field_is_in(const struct field *field, unsigned variant)

@@ -118,7 +118,7 @@ static void offer_operand(struct offers *offers, struct tool *tool)
     enum operand operand = command ? command->first : OPERAND_COMMAND;
     if (tool->options.words.count && operand != OPERAND_NONE)
         operand = operand == OPERAND_COMMAND ? OPERAND_NONE : OPERAND_TARGET;
-    if (operand == OPERAND_TARGET)
+    if (operand == OPERAND_TARGET || option_given(&tool->options, FLAG_BY))
         offer_targets(offers, tool);
     else if (operand == OPERAND_JOB)
         offer_jobs(offers, tool);

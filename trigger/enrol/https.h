@@ -6,9 +6,9 @@
 
 #include <event2/event.h>
 
+#include "common/config/proxy.h"
 #include "common/tls/trust.h"
 #include "trigger/enrol/http.h"
-#include "common/config/proxy.h"
 #include "trigger/targets/hostname.h"
 
 /* All is borrowed. */

@@ -109,6 +109,7 @@ static struct deed *find_deed(struct timeline *timeline, const struct log_entry 
     *deed = (struct deed){buffer_take(&key), request, .op = op};
     schema_unshare(log_entry_fields, &deed->request);
     tsearch(deed, &timeline->deed_tree, compare_keys);
+    /* NOLINTNEXTLINE(bugprone-sizeof-expression): an array of pointers */
     return *ARRAY_PUSH(timeline->deeds, timeline->deed_count) = deed;
 }
 

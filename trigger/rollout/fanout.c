@@ -136,7 +136,8 @@ static void on_state(void *context, const struct reply *reply)
     slot->accepted = true;
     if (reply->type == REPLY_ACCEPTED && fanout->on_accepted)
         fanout->on_accepted(fanout->context, host_of(slot), reply);
-    if (reply->state == PROGRESS_WAITING && fanout->report)
+    if ((reply->state == PROGRESS_WAITING || fanout->plan.request->op == OP_DISABLE) &&
+        fanout->report)
         report_waiting(fanout->report, reply->message);
 }
 

@@ -6,6 +6,7 @@
 #include "listener/root/jobs/turn.h"
 
 #define KEEPER_RETRY_MS 100
+#define TELL_AFTER_MS SECOND_MS
 #define FAILED_DISABLE_RETRY_MS (10 * SECOND_MS)
 
 int64_t hold_left_ms(const struct queue *queue, const struct job *hold)
@@ -172,7 +173,8 @@ void hold_became_quiet(struct queue *queue, const struct run *run)
         return;
     hold->state = JOB_QUIET;
     hold->has_stood = true;
-    queue_set_waiting(queue, hold, "");
+    hold->waiting_for[0] = '\0';
+    queue->host->on_change(queue->context, hold);
     queue_wake(queue);
 }
 
@@ -218,6 +220,18 @@ void hold_restore(struct queue *queue, struct job *hold, bool released)
         hold_end(queue, hold, result_saying(OUTCOME_OK, "the %s was released", hold->action));
 }
 
+/* A disable's wait is shown to people, so not the moment that every new keeper needs. */
+static void explain_wait(struct queue *queue, struct job *hold, struct round *round)
+{
+    int64_t tell_at_ms = hold->kind == JOB_DISABLE ? hold->arrived_ms + TELL_AFTER_MS : 0;
+    if (hold->state == JOB_QUIET || hold->waiting_for[0])
+        return;
+    if (round->now.steady_ms < tell_at_ms)
+        round_look_again(round, tell_at_ms);
+    else
+        queue_set_waiting(queue, hold, "waiting for the node to be quiet");
+}
+
 void hold_check(struct queue *queue, struct job *hold, struct round *round)
 {
     if (!hold || hold->state == JOB_CANCELLING)
@@ -233,8 +247,7 @@ void hold_check(struct queue *queue, struct job *hold, struct round *round)
         round_look_again(round, left_ms > REQUEST_SPAN_MAX_MS
                                     ? round->now.steady_ms + REQUEST_SPAN_MAX_MS
                                     : hold->expiry.steady_ms);
-        if (hold->state != JOB_QUIET && !hold->waiting_for[0])
-            queue_set_waiting(queue, hold, "waiting for the node to be quiet");
+        explain_wait(queue, hold, round);
     }
 }
 

@@ -100,6 +100,7 @@ def test_it_waits_for_a_run_from_cron_and_turns_scheduled_runs_away(lab):
         waiting = admin.spawn("disable", "web01", "--reason", "bad disk")
         assert admin.json("show", scheduled, "--follow").result["outcome"] == "held"
         wait_until(lambda: "does not stop runs from cron yet" in str(parked.info().get("trouble")))
+        wait_until(lambda: "waiting for the node to be quiet" in waiting.stderr)
         assert waiting.status is None
     waiting.check()
     assert not parked.cron_gets_in() and not parked.ran() and "trouble" not in parked.info()
@@ -141,7 +142,8 @@ def test_it_outlasts_the_listener_its_keeper_a_reboot_and_its_callers_certificat
     lab.ca.revoke(lab.identity("alice"))
     bob = node.start().client("bob")
     wait_until(lambda: not parked.cron_gets_in(), "the lock")
-    assert bob.start()["outcome"] == "held" and bob.start(params={"noop": "true"})["outcome"] == "ok"
+    assert bob.start()["outcome"] == "held"
+    assert bob.start(params={"noop": "true"})["outcome"] == "ok"
     assert "left_ms" not in bob.request("status")["info"]["disable"]
 
 

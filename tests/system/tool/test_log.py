@@ -78,7 +78,8 @@ def test_it_tells_who_did_what_where_why_and_how_it_ended(lab):
     for words, expected in ((["--by", "BOB"], {"bounce", "enable"}), (["--action", "run"], {"run"}),
                             (["--action", "disable"], {"disable"}),
                             (["--by", "bob", "--action", "run"], set())):
-        assert {found for found, in entries(carol.json("log", "@all", *words), "action")} == expected
+        narrowed = carol.json("log", "@all", *words)
+        assert {action for action, in entries(narrowed, "action")} == expected
 
 
 def test_a_hold_is_one_entry_however_often_it_was_renewed(lab):
@@ -117,7 +118,8 @@ def test_rotated_logs_are_read_and_gaps_are_named(lab):
     rotated(old, "audit.log.1.gz", gzip.compress(b"being made")[:12], 0)
     rotated(old, "audit.log.2.gz", gzip.compress(line(ago(days=9), reason="before").encode())
             + gzip.compress(line(ago(days=5), reason="joined").encode()), 5)
-    rotated(old, "audit.log-20200101.gz", gzip.compress(line(ago(days=40), reason="dated").encode()), 40)
+    rotated(old, "audit.log-20200101.gz",
+            gzip.compress(line(ago(days=40), reason="dated").encode()), 40)
     rotated(old, "audit.log.bak", line(ago(days=1), reason="a stray copy"), 1)
     rotated(young, "audit.log.1", line(ago(days=3), reason="young") + "\0\0\n", 3)
     write(young.runtime_dir / "audit.log", line(ago(days=1), reason="spare"))
@@ -150,12 +152,22 @@ def test_a_file_that_cannot_be_read_is_no_success(lab, name, content):
 
 def test_no_line_is_lost_wherever_the_pieces_are_cut(lab):
     node, chance = lab.node(acl=ACL), random.Random(7)
-    reasons = [f"{number} {chance.randbytes(chance.randrange(400)).hex()}" for number in range(1500)]
+    reasons = [chance.randbytes(chance.randrange(1, 400)).hex() for _ in range(1500)]
     lines = [line(ago(seconds=9000 - number), reason=text) for number, text in enumerate(reasons)]
     rotated(node, "audit.log.2.gz", gzip.compress("".join(lines[:1000]).encode()), 0)
     rotated(node, "audit.log.1", "".join(lines[1000:]), 0)
     logged = lab.admin("carol").json("log", "web01").check()
     assert [reason for reason, in entries(logged, "reason")] == reasons
+
+
+def test_too_long_an_answer_is_cut_and_says_so(lab):
+    node = lab.node(acl=ACL)
+    rotated(node, "audit.log.1", line(ago(days=1), reason="newer"), 1)
+    bulky = line(ago(days=2), reason="older", params={"text": "x" * 60000})
+    rotated(node, "audit.log.2.gz", gzip.compress(bulky.encode() * 100) * 7, 2)
+    logged = lab.admin("carol").json("log", "web01").check(1)
+    assert "narrow it" in logged.result["message"]
+    assert entries(logged, "reason") == [("older",), ("newer",)]
 
 
 @pytest.mark.isolated
@@ -188,12 +200,14 @@ def test_a_nodes_entries_stay_text_and_speak_only_for_that_node(lab):
     def node(name, *changes):
         told = [reply("log", **{"time": when, "caller": "alice", "op": "start", "job": job,
                                 "action": "run", **change}) for change in changes]
-        return FakeNode(lab, name, [lambda _: told, lambda _: [*told, reply("result", outcome="ok")]])
+        return FakeNode(lab, name, [lambda _: told,  # cut off, so that it tells all twice
+                                    lambda _: [*told, reply("result", outcome="ok")]])
 
     evil = "\x1b[2J\nforged"
+    texts = ("caller", "action", "reason", "message", "outcome", "job")
     carol = lab.admin(inventory="".join(fake.line for fake in (
         node("honest", {"event": "result", "outcome": "changed"}, {}, {"outcome": "denied"}),
-        node("liar", dict.fromkeys(("caller", "action", "reason", "message", "outcome", "job"), evil)
+        node("liar", dict.fromkeys(texts, evil)
              | {"params": {evil: evil}, "where": [evil]}, {"op": evil}),
         node("broken", {"time": "yesterday"}))))
     shown = carol.run("log", "@all").check(1)

@@ -173,6 +173,7 @@ def test_completion_knows_commands_flags_groups_and_jobs(admin):
     assert offered("run -x web1") == ["web10", "web11", "web12"]
     assert offered("kick -c w") == ["web"] and offered("run --reason ") == []
     assert offered("show ") == ["last", job] and offered("show last d") == ["db1"]
+    assert offered("cancel --by bob d") == ["db1"]
     assert offered("do f") == ["flush"] and offered("-c ") == [":files"]
 
 
