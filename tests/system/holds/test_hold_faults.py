@@ -205,7 +205,7 @@ def test_keep_on_failure_keeps_the_hold_only_after_a_command_that_ran_and_failed
 
     interrupted = deploy("sh", "-c", gate.command)
     gate.wait()
-    interrupted.signal(signal.SIGINT)
+    interrupted.signal(signal.SIGTERM)  # sh can lose an INT while it starts a child
     assert interrupted.wait().status and hold_on(node)
     admin.run("release", "web01").check()
     assert not hold_on(node)
