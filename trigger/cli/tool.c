@@ -240,12 +240,21 @@ void tool_count_as_last(const struct tool *tool, const struct jobid *job)
         last_note(tool->config.state_dir, tool->options.command->name, job);
 }
 
+static bool only_asks(const struct request *request)
+{
+    return request->op == OP_PING || request->op == OP_STATUS || request->op == OP_ACTIONS ||
+           request->op == OP_FACTS;
+}
+
 struct fanout tool_fanout(const struct tool *tool, const struct request *request)
 {
     struct share parallel = {.amount = FANOUT_WIDE};
     option_share(&tool->options, FLAG_PARALLEL, &parallel);
-    return fanout_new(&tool->fleet, request, share_width(parallel, tool->fleet.hosts.count),
-                      option_span_ms(&tool->options, FLAG_TIMEOUT, 0));
+    struct fanout fanout =
+        fanout_new(&tool->fleet, request, share_width(parallel, tool->fleet.hosts.count),
+                   option_span_ms(&tool->options, FLAG_TIMEOUT, 0));
+    fanout.may_widen = only_asks(request) && !option_text(&tool->options, FLAG_PARALLEL);
+    return fanout;
 }
 
 void tool_free(struct tool *tool)

@@ -3,6 +3,8 @@
  * may have left is decided here, and errs towards yes.
  */
 #include <assert.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -341,6 +343,14 @@ static void on_socket(void *context, int fd)
         connection->link = link_open(net->base, net->endpoint, &setup);
 }
 
+static void note_round_trip(struct net *net, int fd)
+{
+    struct tcp_info info = {0};
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    net->round_trip_sum_us += info.tcpi_rtt;
+    net->round_trip_count++;
+}
+
 static void on_dialled(void *context, int fd, const char *cause)
 {
     struct connection *connection = context;
@@ -350,6 +360,7 @@ static void on_dialled(void *context, int fd, const char *cause)
     }
     dial_free(connection->dial);
     connection->dial = NULL;
+    note_round_trip(connection->net, fd);
     if (connection->keeps_its_turn ||
         !throttle_is_overrun(&connection->net->throttle, connection->lane)) {
         on_socket(connection, fd);

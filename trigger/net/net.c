@@ -176,6 +176,11 @@ struct tls_credentials *net_credentials(struct net *net)
     return net->credentials;
 }
 
+int64_t net_round_trip_ms(const struct net *net)
+{
+    return net->round_trip_count ? net->round_trip_sum_us / net->round_trip_count / 1000 : 0;
+}
+
 size_t net_capacity(const struct net *net)
 {
     return net->capacity;

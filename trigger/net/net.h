@@ -111,6 +111,8 @@ struct tls_credentials *net_credentials(struct net *net);
 /* How many connections can be open at once, after raising the descriptor limit as far as it goes.
  */
 size_t net_capacity(const struct net *net);
+/* The mean so far, as the kernel measured it; 0 before the first connection. */
+int64_t net_round_trip_ms(const struct net *net);
 /* Prunes the sessions, ends the workers and closes open connections, without callbacks. NULL is
  * fine. */
 void net_free(struct net *net);

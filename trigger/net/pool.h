@@ -25,6 +25,8 @@ struct net {
     char *proxy;
     int64_t connect_timeout_ms;
     size_t capacity;
+    int64_t round_trip_sum_us; /* over the direct connections that were made */
+    int64_t round_trip_count;
 
     struct throttle throttle;
     struct event *admit;

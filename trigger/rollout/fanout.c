@@ -8,6 +8,8 @@
 #include "trigger/rollout/absent.h"
 
 /* How soon a roll-out that only waits notices `rouse pause`. */
+#define TRIPS_FOR_A_HOST 3
+#define HOSTS_IN_A_MS 4 /* about what one core can do on repeat contact */
 #define PAUSE_POLL_MS 200
 
 struct slot {
@@ -422,6 +424,16 @@ static void enlist_hosts(struct fanout_state *state)
     state->taking_part = state->schedule.waiting;
 }
 
+/* Across a slow network, a window of FANOUT_WIDE would leave the tool mostly waiting. */
+static void widen_for_distance(struct fanout_state *state)
+{
+    const struct net *net = state->fanout->fleet->net;
+    size_t window = (size_t)net_round_trip_ms(net) * TRIPS_FOR_A_HOST * HOSTS_IN_A_MS;
+    size_t most = net_capacity(net) < FANOUT_WIDEST ? net_capacity(net) : FANOUT_WIDEST;
+    if (schedule_widen(&state->schedule, window < most ? window : most))
+        launch(state);
+}
+
 static void run_to_the_end(struct fanout_state *state)
 {
     struct event_base *base = state->fanout->fleet->base;
@@ -435,6 +447,8 @@ static void run_to_the_end(struct fanout_state *state)
             confirm_next_stage(state);
         else
             event_base_loop(base, EVLOOP_ONCE);
+        if (state->fanout->may_widen)
+            widen_for_distance(state);
     }
     event_free(pause_poll);
 }

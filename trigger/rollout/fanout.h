@@ -14,6 +14,7 @@
 
 /* The window of all but convergence runs. Each connection costs some 50 KiB. */
 #define FANOUT_WIDE 256
+#define FANOUT_WIDEST 1024
 
 /* Every pointer but `fleet` may be NULL. */
 struct fanout {
@@ -23,6 +24,7 @@ struct fanout {
     /* Which limits an action's own pace may tighten, with plan.ask_pace. */
     bool adopt_window;
     bool adopt_max_fail;
+    bool may_widen;       /* it changes nothing, and no window was asked for */
     bool keep_pace;       /* stop if the action's window cannot be kept without a wait */
     bool follows_up;      /* an earlier fanout, so a signal that stopped that one stops this too */
     const bool *left_out; /* for each host */

@@ -146,6 +146,14 @@ void schedule_tighten(struct schedule *schedule, size_t window, size_t max_fail)
         stop(schedule, SCHEDULE_TOO_MANY_FAILED);
 }
 
+bool schedule_widen(struct schedule *schedule, size_t window)
+{
+    if (window <= schedule->rules.window)
+        return false;
+    schedule->rules.window = window;
+    return true;
+}
+
 void schedule_halt(struct schedule *schedule)
 {
     stop(schedule, SCHEDULE_HALTED);

@@ -77,6 +77,8 @@ bool schedule_needs_confirming(const struct schedule *schedule, int64_t now_ms);
 void schedule_confirm(struct schedule *schedule);
 /* Adopts each limit that is stricter than the present one. */
 void schedule_tighten(struct schedule *schedule, size_t window, size_t max_fail);
+/* Only for a request that changes nothing. Returns whether the window was narrower. */
+bool schedule_widen(struct schedule *schedule, size_t window);
 void schedule_halt(struct schedule *schedule);
 /* No host is active, and none will start. Those still waiting are skipped. */
 bool schedule_over(const struct schedule *schedule);
