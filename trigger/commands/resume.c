@@ -110,6 +110,16 @@ static void sort_hosts(struct resume *resume)
     }
 }
 
+/* The machine on a broker that may have the job, although a clone of it may have said no; or 0. */
+static uint64_t instance_in_doubt(const struct past *past, size_t place)
+{
+    if (place == PAST_NOWHERE)
+        return 0;
+    const struct past_host *marks = &past->marks[place];
+    bool is_open = !marks->last || outcome_kind(marks->last->result.outcome) == OUTCOME_KIND_OPEN;
+    return is_open ? marks->instance : 0;
+}
+
 /* The new record has the tool's hosts first, and then those of the old one that were left out. */
 static void seed_record(struct resume *resume)
 {
@@ -120,7 +130,9 @@ static void seed_record(struct resume *resume)
     resume->seed_places = xcalloc(hosts->count + old->count, sizeof *resume->seed_places);
     for (size_t host = 0; host < hosts->count; host++) {
         size_t place = revisit->places[host];
-        bool starts_afresh = resume->chosen[host] && resume->entries[host] == ENTRY_NEW;
+        hosts->items[host].instance = instance_in_doubt(&revisit->past, place);
+        bool starts_afresh = resume->chosen[host] && resume->entries[host] == ENTRY_NEW &&
+                             !hosts->items[host].instance;
         if (place != PAST_NOWHERE)
             taken[place] = true;
         resume->seed_places[host] = starts_afresh ? PAST_NOWHERE : place;

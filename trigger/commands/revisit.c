@@ -112,6 +112,8 @@ static bool place_hosts(struct revisit *revisit, struct error *error)
     for (size_t i = 0; ok && i < count; i++) {
         struct host **found = tfind(&tool->fleet.hosts.items[i], &index, compare_names);
         revisit->places[i] = found ? (size_t)(*found - recorded->items) : PAST_NOWHERE;
+        if (found && (*found)->via && !option_given(&tool->options, FLAG_VIA))
+            tool->fleet.hosts.items[i].via = (*found)->via;
         if (!found && keeps_to_record)
             ok = error_set(error, "%s was not a target of job %s", tool->fleet.hosts.items[i].name,
                            revisit->job.text);

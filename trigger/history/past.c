@@ -79,7 +79,9 @@ static void take_mark(struct past *past, const json_t *line)
     }
     struct past_host *marks = &past->marks[host];
     if (strcmp(type, "sent") == 0 || strcmp(type, "unsent") == 0) {
+        const char *instance = wire_text(line, "instance");
         marks->sent = *type == 's';
+        marks->instance = instance ? strtoull(instance, NULL, 16) : 0;
     } else if (strcmp(type, "accepted") == 0 || strcmp(type, "volatile") == 0) {
         marks->accepted = true;
         marks->is_volatile |= *type == 'v';

@@ -23,7 +23,8 @@ struct past_result {
 };
 
 struct past_host {
-    bool sent; /* the request may have left */
+    bool sent;         /* the request may have left */
+    uint64_t instance; /* for that one of the machines on a broker, or 0 */
     bool accepted;
     bool is_volatile;
     bool timed_out;           /* --wait-back gave up on it, whatever was recorded since */

@@ -1,6 +1,7 @@
 #include "trigger/history/record.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -89,12 +90,20 @@ static void add_line(struct buffer *text, json_t *line)
     json_decref(line);
 }
 
+static json_t *sent_mark(size_t host, uint64_t instance)
+{
+    json_t *line = mark("sent", host);
+    if (instance)
+        json_object_set_new(line, "instance", json_sprintf("%" PRIx64, instance));
+    return line;
+}
+
 static void format_marks(struct buffer *text, size_t host, const struct past *past, size_t place)
 {
     const struct past_host *marks = &past->marks[place];
     const struct past_result *last = marks->last;
     if (marks->sent || (past->doubtful && !last))
-        add_line(text, mark("sent", host));
+        add_line(text, sent_mark(host, marks->instance));
     if (marks->accepted)
         add_line(text, mark(marks->is_volatile ? "volatile" : "accepted", host));
     if (!last)
@@ -183,9 +192,9 @@ static bool append(struct record *record, json_t *line)
     return !record->torn;
 }
 
-bool record_sent(struct record *record, size_t host, struct error *error)
+bool record_sent(struct record *record, size_t host, uint64_t instance, struct error *error)
 {
-    return !record || append(record, mark("sent", host)) ||
+    return !record || append(record, sent_mark(host, instance)) ||
            error_errno(error, "cannot write the job's record");
 }
 

@@ -36,7 +36,7 @@ struct record *record_reopen(const char *state_dir, const struct jobid *job);
 int record_lock_descriptor(const struct record *record);
 
 /* These take a NULL record, and then do nothing. Hosts are numbered as in the header. */
-bool record_sent(struct record *record, size_t host, struct error *error);
+bool record_sent(struct record *record, size_t host, uint64_t instance, struct error *error);
 void record_unsent(struct record *record, size_t host);
 void record_accepted(struct record *record, size_t host, bool is_volatile);
 void record_answer(struct record *record, size_t host, const struct answer *answer);

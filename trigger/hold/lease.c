@@ -57,11 +57,11 @@ static void confirm(struct lease_host *host)
     set_state(host, host->state == LEASE_QUIET ? LEASE_QUIET : LEASE_TAKEN);
 }
 
-static bool may_send(void *context)
+static bool may_send(void *context, uint64_t instance)
 {
     struct lease_host *host = context;
     struct error error;
-    if (!host->may_hold && !record_sent(host->lease->record, number_of(host), &error)) {
+    if (!host->may_hold && !record_sent(host->lease->record, number_of(host), instance, &error)) {
         console_note("%s", error.text);
         return false;
     }

@@ -240,7 +240,8 @@ static void on_connected(void *context)
 {
     struct exchange *exchange = context;
     if (!exchange->sent && exchange->handler->may_send &&
-        !exchange->handler->may_send(exchange->context)) {
+        !exchange->handler->may_send(exchange->context,
+                                     connection_instance(exchange->connection))) {
         finish_as(exchange, OUTCOME_SKIPPED, "");
         return;
     }
@@ -571,8 +572,9 @@ static void dial(struct exchange *exchange)
     exchange->connection =
         connection_open(exchange->net, exchange->host, "", 0, &handler, exchange);
     /* Another copy of the request would start the job again on a clone. */
-    if (exchange->sent && next_request(exchange).op == OP_START)
-        connection_keep_to(exchange->connection, exchange->instance);
+    if (next_request(exchange).op == OP_START)
+        connection_keep_to(exchange->connection,
+                           exchange->sent ? exchange->instance : exchange->host->instance);
     if (exchange->plan.urgent)
         connection_make_urgent(exchange->connection);
     enter(exchange, PHASE_CONNECTING, 0);

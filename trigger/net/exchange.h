@@ -50,7 +50,7 @@ struct exchange_plan {
 /* Only `on_answer` is required. It and `on_pace` come last, with the exchange already freed. */
 struct exchange_handler {
     /* Before the request first leaves. False keeps it back, and the result is `skipped`. */
-    bool (*may_send)(void *context);
+    bool (*may_send)(void *context, uint64_t instance); /* see connection_instance() */
     /* An `accepted` or `state` line. */
     void (*on_state)(void *context, const struct reply *reply);
     void (*on_output)(void *context, enum output_stream stream, const char *bytes, size_t length);

@@ -114,13 +114,14 @@ static bool may_begin(void *context)
     return is_going(slot->state);
 }
 
-static bool may_send(void *context)
+static bool may_send(void *context, uint64_t instance)
 {
     struct slot *slot = context;
     struct error error;
     if (!is_going(slot->state))
         return false;
-    if (!slot->marked && !record_sent(slot->state->fanout->record, host_of(slot), &error)) {
+    if (!slot->marked &&
+        !record_sent(slot->state->fanout->record, host_of(slot), instance, &error)) {
         console_note("%s", error.text);
         halt(slot->state, "the job's record could not be written");
         return false;

@@ -448,10 +448,10 @@ static void on_answer(void *context, struct answer *answer)
     }
 }
 
-static bool may_send(void *context)
+static bool may_send(void *context, uint64_t instance)
 {
     const struct steps *steps = context;
-    return steps->step != STEP_JOB || steps->handler->may_send(steps->context);
+    return steps->step != STEP_JOB || steps->handler->may_send(steps->context, instance);
 }
 
 static void on_state(void *context, const struct reply *reply)

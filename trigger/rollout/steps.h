@@ -47,7 +47,7 @@ struct steps_handler {
     /* Before --before. False leaves the host `skipped`. */
     bool (*may_begin)(void *context);
     /* These three are as for an exchange, and are about the job alone. */
-    bool (*may_send)(void *context);
+    bool (*may_send)(void *context, uint64_t instance);
     void (*on_state)(void *context, const struct reply *reply);
     void (*on_output)(void *context, enum output_stream stream, const char *bytes, size_t length);
     /* Likewise. Returns whether a host whose --before has run may keep its slot and go on. */

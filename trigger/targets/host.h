@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "common/base/error.h"
 
@@ -29,6 +30,8 @@ struct host {
                     */
     int port;      /* always set */
     enum via via;
+    /* Unless 0, the only one of the node's clones that may be sent this job. It is never copied. */
+    uint64_t instance;
 };
 
 /* Owns its hosts and their strings. Start from {0}. */

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from harness import intruder, wait_until
+from harness import intruder, kill, wait_until
 from harness.broker import (BUSY, DATA, KEEPALIVE, RESET, Broker, deliver, fake_server,
                             frame, meddle, mishaps, uplinks, wait_connected)
 
@@ -178,12 +178,14 @@ def test_of_two_clones_one_runs_the_job(lab):
     wait_until(lambda: any("another machine answers" in node.log() for node in clones))
 
 
-def test_a_request_is_not_sent_again_to_a_clone(lab):
+@pytest.mark.parametrize("by_resume", [False, True])
+def test_a_request_is_not_sent_again_to_a_clone(lab, by_resume):
     broker, gate, stopped, offered = Broker(lab), lab.gate(), threading.Event(), threading.Event()
 
     def meddling(receiver, line, payload):
         """The tool does not hear that the first has accepted the job."""
-        if receiver == "web01" and stopped.is_set() and payload[5] == DATA:
+        opens_for_one = payload[5:10] == bytes(5) and any(payload[14:22])
+        if receiver == "web01" and opens_for_one:
             offered.set()
         is_deaf = not stopped.is_set() and any(first.state_dir.glob("open/*"))
         return b"" if receiver == "alice" and is_deaf else deliver(line, payload)
@@ -192,13 +194,18 @@ def test_a_request_is_not_sent_again_to_a_clone(lab):
     first, second = broker.nodes(["web01"] * 2, identity=lab.ca.issue("web01", "both"),
                                  actions={"wait": gate.command}, start=False)
     wait_connected(first.start())
-    job = broker.admin(inventory="web01\n").spawn("do", "wait", "web01", "--json")
+    admin = broker.admin(inventory="web01\n")
+    job = admin.spawn("do", "wait", "web01", "--json")
     gate.wait()
+    if by_resume:
+        kill(job.pid)
     first.stop()
     stopped.set()
-    second.start()
-    wait_until(offered.is_set, "the tool to call again, with only the clone there")
+    wait_connected(second.start())
+    if by_resume:
+        job = admin.spawn("resume", "last", "--json")
+    wait_until(lambda: offered.is_set() or len(gate.arrivals()) > 1,
+               "the tool to call again, with only the clone there")
     first.start()
     gate.open()
-    assert job.check().result["outcome"] == "ok"
-    assert len(gate.arrivals()) == 1 and second.audit() == []
+    assert job.check().result["outcome"] == "ok" and len(gate.arrivals()) == 1

@@ -61,6 +61,7 @@ def test_the_flag_goes_before_the_inventory_and_that_before_the_file(broker):
 def test_a_job_is_revisited_the_way_that_it_went(broker):
     admin = broker.admin(trigger={"via": None})
     admin.json("run", WEB[0], "--via", "broker", "--in", "1h").check()
+    assert admin.json("show", "last", WEB[0]).result["outcome"] == "running"
     assert admin.json("cancel", "last").result["outcome"] == "cancelled"
 
 
@@ -75,6 +76,15 @@ def test_an_absent_node_is_unreachable_without_a_wait(broker):
     result = broker.admin().json("ping", "nosuch", "--connect-timeout", "1h").check(1).result
     assert (result["outcome"], result["message"]) == (
         "unreachable", "the node is not connected to the broker")
+
+
+def test_keep_trying_picks_up_a_node_when_it_connects(lab):
+    broker = Broker(lab)
+    early, late = broker.node("web01"), broker.node("web02", start=False)
+    job = broker.admin().spawn("run", "web02", "web01", "-p1", "--json", "--keep-trying", "1m")
+    wait_until(early.runs, "the other node's turn")
+    late.start()
+    assert job.check().outcomes == {"web01": "ok", "web02": "ok"} and len(late.runs()) == 1
 
 
 def test_online_is_those_that_are_connected(broker):
