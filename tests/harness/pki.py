@@ -59,7 +59,7 @@ def _alt_name(name: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ipaddress.ip_address(name))
     except ValueError:
-        return x509.DNSName(name)
+        return x509.UniformResourceIdentifier(name) if "#" in name else x509.DNSName(name)
 
 
 def _key_usage(ca: bool) -> x509.KeyUsage:
@@ -112,7 +112,7 @@ class CA:
     def issue(self, name: str, role: str = "admin", *, sans: Sequence[str] | None = None,
               key: str | None = None, days: tuple[float, float] = (-1, 365),
               pp_auth_role: str | None = None, pp_role: str | None = None,
-              organization: str | None = None) -> Identity:
+              organization: str | None = None, key_of: Identity | None = None) -> Identity:
         """A certificate for a client ("admin"), a server ("node") or, as Puppet's are, "both".
 
         `sans` are names and addresses; by default a server has its own name. `days` is the span
@@ -128,7 +128,8 @@ class CA:
                 utf8_string = bytes([0x0c, len(value.encode())]) + value.encode()
                 extensions.append(
                     x509.UnrecognizedExtension(x509.ObjectIdentifier(oid), utf8_string))
-        private = _make_key(key or self.key_kind, role)
+        private: Any = (serialization.load_pem_private_key(key_of.key.read_bytes(), None)
+                        if key_of else _make_key(key or self.key_kind, role))
         parts = ((NameOID.ORGANIZATION_NAME, organization), (NameOID.COMMON_NAME, name))
         subject = x509.Name([x509.NameAttribute(oid, value) for oid, value in parts
                              if value is not None])

@@ -21,6 +21,7 @@ struct reading {
     struct members *members;
     const struct strlist *admins;
     struct trust trust;
+    struct members refused; /* not in force, though the server itself may see no fault in them */
 };
 
 static bool load_trust(struct trust *trust, const char *directory, struct error *error)
@@ -50,9 +51,13 @@ static void add_aliases(struct strlist *aliases, const mbedtls_x509_crt *certifi
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         struct der names = {0}, name;
         certificate_find_alt_names(DER_OF(certificate->v3_ext), &names);
-        for (int kind; der_next(&names, &kind, &name);)
+        for (int kind; der_next(&names, &kind, &name);) {
+            /* The server parses a URI and spells it again, which drops an empty fragment. */
+            if (kind == DER_SAN_URI && name.length && name.bytes[name.length - 1] == '#')
+                name.length--;
             if (kind == kinds[i] && !memchr(name.bytes, '\0', name.length))
                 strlist_take(aliases, xstrndup((const char *)name.bytes, name.length));
+        }
     }
 }
 
@@ -88,10 +93,24 @@ static char *spell_subject(const mbedtls_x509_name *part)
 static char *choose_user(const struct strlist *aliases, const char *name,
                          const mbedtls_x509_crt *certificate)
 {
-    for (size_t i = 0; i < aliases->count; i++)
+    /* The server reads a user with "=" as a subject, which could be another certificate's. */
+    for (size_t i = 0; !strchr(name, '=') && i < aliases->count; i++)
         if (strcasecmp(aliases->items[i], name) == 0)
             return xstrdup(aliases->items[i]);
     return spell_subject(&certificate->subject);
+}
+
+static struct member *add_certificate(struct members *members, const char *path,
+                                      const mbedtls_x509_crt *certificate, const char *name)
+{
+    struct member *member = ARRAY_PUSH(members->items, members->count);
+    *member = (struct member){.file = xstrdup(path), .name = xstrdup(name)};
+    add_aliases(&member->aliases, certificate);
+    unsigned char digest[MBED_SHA256_SIZE];
+    mbed_sha256(certificate->pk_raw.p, certificate->pk_raw.len, digest);
+    for (size_t i = 0; i < sizeof digest; i++)
+        snprintf(member->key_hash + 2 * i, 3, "%02x", digest[i]);
+    return member;
 }
 
 static void add_member(struct reading *reading, const char *path,
@@ -101,24 +120,21 @@ static void add_member(struct reading *reading, const char *path,
     struct strlist aliases = {0};
     add_aliases(&aliases, certificate);
     char *user = choose_user(&aliases, name, certificate);
+    strlist_free(&aliases);
     if (!user) {
         strlist_take(&members->left_out,
                      xasprintf("%s: the server cannot match its subject; give it \"%s\" as an "
                                "alternative name",
                                path, name));
-        strlist_free(&aliases);
+        add_certificate(&reading->refused, path, certificate, name);
         return;
     }
-    struct member *member = ARRAY_PUSH(members->items, members->count);
-    *member = (struct member){xstrdup(path), xstrdup(name), user, .aliases = aliases};
+    struct member *member = add_certificate(members, path, certificate, name);
+    member->user = user;
     member->is_node =
         mbedtls_x509_crt_check_extended_key_usage(certificate, (const char *)OID_SERVER_AUTH.bytes,
                                                   OID_SERVER_AUTH.length) == 0;
     member->is_admin = !member->is_node || strlist_has_nocase(reading->admins, name);
-    unsigned char digest[MBED_SHA256_SIZE];
-    mbed_sha256(certificate->pk_raw.p, certificate->pk_raw.len, digest);
-    for (size_t i = 0; i < sizeof digest; i++)
-        snprintf(member->key_hash + 2 * i, 3, "%02x", digest[i]);
 }
 
 /* A CRL that cannot be used would leave everyone out, so that alone is a failure. */
@@ -130,11 +146,14 @@ static bool judge(struct reading *reading, const char *path, mbedtls_x509_crt *c
     trust_verify_chain(&verification, certificate);
     if (verification.fault == FAULT_CRL || verification.fault == FAULT_CRL_EARLY)
         return error_set(error, "%s: %s", path, verification.cause.text);
+    bool has_expired = certificate_time(&certificate->valid_to) < clock_wall_ms();
+    if (verification.fault != FAULT_NONE && !has_expired)
+        add_certificate(&reading->refused, path, certificate, verification.identity.name);
     if (verification.fault == FAULT_NONE)
         add_member(reading, path, certificate, verification.identity.name);
     else if (verification.fault == FAULT_REVOKED)
         members->revoked_count++;
-    else if (certificate_time(&certificate->valid_to) < clock_wall_ms())
+    else if (has_expired)
         members->expired_count++;
     else
         strlist_take(&members->left_out, xasprintf("%s: %s", path, verification.cause.text));
@@ -179,18 +198,57 @@ static int compare_users(const void *a, const void *b)
 }
 
 /* The server takes a certificate for the first of its alternative names that is a user. */
+static const struct member *find_by_alias(const struct members *members,
+                                          const struct strlist *aliases)
+{
+    const struct member *found = NULL;
+    for (size_t i = 0; !found && i < aliases->count; i++)
+        found = bsearch(&(struct member){.user = aliases->items[i]}, members->items, members->count,
+                        sizeof *members->items, compare_users);
+    return found;
+}
+
 static void check_aliases(struct members *members, struct member *member)
 {
-    const struct member *taken_for = NULL;
-    for (size_t i = 0; !taken_for && i < member->aliases.count; i++)
-        taken_for = bsearch(&(struct member){.user = member->aliases.items[i]}, members->items,
-                            members->count, sizeof *members->items, compare_users);
+    const struct member *taken_for = find_by_alias(members, &member->aliases);
     member->is_impostor = taken_for && strcmp(taken_for->name, member->name) != 0;
     if (member->is_impostor)
         strlist_take(&members->left_out,
                      xasprintf("%s: the server would take \"%s\" for \"%s\", which is one of its "
                                "alternative names",
                                member->file, member->name, taken_for->name));
+}
+
+/* The server pins keys, so letting in one certificate lets in every other with the same key. */
+static void check_sharers_of_key(struct members *members, const struct member *unwanted)
+{
+    const struct member *taken_for = find_by_alias(members, &unwanted->aliases);
+    for (struct member *member = members->items; member < members->items + members->count;
+         member++) {
+        if (member->is_impostor || strcmp(member->key_hash, unwanted->key_hash) != 0)
+            continue;
+        member->is_impostor = strcmp(unwanted->name, member->name) != 0 ||
+                              (taken_for && strcmp(taken_for->name, member->name) != 0);
+        if (member->is_impostor)
+            strlist_take(&members->left_out,
+                         xasprintf("%s: its key would also let in %s, under another name; give "
+                                   "\"%s\" a new key",
+                                   member->file, unwanted->file, member->name));
+    }
+}
+
+static void find_impostors(struct members *members, const struct members *refused)
+{
+    if (!members->count)
+        return;
+    qsort(members->items, members->count, sizeof *members->items, compare_users);
+    for (size_t i = 0; i < members->count; i++)
+        check_aliases(members, &members->items[i]);
+    for (size_t i = 0; i < members->count; i++)
+        if (members->items[i].is_impostor)
+            check_sharers_of_key(members, &members->items[i]);
+    for (size_t i = 0; i < refused->count; i++)
+        check_sharers_of_key(members, &refused->items[i]);
 }
 
 static bool check_admins(const struct members *members, const struct strlist *admins,
@@ -224,13 +282,10 @@ bool members_read(struct members *members, const struct strlist *paths,
         ok = read_path(&reading, paths->items[i], error);
     trust_free(&reading.trust);
     free(signed_ones);
-    if (!ok)
-        return false;
-    if (members->count)
-        qsort(members->items, members->count, sizeof *members->items, compare_users);
-    for (size_t i = 0; i < members->count; i++)
-        check_aliases(members, &members->items[i]);
-    return check_admins(members, admins, error);
+    if (ok)
+        find_impostors(members, &reading.refused);
+    members_free(&reading.refused);
+    return ok && check_admins(members, admins, error);
 }
 
 void members_free(struct members *members)

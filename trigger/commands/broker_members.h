@@ -11,13 +11,12 @@
 struct member {
     char *file;
     char *name; /* its CN, in lower case */
-    char
-        *user; /* the same as an alternative name if it has that, which is fast; else its subject */
+    char *user; /* its CN if that is also an alternative name, which is fast; else its subject */
     struct strlist aliases; /* all that the server tries before the subject, in its order */
     char key_hash[2 * MBED_SHA256_SIZE + 1];
     bool is_node;
     bool is_admin;
-    bool is_impostor; /* the server would take it for another name, so its key must be kept out */
+    bool is_impostor; /* its key could get in under another name, so it must be kept out */
 };
 
 /* Start from {0}. */

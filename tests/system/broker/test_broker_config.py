@@ -66,6 +66,37 @@ def test_only_certificates_in_force_get_in(lab):
             if gets_in(broker, identity)] == []
 
 
+def test_a_name_that_looks_like_a_subject_takes_nothing_from_its_owner(lab):
+    broker = Broker(lab)
+    twin = broker.admit(lab.ca.issue("cn=alice", "both", sans=["CN=alice"]))
+    lower = broker.admit(lab.ca.issue("cn=alice", "both"))
+    broker.admit(lab.ca.issue("web01", "both"))
+    by_uri = broker.admit(lab.ca.issue("by-uri", "both", sans=["web01#"]))
+    broker.apply()
+    assert not gets_in(broker, twin) and not gets_in(broker, by_uri)
+    assert violations(broker.client(lower), "PUB rouse.to-node.web01.cn%3dalice.1") == 1
+    for _ in range(8):  # the server would choose between two users at random
+        assert violations(broker.client(lab.identity("alice")), "PUB rouse.to-node.a.alice.1") == 0
+
+
+def test_a_good_certificate_lets_in_no_other_with_its_key(lab):
+    broker = Broker(lab)
+
+    def issue(name, **options):
+        return broker.admit(lab.ca.issue(name, "both", **options))
+
+    issue("web01")
+    impostor, cleaned = issue("a", sans=["web01", "a"]), issue("b", sans=["web01", "b"])
+    renamed, renewed = issue("web01"), issue("web02")
+    for name, old in (("a", impostor), ("b", cleaned), ("c", renamed)):
+        issue(name, key_of=old)
+    current = issue("web02", key_of=renewed)
+    lab.ca.revoke(cleaned, renamed, renewed)
+    assert broker.apply().stderr.count("a new key") == 3
+    assert [gets_in(broker, each) for each in (impostor, cleaned, renamed)] == [False] * 3
+    assert gets_in(broker, current)
+
+
 def test_a_reload_puts_out_a_revoked_node_and_keeps_the_rest(lab):
     broker = Broker(lab)
     kept, revoked = broker.nodes(["web01", "web02"])
