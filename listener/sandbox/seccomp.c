@@ -157,16 +157,18 @@ static const struct sock_filter taking_sockets[] = {
 };
 
 #define STREAM_TYPE (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
-#define ALLOW_IF_FIRST_TWO(call, first, second)                                                    \
-    ALLOW_IF_BOTH(call, LOAD_ARGUMENT(0, 0), first, LOAD_ARGUMENT(1, 0), second)
+/* Only the family's usual protocol. Asking for another, such as SCTP, can load a kernel module. */
+#define ALLOW_STREAM(call, family)                                                                 \
+    SKIP_UNLESS(__NR_##call, 8), LOAD_ARGUMENT(0, 0), SKIP_UNLESS(family, 5), LOAD_ARGUMENT(1, 0), \
+        SKIP_UNLESS(STREAM_TYPE, 3), LOAD_ARGUMENT(2, 0), SKIP_UNLESS(0, 1), PASS, LOAD_NUMBER
 #define ALLOW_OPTION(call, level, name)                                                            \
     ALLOW_IF_BOTH(call, LOAD_ARGUMENT(1, 0), level, LOAD_ARGUMENT(2, 0), name)
 
-/* A pair of stream sockets cannot be connected elsewhere, so no local socket is in reach. */
+/* A pair of stream sockets cannot be connected elsewhere, so no Unix socket is in reach. */
 static const struct sock_filter connecting[] = {
-    ALLOW_IF_FIRST_TWO(socket, AF_INET, STREAM_TYPE),
-    ALLOW_IF_FIRST_TWO(socket, AF_INET6, STREAM_TYPE),
-    ALLOW_IF_FIRST_TWO(socketpair, AF_UNIX, STREAM_TYPE),
+    ALLOW_STREAM(socket, AF_INET),
+    ALLOW_STREAM(socket, AF_INET6),
+    ALLOW_STREAM(socketpair, AF_UNIX),
     ALLOW(connect),
     ALLOW(sendmsg),
     ALLOW_OPTION(getsockopt, SOL_SOCKET, SO_ERROR),

@@ -13,6 +13,8 @@
 
 /* How long DNS has to answer, when there are addresses to fall back on. */
 #define PATIENCE_MS (2 * SECOND_MS)
+/* Once those have led nowhere: the broker may have moved, and a dead name server costs 5 s. */
+#define LONG_PATIENCE_MS (12 * SECOND_MS)
 /* The rest of a dial's addresses are for those that are remembered. */
 #define FRESH_MAX (ADDRESSES_MAX / 2)
 
@@ -21,6 +23,7 @@ static struct lookup {
     size_t (*server)(void);
     struct event *patience;
     struct strmap remembered;
+    bool has_fallen_back[BROKER_URLS_MAX]; /* for that server, since the last connection */
     char *name;
     uint32_t id;
     lookup_done *done; /* NULL unless it is under way */
@@ -61,6 +64,7 @@ static void finish(const char *cause)
 
 static void on_patience(UNUSED evutil_socket_t fd, UNUSED short what, UNUSED void *context)
 {
+    self.has_fallen_back[self.id] = true;
     finish("it timed out");
 }
 
@@ -73,7 +77,8 @@ static struct lookup *start(UNUSED void *service, const char *name, lookup_done 
     self.id = (uint32_t)self.server();
     self.done = done;
     self.context = context;
-    struct timeval span = clock_timeval(PATIENCE_MS);
+    struct timeval span =
+        clock_timeval(self.has_fallen_back[self.id] ? LONG_PATIENCE_MS : PATIENCE_MS);
     if (strmap_has(&self.remembered, name))
         evtimer_add(self.patience, &span);
     ipc_send(&confined.warden, &(struct message){.type = MESSAGE_LOOK_UP, .id = self.id});
@@ -126,6 +131,7 @@ static bool has_address(const char *list, const char *address)
 
 void names_confirm(const char *address)
 {
+    memset(self.has_fallen_back, 0, sizeof self.has_fallen_back);
     if (!self.name || !has_address(self.fresh.data, address) ||
         has_address(strmap_get(&self.remembered, self.name), address))
         return;

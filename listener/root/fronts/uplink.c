@@ -17,6 +17,9 @@
 #define REMEMBERED_NAME "broker-addresses"
 #define RETRY_FIRST_MS INT64_C(50)
 #define RETRY_MOST_MS (30 * SECOND_MS)
+/* A message can cost root a process or a write. An uplink may send a burst, then one a period. */
+#define MESSAGES_BURST 128
+#define MESSAGES_PERIOD_MS INT64_C(100)
 
 /* All that a process is started with. */
 struct plan {
@@ -38,6 +41,7 @@ struct uplink {
     struct plan latest, wanted, in_force; /* as last read; the starting one's; the serving one's */
     struct process *starting, *serving;
     struct ipc *ipc; /* the serving one's */
+    int64_t messages_paid_until_ms;
     struct process *lookup;
     uint32_t lookup_id;
     struct buffer remembered;
@@ -163,11 +167,20 @@ static bool take_warning(struct uplink *uplink, const struct message *message)
     return message->type == MESSAGE_WARNING;
 }
 
+static bool may_speak(struct uplink *uplink)
+{
+    int64_t now_ms = clock_steady_ms();
+    if (uplink->messages_paid_until_ms < now_ms)
+        uplink->messages_paid_until_ms = now_ms;
+    uplink->messages_paid_until_ms += MESSAGES_PERIOD_MS;
+    return uplink->messages_paid_until_ms - now_ms <= MESSAGES_BURST * MESSAGES_PERIOD_MS;
+}
+
 static bool on_serving_message(void *context, const struct message *message)
 {
     struct uplink *uplink = context;
     const struct uplink_order *order = &uplink->in_force.order;
-    if (message->id >= BROKER_URLS_MAX || !*order->urls[message->id])
+    if (!may_speak(uplink) || message->id >= BROKER_URLS_MAX || !*order->urls[message->id])
         return false;
     switch (message->type) {
     case MESSAGE_CONNECTED:
@@ -217,6 +230,7 @@ static void take_over(struct uplink *uplink)
     uplink->serving = uplink->starting;
     uplink->starting = NULL;
     uplink->is_at_fault = false;
+    uplink->messages_paid_until_ms = 0;
     uplink->ipc = process_serve(uplink->serving, &handler);
     ipc_send_bytes(uplink->ipc, MESSAGE_REMEMBERED, 0, uplink->remembered.data,
                    uplink->remembered.length);

@@ -142,6 +142,21 @@ def test_addresses_are_remembered_for_when_dns_is_down_or_wrong(lab, sandbox):
     node.start().wait_log("cannot look up the broker's name")
 
 
+def test_a_broker_that_has_moved_is_found_through_slow_dns(lab, sandbox):
+    write(Path("/etc/resolv.conf"), "nameserver 127.0.0.1\noptions timeout:3 attempts:1\n")
+    write(Path("/etc/nsswitch.conf"), "passwd: files\ngroup: files\nhosts: dns files\n")
+    write(Path("/etc/hosts"), f"{ADDRESS} broker.example.test\n")
+    broker = Broker(lab, names=["broker.example.test"])
+    node = broker.node(broker={"url": f"broker.example.test:{broker.servers[0].port}"})
+    remembered = node.state_dir / "broker-addresses"
+    wait_until(remembered.exists, "the addresses to be kept")
+    node.stop()
+    write(remembered, "broker.example.test 127.0.0.9\n")
+    with socket.socket(type=socket.SOCK_DGRAM) as silent:
+        silent.bind(("127.0.0.1", 53))
+        wait_connected(node.start())
+
+
 def test_the_broker_may_have_a_ca_of_its_own(lab):
     own = lab.other_ca("Broker CA")
     broker = Broker(lab, ca_dir=own.dir, identity=own.issue("broker", "node", sans=[ADDRESS]))
@@ -169,6 +184,16 @@ def test_a_revoked_broker_is_refused_at_the_next_connection(lab):
 
 
 @pytest.mark.isolated
+def test_it_cannot_have_root_start_lookups_without_end(lab):
+    node = Broker(lab).node()
+    [uplink] = uplinks(node)
+    with intruder.ipc_of(uplink) as ipc:
+        ipc.sendall(intruder.message(intruder.LOOK_UP) * 1000)
+    node.wait_log("the uplink broke the rules")
+    node.wait_log(CONNECTED, 2)
+
+
+@pytest.mark.isolated
 def test_it_is_confined_like_the_front(lab):
     node = Broker(lab).node(listener={"user": "daemon"})
     [uplink] = uplinks(node)
@@ -183,6 +208,7 @@ def test_it_is_confined_like_the_front(lab):
     forbidden = {"openat": (257, -100, b"/"), "execve": (59, b"/bin/true"), "fork": (57,),
                  "local socket": (41, socket.AF_UNIX, stream), "bind": (49, -1), "kill": (62, 0, 0),
                  "datagram socket": (41, socket.AF_INET, socket.SOCK_DGRAM), "listen": (50, -1),
+                 "another protocol": (41, socket.AF_INET, stream, socket.IPPROTO_UDP),
                  "accept4": (288, -1), "shutdown": (48, -1, 1), "recvmsg": (47, -1)}
     assert {name: intruder.inject(uplink, *words) for name, words in forbidden.items()
             } == dict.fromkeys(forbidden, -errno.EPERM)
