@@ -19,6 +19,20 @@ struct events_file {
     struct buffer line;
 };
 
+/* Reading alone would take a member of the wrong type for an absent one. */
+static bool check_types(const json_t *object, struct error *error)
+{
+    for (const struct field *field = event_fields; field->name; field++) {
+        const json_t *value = json_object_get(object, field->name);
+        bool is_number = field->type == FIELD_NUMBER;
+        if (value && !json_is_null(value) &&
+            json_typeof(value) != (is_number ? JSON_INTEGER : JSON_STRING))
+            return error_set(error, "\"%s\" must be a %s", field->name,
+                             is_number ? "whole number" : "string");
+    }
+    return true;
+}
+
 static bool check_event(const struct resource_event *event, struct error *error)
 {
     if (!event->resource || !*event->resource)
@@ -32,7 +46,7 @@ static bool take_json(struct event_list *list, const char *text, struct error *e
     json_t *object = wire_parse(text, strlen(text), error);
     struct resource_event event = {0};
     schema_read(event_fields, VARIANT_ALL, object, &event);
-    bool ok = object && check_event(&event, error);
+    bool ok = object && check_types(object, error) && check_event(&event, error);
     if (ok)
         list_add(list, &event);
     schema_free(event_fields, &event);

@@ -54,6 +54,7 @@ def test_a_bad_line_is_named_and_the_rest_still_count(lab):
     node = reporting(lab, "")
     for line, cause in {b"done!": "not JSON", b'{"status":"failed"}': '"resource" must',
                         b'{"resource":"B","status":"ok"}': '"status" must be',
+                        b'{"resource":"B","status":"failed","line":"3"}': "whole number",
                         "{}".encode("utf-16"): "UTF-8", b" " * (2 << 20): "longer than"}.items():
         lab.write("events", b"\n".join([good, line, good]))
         done = node.client().start()
