@@ -78,7 +78,8 @@ static size_t add_heading(struct buffer *out, const struct change_view *view,
         used = 0;
         column = GAP;
     }
-    buffer_printf(out, "%*s%s", (int)(column - used), "", hosts);
+    buffer_printf(out, "%*s", (int)(column - used), "");
+    buffer_add_text(out, hosts);
     column += strlen(hosts);
     free(hosts);
     return column;
