@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import write_script
+from harness import ALLOW_ALICE, write_script
 from harness.engines import engine_node
 
 CLOSINGS = [
@@ -31,3 +31,13 @@ def test_outcomes_and_flags(lab, sandbox, engine):
             f"--lockfile /var/{engine}/cache/{engine}-client-running.pid "
             f"{'--why-run ' * ('would' in line)}--once ")
         assert line in reply.stdout
+
+
+def test_it_prints_diffs_only_for_a_job_that_asks_for_them(lab, sandbox):
+    write_script(sandbox.tmpfs("/usr/local/sbin") / "chef-client", f"""\
+case "$*" in *"--config-option diff_disabled=true"*) ;; *) echo "    +password=new" ;; esac
+echo '{CLOSINGS[1][0]}'""")
+    node = engine_node(lab, "chef", acl=ALLOW_ALICE.replace("= *\n", "= *, diff\n", 1))
+    plain, with_diffs = node.client().start(), node.client().start(diff=True)
+    assert plain["outcome"] == with_diffs["outcome"] == "changed"
+    assert "password" not in plain.stdout and "+password=new" in with_diffs.stdout
