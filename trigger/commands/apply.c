@@ -25,7 +25,8 @@ static bool check_preview(const struct revisit *preview, const struct request *r
     return !preview->past.alive || error_set(error, "job %s is still being rolled out", job);
 }
 
-static void enforce_request(const struct request *previewed, struct request *request)
+static void enforce_request(const struct request *previewed, const struct strlist *where,
+                            struct request *request)
 {
     request->action = xstrdup(previewed->action);
     for (size_t i = 0; i < previewed->params.count; i++) {
@@ -35,8 +36,9 @@ static void enforce_request(const struct request *previewed, struct request *req
     }
     if (!request->reason)
         request->reason = xstrdup_or_null(previewed->reason);
-    for (size_t i = 0; i < previewed->where.count; i++)
-        strlist_add(&request->where, previewed->where.items[i]);
+    for (size_t i = 0; i < where->count; i++)
+        if (!strlist_has(&request->where, where->items[i]))
+            strlist_add(&request->where, where->items[i]);
 }
 
 /* A pipeline still gets its report and its summary. */
@@ -57,6 +59,7 @@ static void announce(const struct rollout *rollout)
     struct buffer words = {0};
     char *targets = wording_hosts(hosts, SHOWN_TARGETS_MAX);
     wording_add_request(&words, &rollout->request);
+    wording_add_conditions(&words, &rollout->request.where);
     console_note("applying job %s to %zu host%s: %s", rollout->recording.preview.text, hosts->count,
                  wording_plural(hosts->count), targets);
     console_note("as: %s", words.data);
@@ -83,7 +86,8 @@ static int apply(struct revisit *preview, struct rollout *rollout)
     review_narrow(rollout->review, &tool->fleet.hosts);
     if (!tool->fleet.hosts.count)
         return report_nothing(tool, &preview->job);
-    enforce_request(previewed, &rollout->request);
+    enforce_request(previewed, recorded ? &previewed->where : &preview->terms.where,
+                    &rollout->request);
     announce(rollout);
     return start_rollout(tool, rollout, false);
 }

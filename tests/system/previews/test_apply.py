@@ -138,6 +138,13 @@ def test_a_preview_from_another_machine_is_fetched_from_the_nodes(module_lab, ad
     assert nodes[0].calls()[1:] == ["run motd"]
 
 
+def test_the_conditions_of_a_preview_from_another_machine_still_hold(module_lab, admin, nodes):
+    job = preview(admin, "--where", "held=false")
+    assert "--where held=false" in module_lab.admin().run("apply", job, "@all").check().stderr
+    start = [line for line in nodes[0].node.audit() if line.get("op") == "start"][-1]
+    assert start["where"] == ["held=false"] and start["job"] != job
+
+
 def test_a_long_list_stays_on_the_node_and_is_missed_when_it_is_gone(lab):
     nodes = [Scripted(lab, name) for name in ("web1", "web2")]
     for each in nodes:
