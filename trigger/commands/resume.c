@@ -60,6 +60,8 @@ struct resume {
     size_t failures;
     struct hosts recorded_hosts;
     size_t *seed_places;
+    struct record_seed seed;
+    struct resumption resumption;
 };
 
 static void end_host(struct resume *resume, size_t host, enum outcome outcome, const char *message)
@@ -151,17 +153,22 @@ static void seed_record(struct resume *resume)
 static bool repeat_schedule(struct resume *resume, struct error *error)
 {
     const struct revisit *revisit = &resume->revisit;
-    const struct maybe_number *terms = revisit->terms.values;
     const struct request *recorded = &revisit->past.header.request;
     struct request *request = &resume->rollout.request;
     int64_t age_ms = clock_wall_ms() - jobid_created_ms(&revisit->job);
     if (age_ms > REQUEST_SPAN_MAX_MS)
         return error_set(error, "job %s is more than %s old, so no node would start it; retry it",
                          revisit->job.text, units_span(REQUEST_SPAN_MAX_MS).text);
-    int64_t delay_ms = terms[TERM_DELAY_MS].known ? terms[TERM_DELAY_MS].value : recorded->delay_ms;
-    request->delay_ms = delay_ms > age_ms && delay_ms ? delay_ms - age_ms : 0;
-    request->splay_ms =
-        terms[TERM_SPLAY_MS].known ? terms[TERM_SPLAY_MS].value : recorded->splay_ms;
+    /* Not waiting gives up the window, so no node's word counts against the record. */
+    struct timing timing = {recorded->delay_ms, recorded->splay_ms};
+    if (recorded->pace.count)
+        timing = terms_timing_in(&recorded->pace);
+    if (!revisit_has_record(revisit) && !terms_agree_on_timing(&revisit->terms, age_ms, &timing))
+        return error_set(error,
+                         "the nodes disagree on whether job %s had --in or --splay; retry it",
+                         revisit->job.text);
+    request->delay_ms = timing.delay_ms > age_ms && timing.delay_ms ? timing.delay_ms - age_ms : 0;
+    request->splay_ms = timing.splay_ms;
     if (!request->delay_ms && !request->splay_ms)
         return true;
     request->wait = MAYBE_FALSE;
@@ -201,14 +208,15 @@ static int perform_resume(struct resume *resume)
     seed_record(resume);
     size_t counts[OUTCOME_COUNT] = {0};
     size_t total = revisit_count(revisit, counts);
-    struct record_seed seed = {&revisit->past, resume->seed_places};
-    struct resumption resumption = {counts[OUTCOME_OK] + counts[OUTCOME_CHANGED], resume->ended,
-                                    revisit->answers, resume->on_record, &resume->recorded_hosts};
-    rollout->resumption = &resumption;
+    resume->seed = (struct record_seed){&revisit->past, resume->seed_places};
+    resume->resumption =
+        (struct resumption){counts[OUTCOME_OK] + counts[OUTCOME_CHANGED], resume->ended,
+                            revisit->answers, resume->on_record, &resume->recorded_hosts};
+    rollout->resumption = &resume->resumption;
     rollout->entries = resume->entries;
     rollout->request.job = revisit->job;
     if (revisit_has_record(revisit)) {
-        rollout->recording.seed = &seed;
+        rollout->recording.seed = &resume->seed;
         rollout->recording.command = revisit->past.header.command ? revisit->past.header.command
                                                                   : rollout->recording.command;
     }

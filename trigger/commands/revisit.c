@@ -258,6 +258,18 @@ static enum presence presence_in(const struct revisit *revisit, size_t host,
                : FOUND_JOB;
 }
 
+/* A released node keeps neither of these, so only the nodes that keep the pace must agree. */
+static void compare_newer_members(struct revisit *revisit, const struct reply *reply, bool is_first)
+{
+    struct request *first = &revisit->request;
+    if (is_first) {
+        first->diff = reply->diff;
+        first->retry_of = strlist_copy(&reply->retry_of);
+    }
+    revisit->disputed |=
+        first->diff != reply->diff || !strlist_equal(&first->retry_of, &reply->retry_of);
+}
+
 static void on_accepted(void *context, size_t host, const struct reply *reply)
 {
     struct revisit *revisit = context;
@@ -265,6 +277,7 @@ static void on_accepted(void *context, size_t host, const struct reply *reply)
     if (!reply->action || revisit->presences[host] == FOUND_ON_RECORD)
         return;
     revisit->presences[host] = presence_in(revisit, host, reply);
+    bool knew_pace = revisit->terms.reported;
     terms_merge(&revisit->terms, &reply->pace, &reply->where);
     if (first->action)
         revisit->disputed |= strcmp(first->action, reply->action) != 0 ||
@@ -274,8 +287,9 @@ static void on_accepted(void *context, size_t host, const struct reply *reply)
     else
         *first = request_copy(&(struct request){
             OP_START, .reason = reply->reason, .action = reply->action, .params = reply->params,
-            .until_stable = reply->until_stable, .diff = reply->diff, .enforce = reply->enforce,
-            .retry_of = reply->retry_of});
+            .until_stable = reply->until_stable, .enforce = reply->enforce});
+    if (reply->pace.count && revisit->terms.reported)
+        compare_newer_members(revisit, reply, !knew_pace);
 }
 
 /* The node was asked, and did not say what became of the job. */

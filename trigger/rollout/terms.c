@@ -142,9 +142,46 @@ static bool merge_condition(struct terms *terms, const char *condition)
     return true;
 }
 
+/* 0 if it is missing or cannot be read. */
+static int64_t span_in(const struct strmap *pace, enum term term)
+{
+    const char *text = strmap_get(pace, rows[term].name);
+    int64_t span_ms;
+    struct error unused;
+    return text && units_number(text, 0, rows[term].most, &span_ms, &unused) ? span_ms : 0;
+}
+
+struct timing terms_timing_in(const struct strmap *pace)
+{
+    return (struct timing){span_in(pace, TERM_DELAY_MS), span_in(pace, TERM_SPLAY_MS)};
+}
+
+static void merge_timing(struct terms *terms, struct timing timing)
+{
+    if (!terms->reported || timing.delay_ms < terms->soonest.delay_ms)
+        terms->soonest.delay_ms = timing.delay_ms;
+    if (!terms->reported || timing.splay_ms < terms->soonest.splay_ms)
+        terms->soonest.splay_ms = timing.splay_ms;
+}
+
+static bool is_unwaited(struct timing timing, int64_t age_ms)
+{
+    return timing.splay_ms || (timing.delay_ms && timing.delay_ms > age_ms);
+}
+
+bool terms_agree_on_timing(const struct terms *terms, int64_t age_ms, struct timing *timing)
+{
+    *timing =
+        (struct timing){terms->values[TERM_DELAY_MS].value, terms->values[TERM_SPLAY_MS].value};
+    return is_unwaited(*timing, age_ms) == is_unwaited(terms->soonest, age_ms);
+}
+
 void terms_merge(struct terms *terms, const struct strmap *pace, const struct strlist *where)
 {
-    terms->reported |= strmap_has(pace, rows[TERM_PARALLEL].name);
+    if (strmap_has(pace, rows[TERM_PARALLEL].name)) {
+        merge_timing(terms, terms_timing_in(pace));
+        terms->reported = true;
+    }
     for (size_t i = 0; i < pace->count; i++)
         terms->unreadable |= !merge_value(terms, &pace->items[i]);
     for (size_t i = 0; i < where->count; i++)

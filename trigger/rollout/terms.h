@@ -26,9 +26,16 @@ enum term {
     TERM_COUNT,
 };
 
+/* When a job starts, counted from its id's time. A job that has either is not waited for. */
+struct timing {
+    int64_t delay_ms;
+    int64_t splay_ms;
+};
+
 /* Start from {0}. */
 struct terms {
     struct maybe_number values[TERM_COUNT];
+    struct timing soonest; /* the least of each that was reported; `values` has the most */
     struct strlist where;
     struct jobid preview; /* that the job applies; or empty */
     bool reported;        /* a pace was merged into it */
@@ -45,5 +52,12 @@ void terms_merge(struct terms *terms, const struct strmap *pace, const struct st
  * is what applies when nothing sets one. Gates are left to the caller.
  */
 void terms_impose(const struct terms *terms, struct pacing *pacing, size_t window, size_t total);
+/* As one `pace` gives it. */
+struct timing terms_timing_in(const struct strmap *pace);
+/*
+ * The timing of a job of this age. Without a wait the window holds nobody back, so neither answer
+ * is the stricter one, and this is false if the reports disagree on whether there is to be one.
+ */
+bool terms_agree_on_timing(const struct terms *terms, int64_t age_ms, struct timing *timing);
 bool terms_have_gate(const struct terms *terms, enum pacing_key gate);
 void terms_free(struct terms *terms);

@@ -165,6 +165,20 @@ def test_a_pace_from_a_node_never_loosens_that_of_the_record(lab):
     assert " --max-fail 0 --parallel 1\n" in admin.run("retry", "last").stderr
 
 
+@pytest.mark.parametrize("claim", [{"diff": True}, {"retry_of": [job_id()]}],
+                         ids=["diff", "retry_of"])
+def test_one_node_cannot_add_to_the_request_that_others_get(lab, claim):
+    def describe(**members):
+        return lambda request: [
+            reply("accepted", request, state="ended", action="fix", params={},
+                  pace={"parallel": "1"}, **members),
+            reply("result", request, outcome="failed")]
+
+    nodes = [FakeNode(lab, "a", [describe(**claim)]), FakeNode(lab, "b", [describe()])]
+    admin = lab.admin(inventory="\n".join(node.line for node in nodes))
+    assert "nodes disagree" in admin.run("retry", job_id(), "a", "b").check(2).stderr
+
+
 def test_a_window_is_not_given_up_by_not_waiting(fleet):
     alice = fleet.lab.admin()
     fleet.mark("broken", "app1")
@@ -208,6 +222,19 @@ def test_a_job_that_was_put_off_is_still_put_off_when_it_is_resumed(fleet):
     (queued,) = bob.json("status", "app2").result["info"]["queue"]
     assert queued["job"] == job and 7_100_000 < queued["due_ms"] < 7_202_000
     bob.run("cancel", "last")
+
+
+@pytest.mark.parametrize("claim", [{"splay_ms": "1"}, {"delay_ms": "60000"}])
+def test_one_node_cannot_make_a_resume_give_up_its_window(fleet, claim):
+    alice, bob = fleet.lab.admin(), fleet.lab.admin("bob")
+    fleet.nodes["app2"].stop()
+    rollout = alice.json("do", "bounce", "app[1-4]", "-p", "1", "--canary", "2").check(1)
+    job = rollout.summary["job"]
+    fleet.nodes["app2"].start()
+    fleet.nodes["app3"].client().start("bounce", job=job, pace={"parallel": "1", **claim})
+    assert "nodes disagree" in bob.run("resume", job, "app[1-4]", "--yes").check(2).stderr
+    assert alice.json("resume", job).check().summary["counts"] == {"ok": 4}
+    assert fleet.journal.began() == ["app1", "app3", "app2", "app4"] and fleet.journal.peak() == 1
 
 
 def test_a_host_that_is_away_in_a_rolling_reboot_is_not_passed_over(fleet):
