@@ -122,6 +122,18 @@ static uint64_t instance_in_doubt(const struct past *past, size_t place)
     return is_open ? marks->instance : 0;
 }
 
+/* Whether the old record must not speak for a host that is about to be started or followed. */
+static bool is_outdated(const struct resume *resume, size_t host)
+{
+    size_t place = resume->revisit.places[host];
+    if (place == PAST_NOWHERE || !resume->chosen[host])
+        return false;
+    const struct past_host *marks = &resume->revisit.past.marks[place];
+    if (resume->entries[host] == ENTRY_NEW)
+        return !instance_in_doubt(&resume->revisit.past, place);
+    return marks->last && !marks->accepted && !instance_in_doubt(&resume->revisit.past, place);
+}
+
 /* The new record has the tool's hosts first, and then those of the old one that were left out. */
 static void seed_record(struct resume *resume)
 {
@@ -133,11 +145,9 @@ static void seed_record(struct resume *resume)
     for (size_t host = 0; host < hosts->count; host++) {
         size_t place = revisit->places[host];
         hosts->items[host].instance = instance_in_doubt(&revisit->past, place);
-        bool starts_afresh = resume->chosen[host] && resume->entries[host] == ENTRY_NEW &&
-                             !hosts->items[host].instance;
         if (place != PAST_NOWHERE)
             taken[place] = true;
-        resume->seed_places[host] = starts_afresh ? PAST_NOWHERE : place;
+        resume->seed_places[host] = is_outdated(resume, host) ? PAST_NOWHERE : place;
         hosts_add(&resume->recorded_hosts, &hosts->items[host]);
     }
     for (size_t place = 0; place < old->count; place++) {

@@ -77,6 +77,35 @@ static void carry_over(struct retry *retry, enum pacing_key key, size_t total, s
     free(rest);
 }
 
+/* The hosts on which the first job still runs, unless a window is typed or none is kept. */
+static size_t count_in_window(const struct retry *retry)
+{
+    const struct revisit *revisit = &retry->revisit;
+    const struct request *request = &retry->rollout.request;
+    size_t running = 0;
+    if (option_given(&revisit->tool->options, FLAG_PARALLEL) || !request_waits(request) ||
+        request->dry_run)
+        return 0;
+    for (size_t host = 0; host < revisit->tool->fleet.hosts.count; host++)
+        running += revisit->outcomes[host] == OUTCOME_RUNNING;
+    return running;
+}
+
+static bool window_is_full(const struct retry *retry)
+{
+    struct maybe_number window = retry->revisit.terms.values[TERM_PARALLEL];
+    return window.known && count_in_window(retry) >= (size_t)window.value;
+}
+
+static void await_window(struct retry *retry)
+{
+    struct revisit *revisit = &retry->revisit;
+    if (!window_is_full(retry) || count_in_window(retry) == revisit->tool->fleet.hosts.count)
+        return;
+    console_note("waiting for job %s, which still fills its window", revisit->job.text);
+    revisit_await_running(revisit);
+}
+
 static bool plan_retry(struct retry *retry, struct error *error)
 {
     size_t counts[OUTCOME_COUNT] = {0};
@@ -84,6 +113,14 @@ static bool plan_retry(struct retry *retry, struct error *error)
     size_t succeeded = counts[OUTCOME_OK] + counts[OUTCOME_CHANGED];
     if (!continuation_inherit(&retry->revisit, &retry->rollout, total, retry->chosen, error))
         return false;
+    if (window_is_full(retry))
+        return error_set(error,
+                         "job %s still fills its window; finish it with \"rouse resume\", or "
+                         "type --parallel",
+                         retry->revisit.job.text);
+    /* Scripts count on a retry of one's own job going ahead beside the hosts that it leaves. */
+    if (!revisit_has_record(&retry->revisit))
+        retry->rollout.slots_taken = count_in_window(retry);
     carry_over(retry, PACING_CANARY, total, succeeded);
     carry_over(retry, PACING_QUORUM, total - counts[OUTCOME_UNMATCHED],
                succeeded + counts[OUTCOME_RUNNING]);
@@ -148,6 +185,7 @@ static int perform_retry(struct retry *retry)
     struct error error;
     if (!continuation_begin(revisit, &error))
         return tool_refuse(&error);
+    await_window(retry);
     size_t total = revisit->tool->fleet.hosts.count;
     retry->chosen = xcalloc(total, sizeof *retry->chosen);
     for (size_t host = 0; host < total; host++)

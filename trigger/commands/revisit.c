@@ -472,6 +472,15 @@ struct review *revisit_review(struct tool *tool, const struct jobid *preview)
     return review;
 }
 
+void revisit_await_running(struct revisit *revisit)
+{
+    for (size_t host = 0; host < revisit->tool->fleet.hosts.count; host++)
+        revisit->left_out[host] = revisit->outcomes[host] != OUTCOME_RUNNING;
+    revisit->follows = true;
+    ask_nodes(revisit, NULL);
+    revisit->follows = false;
+}
+
 void revisit_settle(struct revisit *revisit, const bool *chosen)
 {
     for (size_t host = 0; host < revisit->tool->fleet.hosts.count; host++)

@@ -74,6 +74,8 @@ void revisit_gather(struct revisit *revisit, struct report *report);
 struct review *revisit_gather_review(struct revisit *revisit);
 /* What that preview found on the hosts that the tool has now. The caller frees it. */
 struct review *revisit_review(struct tool *tool, const struct jobid *preview);
+/* After revisit_gather(), waits for the hosts on which the job is running. */
+void revisit_await_running(struct revisit *revisit);
 /* After revisit_gather(), makes sure that it never starts on those `chosen` hosts where it is
  * missing. */
 void revisit_settle(struct revisit *revisit, const bool *chosen);

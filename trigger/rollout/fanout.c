@@ -134,7 +134,12 @@ static void on_state(void *context, const struct reply *reply)
 {
     struct slot *slot = context;
     const struct fanout *fanout = slot->state->fanout;
-    if (!slot->accepted)
+    struct error unused;
+    /* A host that is only followed was sent nothing, and must not pass for one that never ran. */
+    if (!slot->marked)
+        slot->marked = record_sent(fanout->record, host_of(slot),
+                                   fanout->fleet->hosts.items[host_of(slot)].instance, &unused);
+    if (!slot->accepted && slot->marked)
         record_accepted(fanout->record, host_of(slot), reply->is_volatile);
     slot->accepted = true;
     if (reply->type == REPLY_ACCEPTED && fanout->on_accepted)

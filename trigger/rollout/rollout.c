@@ -101,8 +101,10 @@ static struct fanout plan_fanout(const struct rollout *rollout)
     const struct pacing *pacing = &rollout->pacing;
     size_t total = rollout->fleet->hosts.count;
     bool waits = request_waits(&rollout->request);
+    size_t window = rollout_window(rollout);
+    window = window > rollout->slots_taken ? window - rollout->slots_taken : 1;
     struct fanout fanout =
-        fanout_new(rollout->fleet, &rollout->request, rollout_window(rollout), rollout->timeout_ms);
+        fanout_new(rollout->fleet, &rollout->request, window, rollout->timeout_ms);
     struct schedule_rules *rules = &fanout.rules;
     struct share share;
     if (pacing_share(pacing, PACING_BATCH, &share))

@@ -39,6 +39,7 @@ struct rollout {
     struct request request; /* a `start`; it names its job, unless it is a dry run */
     struct pacing pacing;
     struct request check; /* what --check stands for; without an action if there is none */
+    size_t slots_taken;   /* of its window, by a job that it retries */
     int64_t timeout_ms;   /* how long to wait for each host; 0 for the default */
     bool insist;          /* go ahead even if the action's own pace cannot be kept */
     bool nested;          /* started from within a run, which must not wait for a queued job */

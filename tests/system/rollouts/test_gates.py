@@ -165,6 +165,7 @@ def test_a_second_admin_gives_the_gates_again_and_puts_back_only_who_was_left_ou
             command, job, "app[1-3]", "--yes").check(2).stderr
     assert "give --check again" in bob.run("resume", job, "app[1-3]", "-y", *hooks).check(2).stderr
     assert bob.json("show", job, "app[1-2]").outcomes == {"app1": "ok", "app2": "running"}
+    assert "rouse resume" in bob.run("retry", job, "app[1-3]", "-y", "--no-gates").check(2).stderr
     fleet.mend()
     bob.run("resume", job, "app[1-3]", "--yes", *hooks, *CHECK).check()
     assert fleet.journal.entries() == through("app1") + through("app2") + through("app3")

@@ -1,6 +1,7 @@
 """Roll-outs that are left, paused, cut off and continued by someone else, as the nodes see it."""
 
 import os
+import random
 import re
 import signal
 import subprocess
@@ -39,11 +40,6 @@ def cut_off(fleet, admin, *flags, at=("app2",)):
     return id_of(rollout.wait())
 
 
-def let_end(fleet, admin, job, *names):
-    fleet.gate.open()
-    admin.run("show", job, *names, "--follow")
-
-
 def test_a_second_admin_resumes_with_the_window_and_conditions_of_the_first(fleet):
     alice, bob = fleet.lab.admin(), fleet.lab.admin("bob", trigger={"parallel": 50})
     job = cut_off(fleet, alice, "-p", "2", "--where", "groups=standby", at=("app2", "app4"))
@@ -68,9 +64,10 @@ def test_a_second_admin_resumes_with_the_window_and_conditions_of_the_first(flee
 def test_a_second_admins_retry_keeps_the_pace_and_the_first_admins_then_runs_nothing(fleet):
     alice, bob = fleet.lab.admin(), fleet.lab.admin("bob")
     job = cut_off(fleet, alice, "-p", "1", "--max-fail", "0", "--where", "groups=standby")
-    let_end(fleet, bob, job, "app2")
-    again = bob.json("retry", job, "@app", "--yes").check()
-    assert "--where groups=standby --max-fail 0 --parallel 1\n" in again.stderr
+    again = bob.spawn("retry", job, "@app", "--yes", "--json")
+    wait_until(lambda: "still fills its window" in again.stderr)
+    fleet.gate.open()
+    assert "--where groups=standby --max-fail 0 --parallel 1\n" in again.check().stderr
     assert fleet.journal.began() == STANDBYS and fleet.journal.peak() == 1
 
     late = alice.json("retry", "last").check()
@@ -78,6 +75,57 @@ def test_a_second_admins_retry_keeps_the_pace_and_the_first_admins_then_runs_not
     assert "bob has retried it here" in late.results["app5"]["message"]
     assert "nothing to resume" in alice.run("resume", job).check(2).stderr
     assert fleet.journal.began() == STANDBYS
+
+
+def test_a_second_admins_retry_leaves_a_running_host_its_slot(fleet):
+    fleet.mark("broken", "app1")
+    bob, job = fleet.lab.admin("bob"), job_id()
+    fleet.mark("slow", "app2")
+    for name in ("app1", "app2"):
+        fleet.nodes[name].client().start("bounce", job=job, pace={"parallel": "2"},
+                                         wait=name == "app1")
+    fleet.gate.wait()
+    assert bob.json("retry", job, "@app", "--yes").summary["counts"] == {"ok": 5, "failed": 1}
+    assert fleet.journal.peak() == 2
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_killed_at_any_moment_and_resumed_in_turn_it_runs_each_host_once(fleet, seed):
+    chance, admins = random.Random(seed), [fleet.lab.admin(), fleet.lab.admin("bob")]
+    gates = [*fleet.journal.hooks(), "--check", "healthy"] if seed % 2 else []
+    rollout = admins[0].spawn("do", "bounce", "@app", "-p", "2", *gates)
+    job = id_of(rollout)
+    while len(fleet.journal.began()) < len(fleet.names):
+        goal = len(fleet.journal.entries()) + chance.randint(1, 4)
+        wait_until(lambda: rollout.status is not None or (
+            fleet.journal.began() and len(fleet.journal.entries()) >= goal))
+        rollout.popen.kill()
+        rollout.wait()
+        rollout = chance.choice(admins).spawn("resume", job, "@app", "--yes", *gates)
+    rollout.wait()
+    admins[1].run("resume", job, "@app", "--yes", *gates)
+    assert admins[1].json("show", job, "@app").check().summary["counts"] == {"ok": 7}
+    assert sorted(fleet.journal.began()) == fleet.names and fleet.journal.peak() <= 2
+    assert not gates or {f"after:{name}:ok" for name in fleet.names} <= {*fleet.journal.entries()}
+
+
+def test_a_host_that_a_killed_resume_only_followed_is_not_taken_for_skipped(fleet):
+    alice, bob = fleet.lab.admin(), fleet.lab.admin("bob")
+    fleet.nodes["app2"].stop()
+    job = alice.json("do", "bounce", "app[1-2]", "--quorum", "2").summary["job"]
+    fleet.nodes["app2"].start()
+    fleet.mark("slow", "app1")
+    fleet.nodes["app1"].client("bob").start("bounce", job=job, pace={"parallel": "1"}, wait=False)
+    for admin in (alice, bob):
+        resumed = admin.spawn("resume", job, "app1")
+        record = admin.state_dir / "jobs" / job
+        wait_until(lambda: record.exists() and '"accepted"' in record.read_text())
+        resumed.popen.kill()
+        resumed.wait()
+    fleet.gate.open()
+    for admin in (alice, bob):
+        assert admin.json("show", job, "app1", "--follow").result["outcome"] == "ok"
+        assert "nothing to retry" in admin.run("retry", job, "app1").check(2).stderr
 
 
 def test_retries_of_one_job_know_of_each_other_however_far_apart(fleet):
