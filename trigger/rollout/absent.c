@@ -123,13 +123,6 @@ bool absent_add(struct absent *absent, size_t number, const struct answer *answe
     return true;
 }
 
-void absent_wake(struct absent *absent, size_t number)
-{
-    struct absent_host *host = &absent->hosts[number];
-    if (host->timer && !host->ping)
-        evtimer_add(host->timer, &(struct timeval){0});
-}
-
 void absent_end(struct absent *absent)
 {
     absent->ending = true;

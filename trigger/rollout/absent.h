@@ -20,7 +20,5 @@ struct absent *absent_new(const struct fleet *fleet, int64_t keep_trying_ms, siz
                           const struct absent_handler *handler, void *context);
 /* False if the host's time, which runs from when it was first added, is up. */
 bool absent_add(struct absent *absent, size_t host, const struct answer *answer);
-/* For word that the host may be back: it is tried at once, if it is absent. */
-void absent_wake(struct absent *absent, size_t host);
 /* Gives up on the hosts that are left, and frees it. */
 void absent_end(struct absent *absent);

@@ -18,20 +18,20 @@ static const struct {
     bool needs_results;
     bool is_gate;
 } keys[PACING_COUNT] = {
-    [PACING_CANARY] = {"canary", VALUE_HOSTS, true},
-    [PACING_MAX_FAIL] = {"max-fail", VALUE_HOSTS, true},
-    [PACING_WAIT_BACK] = {"wait-back", VALUE_SWITCH, true},
-    [PACING_PARALLEL] = {"parallel", VALUE_SOME_HOSTS, false},
-    [PACING_BATCH] = {"batch", VALUE_SOME_HOSTS, false},
-    [PACING_BATCH_WAIT] = {"batch-wait", VALUE_TIME, false},
-    [PACING_QUORUM] = {"quorum", VALUE_SOME_HOSTS, false},
-    [PACING_ALLOW_DOWN] = {"allow-down", VALUE_HOSTS, false},
-    [PACING_KEEP_TRYING] = {"keep-trying", VALUE_TIME, false},
+    [PACING_CANARY] = {"canary", VALUE_HOSTS, .needs_results = true},
+    [PACING_MAX_FAIL] = {"max-fail", VALUE_HOSTS, .needs_results = true},
+    [PACING_WAIT_BACK] = {"wait-back", VALUE_SWITCH, .needs_results = true},
+    [PACING_PARALLEL] = {"parallel", VALUE_SOME_HOSTS, .needs_results = false},
+    [PACING_BATCH] = {"batch", VALUE_SOME_HOSTS, .needs_results = false},
+    [PACING_BATCH_WAIT] = {"batch-wait", VALUE_TIME, .needs_results = false},
+    [PACING_QUORUM] = {"quorum", VALUE_SOME_HOSTS, .needs_results = false},
+    [PACING_ALLOW_DOWN] = {"allow-down", VALUE_HOSTS, .needs_results = false},
+    [PACING_KEEP_TRYING] = {"keep-trying", VALUE_TIME, .needs_results = false},
     [PACING_BEFORE] = {"before", VALUE_TEXT, true, .is_gate = true},
     [PACING_AFTER] = {"after", VALUE_TEXT, true, .is_gate = true},
-    [PACING_HOOK_TIMEOUT] = {"hook-timeout", VALUE_TIME, false},
+    [PACING_HOOK_TIMEOUT] = {"hook-timeout", VALUE_TIME, .needs_results = false},
     [PACING_CHECK] = {"check", VALUE_TEXT, true, .is_gate = true},
-    [PACING_CHECK_FOR] = {"check-for", VALUE_TIME, false},
+    [PACING_CHECK_FOR] = {"check-for", VALUE_TIME, .needs_results = false},
     [PACING_CONFIRM] = {"confirm", VALUE_SWITCH, true, .is_gate = true},
 };
 
