@@ -11,7 +11,7 @@
 #include "listener/ctl/check.h"
 #include "listener/ctl/local.h"
 #include "listener/root/config/config.h"
-#include "listener/root/fronts/process.h"
+#include "listener/root/fronts/child.h"
 #include "listener/root/serve/warden.h"
 
 #define DEFAULT_CONFIG ROUSE_SYSCONFDIR "/roused.conf"

@@ -28,11 +28,11 @@ enum lane {
 /* Start from {.workers = N}, where N is at least 1. */
 struct throttle {
     size_t workers;
-    size_t inside[2]; /* by lane; the caller counts connections in and out */
+    size_t inside[2];  /* by lane; the caller counts connections in and out */
     size_t shaking[2]; /* those of them that are connected */
     size_t silent;     /* still dialling, past their patience */
-    size_t resumed;   /* sessions that nodes took */
-    size_t declined;  /* and those that they did not */
+    size_t resumed;    /* sessions that nodes took */
+    size_t declined;   /* and those that they did not */
 };
 
 enum lane throttle_lane(const struct throttle *throttle, bool has_session);

@@ -37,7 +37,7 @@ struct watch {
     uint64_t fingerprint;
     int64_t first_event_ms;
     int writing; /* the watch of a file that is open for writing, or 0 */
-    bool blind;
+    bool has_gaps;
 };
 
 static uint64_t fingerprint(const struct watch *watch)
@@ -106,7 +106,7 @@ static void add_interest(struct watch *watch, const char *path, uint32_t events,
         *ARRAY_PUSH(watch->interests, watch->interest_count) =
             (struct interest){descriptor, name ? xstrdup(name) : NULL};
     else if (errno != ENOENT)
-        watch->blind = true;
+        watch->has_gaps = true;
 }
 
 /* It may be why a file is not trusted, and mending it does not touch that file. */
@@ -172,7 +172,7 @@ bool watch_files(struct watch *watch, struct strlist *paths)
     size_t old_count = watch->interest_count;
     watch->interests = NULL;
     watch->interest_count = 0;
-    watch->blind = false;
+    watch->has_gaps = false;
     strlist_free(&watch->paths);
     watch->paths = *paths;
     *paths = (struct strlist){0};
@@ -180,7 +180,7 @@ bool watch_files(struct watch *watch, struct strlist *paths)
         watch_path(watch, watch->paths.items[i]);
     free_interests(watch, old, old_count);
     watch->fingerprint = fingerprint(watch);
-    return !watch->blind;
+    return !watch->has_gaps;
 }
 
 struct watch *watch_new(struct event_base *loop, void (*on_change)(void *context), void *context)

@@ -15,13 +15,13 @@ struct probe {
     struct worker *worker;
     const struct probe_handler *handler;
     void *context;
-    bool looking;
+    bool is_busy;
     struct event_base *loop;
-    struct watch *watch; /* of Puppet's last run, from the first look on */
+    struct watch *watch; /* of Puppet's last run, from the first probe on */
     size_t watch_users;  /* looks that the worker may still be at */
 };
 
-struct look {
+struct probing {
     struct task task;
     struct probe *probe;
     struct sighting sighting;
@@ -49,21 +49,22 @@ static struct lock_sighting look_at_locks(const struct sighting *sighting,
                                   xstrdup(why.text)};
 }
 
-static void run_look(struct task *task)
+static void run_probing(struct task *task)
 {
-    struct sighting *sighting = &((struct look *)task)->sighting;
+    struct sighting *sighting = &((struct probing *)task)->sighting;
     const struct config *config = sighting->config;
     const struct puppet *puppet = config_engine(config);
     struct error why;
     enum agent_state agent =
         puppet ? agent_state(puppet, config->fronts.state_dir, &why) : AGENT_ENABLED;
+    sighting->disabled_by_us = agent == AGENT_HELD;
     if (agent == AGENT_DISABLED)
         sighting->disabled = xstrdup(why.text);
     if (puppet) {
         struct strlist paths = {0};
         strlist_add(&paths, puppet->summary);
         strlist_add(&paths, puppet->report);
-        watch_files(((struct look *)task)->watch, &paths);
+        watch_files(((struct probing *)task)->watch, &paths);
         sighting->last_outcome = agent_last_outcome(puppet, &sighting->last_ended_at);
     }
     struct locks locks = locks_for_hold(config);
@@ -73,21 +74,22 @@ static void run_look(struct task *task)
         sighting->locks[i] = look_at_locks(sighting, &config->policy.actions[i], agent);
 }
 
-static void finish_look(struct task *task, enum task_end end)
+static void finish_probing(struct task *task, enum task_end end)
 {
-    struct look *look = (struct look *)task;
-    struct sighting stalled = {look->sighting.config, look->sighting.under_hold, .stalled = true};
-    look->probe->looking = false;
-    look->probe->handler->on_sighting(look->probe->context,
-                                      end == TASK_DONE ? &look->sighting : &stalled);
+    struct probing *probing = (struct probing *)task;
+    struct sighting stalled = {probing->sighting.config, probing->sighting.under_hold,
+                               .stalled = true};
+    probing->probe->is_busy = false;
+    probing->probe->handler->on_sighting(probing->probe->context,
+                                         end == TASK_DONE ? &probing->sighting : &stalled);
 }
 
-static void free_look(struct task *task)
+static void free_probing(struct task *task)
 {
-    struct look *look = (struct look *)task;
-    struct sighting *sighting = &look->sighting;
-    if (look->watch && !--look->probe->watch_users)
-        watch_resume(look->watch);
+    struct probing *probing = (struct probing *)task;
+    struct sighting *sighting = &probing->sighting;
+    if (probing->watch && !--probing->probe->watch_users)
+        watch_resume(probing->watch);
     for (size_t i = 0; sighting->locks && i < sighting->config->policy.action_count; i++)
         free(sighting->locks[i].text);
     free(sighting->locks);
@@ -96,22 +98,22 @@ static void free_look(struct task *task)
     free(task);
 }
 
-bool probe_look(struct probe *probe, struct config *config, bool under_hold)
+bool probe_start(struct probe *probe, struct config *config, bool under_hold)
 {
-    if (probe->looking)
+    if (probe->is_busy)
         return false;
-    probe->looking = true;
-    struct look *look = xcalloc(1, sizeof *look);
-    *look = (struct look){{run_look, finish_look, .release = free_look},
-                          probe,
-                          .sighting = {config_share(config), .under_hold = under_hold}};
+    probe->is_busy = true;
+    struct probing *probing = xcalloc(1, sizeof *probing);
+    *probing = (struct probing){{run_probing, finish_probing, .release = free_probing},
+                                probe,
+                                .sighting = {config_share(config), .under_hold = under_hold}};
     if (config_engine(config)) {
         if (!probe->watch)
             probe->watch = watch_new(probe->loop, probe->handler->on_puppet_run, probe->context);
-        watch_pause(look->watch = probe->watch);
+        watch_pause(probing->watch = probe->watch);
         probe->watch_users++;
     }
-    worker_add(probe->worker, &look->task);
+    worker_add(probe->worker, &probing->task);
     return true;
 }
 
@@ -127,7 +129,7 @@ struct obstacle sighting_obstacle(const struct sighting *sighting, const struct 
 
 static void run_enabling(struct task *task)
 {
-    const struct config *config = ((struct look *)task)->sighting.config;
+    const struct config *config = ((struct probing *)task)->sighting.config;
     while (!agent_enable(config_engine(config), config->fronts.state_dir, true))
         poll(NULL, 0, SHORTAGE_RETRY_MS);
 }
@@ -135,18 +137,18 @@ static void run_enabling(struct task *task)
 /* Not when it is overdue: a new hold must wait until this can no longer remove its file. */
 static void free_enabling(struct task *task)
 {
-    struct probe *probe = ((struct look *)task)->probe;
-    free_look(task);
+    struct probe *probe = ((struct probing *)task)->probe;
+    free_probing(task);
     probe->handler->on_enabled(probe->context);
 }
 
 void probe_enable_agent(struct probe *probe, struct config *config)
 {
-    struct look *look = xcalloc(1, sizeof *look);
-    *look = (struct look){{run_enabling, NULL, free_enabling, .outlasts_stall = true},
-                          probe,
-                          .sighting = {.config = config_share(config)}};
-    worker_add(probe->worker, &look->task);
+    struct probing *probing = xcalloc(1, sizeof *probing);
+    *probing = (struct probing){{run_enabling, NULL, free_enabling, .outlasts_stall = true},
+                                probe,
+                                .sighting = {.config = config_share(config)}};
+    worker_add(probe->worker, &probing->task);
 }
 
 struct probe *probe_new(struct event_base *loop, const struct probe_handler *handler, void *context)

@@ -14,6 +14,7 @@ struct sighting {
     bool under_hold;
     bool stalled;   /* then nothing below is known */
     char *disabled; /* the message, if someone else has disabled the agent */
+    bool disabled_by_us;
     bool others_running;
     enum outcome last_outcome; /* of Puppet's last run, whoever started it */
     int64_t last_ended_at;
@@ -38,8 +39,8 @@ void probe_free(struct probe *probe);
 
 /* Whether there is anything to look at, for one action or, with NULL, for the node's status. */
 bool probe_is_needed(const struct config *config, const struct action *action);
-/* Starts a look, unless one is under way. Returns whether it did. */
-bool probe_look(struct probe *probe, struct config *config, bool under_hold);
+/* Starts one, unless one is under way. Returns whether it did. */
+bool probe_start(struct probe *probe, struct config *config, bool under_hold);
 /* Removes Puppet's disable file if a hold of ours wrote it. on_enabled follows. */
 void probe_enable_agent(struct probe *probe, struct config *config);
 

@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "listener/root/fronts/process.h"
+#include "listener/root/fronts/child.h"
 
 struct check {
-    struct process *checker;
+    struct child *checker;
     struct identity *identity;
     struct strlist *warnings;
     struct error *error;
@@ -21,12 +21,12 @@ static bool on_message(void *context, const struct message *message)
     }
     check->ready = message->type == MESSAGE_READY;
     if (check->ready)
-        *check->identity = process_identity(message);
+        *check->identity = child_identity(message);
     else if (message->type == MESSAGE_FAILED || message->type == MESSAGE_ERROR)
         error_set(check->error, "%s", message->bytes);
     else
         return false;
-    process_kill(check->checker);
+    child_kill(check->checker);
     check->checker = NULL;
     return true;
 }
@@ -41,7 +41,7 @@ static void on_lost(void *context, const char *cause)
 bool fronts_check(const struct fronts_settings *settings, struct identity *identity,
                   struct strlist *warnings, struct error *error)
 {
-    static const struct process_handler handler = {on_message, on_lost};
+    static const struct child_handler handler = {on_message, on_lost};
     struct event_base *loop = event_base_new();
     if (!loop)
         return error_errno(error, "cannot make an event loop");
@@ -54,11 +54,11 @@ bool fronts_check(const struct fronts_settings *settings, struct identity *ident
     if (launcher_open(&launcher, loop, FRONT_NAME, error) &&
         sockets_parse(&settings->listen, &wanted, error) &&
         (!snapshot.keys_problem || error_set(error, "%s", snapshot.keys_problem)))
-        check.checker = process_start(
-            &launcher, &(struct process_order){.name = CHECKER_NAME, .snapshot = &snapshot},
-            &handler, &check, error);
+        check.checker = child_start(
+            &launcher, &(struct child_order){.name = CHECKER_NAME, .snapshot = &snapshot}, &handler,
+            &check, error);
     while (check.checker)
-        process_wait(check.checker);
+        child_wait(check.checker);
     launcher_close(&launcher);
     snapshot_free(&snapshot);
     free(wanted.items);

@@ -44,9 +44,9 @@ struct fronts {
     enum keys_state keys;
 
     struct launcher launcher;
-    struct process *starting;
+    struct child *starting;
     struct snapshot wanted; /* the starting front's */
-    struct process *serving;
+    struct child *serving;
     struct snapshot in_force; /* the serving front's, or the last one's */
     struct identity identity;
     int64_t serving_since_ms;
@@ -84,7 +84,7 @@ static void retry_later(struct fronts *fronts)
 }
 
 /* The files as last read have had all the effect that they will have. */
-static void settle(struct fronts *fronts, const struct snapshot *in_force)
+static void end_reload(struct fronts *fronts, const struct snapshot *in_force)
 {
     note_change(fronts);
     if (fronts->reading != READ_IDLE)
@@ -106,7 +106,7 @@ static void forget_serving(struct fronts *fronts)
 
 static void retire_serving(struct fronts *fronts)
 {
-    process_retire(fronts->serving);
+    child_retire(fronts->serving);
     forget_serving(fronts);
 }
 
@@ -153,19 +153,19 @@ static void on_serving_lost(void *context, const char *cause)
 
 static void take_over(struct fronts *fronts, const struct message *ready)
 {
-    static const struct process_handler handler = {on_serving_message, on_serving_lost};
+    static const struct child_handler handler = {on_serving_message, on_serving_lost};
     snapshot_free(&fronts->in_force);
     fronts->in_force = fronts->wanted;
     fronts->wanted = (struct snapshot){0};
-    fronts->identity = process_identity(ready);
+    fronts->identity = child_identity(ready);
     /* First, since the answer to a pushed CRL leaves through the old front. */
-    settle(fronts, &fronts->in_force);
+    end_reload(fronts, &fronts->in_force);
     retire_serving(fronts);
 
     fronts->serving = fronts->starting;
     fronts->starting = NULL;
     fronts->serving_since_ms = clock_steady_ms();
-    fronts->relay.front = process_serve(fronts->serving, &handler);
+    fronts->relay.front = child_serve(fronts->serving, &handler);
     if (!fronts->start_error)
         log_info("a new front is in service");
     else if (!fronts->sockets.count)
@@ -184,7 +184,7 @@ static void do_without(struct fronts *fronts, const char *cause)
         log_error("%s; trying again", cause);
     /* The old front would let in those whom the new files shut out. */
     bool may_stay = snapshot_same_trust(&fronts->wanted, &fronts->in_force);
-    settle(fronts, may_stay ? &fronts->in_force : NULL);
+    end_reload(fronts, may_stay ? &fronts->in_force : NULL);
     if (!may_stay)
         retire_serving(fronts);
     snapshot_free(&fronts->wanted);
@@ -202,7 +202,7 @@ static void keep_last_good_keys(struct fronts *fronts, enum keys_state keys, con
 
 static void fail_to_start(struct fronts *fronts, enum keys_state keys, const char *cause)
 {
-    process_kill(fronts->starting);
+    child_kill(fronts->starting);
     fronts->starting = NULL;
     if (fronts->start_error || snapshot_same_keys(&fronts->wanted, &fronts->in_force)) {
         do_without(fronts, cause);
@@ -236,7 +236,7 @@ static void on_starting_lost(void *context, const char *cause)
 /* Does nothing if the front that is starting, or else serving, has the right files already. */
 static void start_front(struct fronts *fronts)
 {
-    static const struct process_handler handler = {on_starting_message, on_starting_lost};
+    static const struct child_handler handler = {on_starting_message, on_starting_lost};
     struct snapshot wanted = snapshot_combine(
         &fronts->latest, fronts->keys == KEYS_USABLE ? &fronts->latest : &fronts->in_force);
     wanted.settings_version = fronts->settings_version;
@@ -245,15 +245,15 @@ static void start_front(struct fronts *fronts)
     fronts->wanted = wanted;
     if (is_starting)
         return;
-    process_kill(fronts->starting);
+    child_kill(fronts->starting);
     fronts->starting = NULL;
     if (fronts->serving && snapshot_equal(&wanted, &fronts->in_force)) {
         snapshot_free(&fronts->wanted);
-        settle(fronts, &fronts->in_force);
+        end_reload(fronts, &fronts->in_force);
         return;
     }
     struct error error;
-    struct process_order order = {
+    struct child_order order = {
         .name = FRONT_NAME,
         .snapshot = &wanted,
         .handover = fronts->uplink ? uplink_handover(fronts->uplink) : NULL,
@@ -261,7 +261,7 @@ static void start_front(struct fronts *fronts)
         .sockets = &fronts->sockets,
     };
     pushes_pause(fronts->pushes);
-    fronts->starting = process_start(&fronts->launcher, &order, &handler, fronts, &error);
+    fronts->starting = child_start(&fronts->launcher, &order, &handler, fronts, &error);
     if (!fronts->starting)
         do_without(fronts, error.text);
 }
@@ -444,7 +444,7 @@ static bool start_serving(struct fronts *fronts, struct event_base *loop, struct
     fronts->start_error = error;
     follow_snapshot(fronts, snapshot);
     while (fronts->starting)
-        process_wait(fronts->starting);
+        child_wait(fronts->starting);
     fronts->start_error = NULL;
     return fronts->serving;
 }
@@ -478,7 +478,7 @@ void fronts_stop(struct fronts *fronts)
     fronts->reading = READ_STOPPED;
     pushes_free(fronts->pushes);
     control_stop(fronts->control);
-    process_kill(fronts->starting);
+    child_kill(fronts->starting);
     retire_serving(fronts);
     launcher_close(&fronts->launcher);
     uplink_free(fronts->uplink);

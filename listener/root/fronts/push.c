@@ -38,7 +38,7 @@ struct pushes {
     bool paused;
     const struct snapshot *in_force;
     struct event *next;
-    struct process *checker;
+    struct child *checker;
     /* One for each directory, so that a stalled state_dir does not hold up runtime_dir. */
     struct worker *state_writer;
     struct worker *runtime_writer;
@@ -141,7 +141,7 @@ static void start_write(struct pushes *pushes, enum write_kind kind)
 
 static void end_checker(struct pushes *pushes)
 {
-    process_kill(pushes->checker);
+    child_kill(pushes->checker);
     pushes->checker = NULL;
 }
 
@@ -187,19 +187,19 @@ static bool on_message(void *context, const struct message *message)
 
 static void on_next(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
 {
-    static const struct process_handler handler = {on_message, on_lost};
+    static const struct child_handler handler = {on_message, on_lost};
     struct pushes *pushes = context;
     struct push *push = STAILQ_FIRST(&pushes->queue);
     if (!push || push->state != PUSH_WAITING || pushes->paused)
         return;
     push->state = PUSH_JUDGING;
-    struct process_order order = {
+    struct child_order order = {
         .name = CHECKER_NAME, .snapshot = pushes->in_force, .offered_crl = push->offered};
     /* Merging without the lists that were pushed earlier would lose them. */
     if (!pushes->in_force || pushes->in_force->crl_problem)
         error_set(&push->message, "this node cannot read its own CRLs just now");
     else if (push->offered)
-        pushes->checker = process_start(pushes->launcher, &order, &handler, pushes, &push->message);
+        pushes->checker = child_start(pushes->launcher, &order, &handler, pushes, &push->message);
     if (!pushes->checker)
         answer(pushes, CRL_NOT_STORED);
 }

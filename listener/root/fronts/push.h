@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "listener/root/fronts/process.h"
+#include "listener/root/fronts/child.h"
 
 struct pushes;
 

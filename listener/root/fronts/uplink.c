@@ -10,7 +10,7 @@
 #include "common/base/hash.h"
 #include "common/config/proxy.h"
 #include "listener/ipc/uplink.h"
-#include "listener/root/fronts/process.h"
+#include "listener/root/fronts/child.h"
 #include "listener/root/system/log.h"
 #include "listener/root/system/worker.h"
 
@@ -39,10 +39,10 @@ struct uplink {
     enum uplink_start start; /* for the next process */
 
     struct plan latest, wanted, in_force; /* as last read; the starting one's; the serving one's */
-    struct process *starting, *serving;
+    struct child *starting, *serving;
     struct ipc *ipc; /* the serving one's */
     int64_t messages_paid_until_ms;
-    struct process *lookup;
+    struct child *lookup;
     uint32_t lookup_id;
     struct buffer remembered;
     bool is_storing;
@@ -107,7 +107,7 @@ static void do_without(struct uplink *uplink, const char *cause)
 
 static void end_lookup(struct uplink *uplink)
 {
-    process_kill(uplink->lookup);
+    child_kill(uplink->lookup);
     uplink->lookup = NULL;
 }
 
@@ -139,7 +139,7 @@ static void on_lookup_lost(void *context, const char *cause)
 /* The uplink chooses among the configured names, so no text of its own reaches the resolver. */
 static void look_up(struct uplink *uplink, uint32_t server)
 {
-    static const struct process_handler handler = {on_lookup_message, on_lookup_lost};
+    static const struct child_handler handler = {on_lookup_message, on_lookup_lost};
     const struct plan *plan = &uplink->in_force;
     struct snapshot no_files = {.uid = plan->files.uid, .gid = plan->files.gid};
     struct proxy hop = {0};
@@ -149,12 +149,12 @@ static void look_up(struct uplink *uplink, uint32_t server)
     if (*plan->order.proxy
             ? proxy_parse(plan->order.proxy, &hop, &error)
             : broker_url_parse(plan->order.urls[server], &hop.host, &hop.port, &error))
-        uplink->lookup = process_start(
-            &uplink->launcher, &(struct process_order){.name = LOOKUP_NAME, .snapshot = &no_files},
+        uplink->lookup = child_start(
+            &uplink->launcher, &(struct child_order){.name = LOOKUP_NAME, .snapshot = &no_files},
             &handler, uplink, &error);
     if (uplink->lookup)
-        process_ask(uplink->lookup,
-                    &(struct message){MESSAGE_NAME, .bytes = hop.host, .length = strlen(hop.host)});
+        child_ask(uplink->lookup,
+                  &(struct message){MESSAGE_NAME, .bytes = hop.host, .length = strlen(hop.host)});
     else
         answer_lookup(uplink, false, error.text, strlen(error.text));
     proxy_free(&hop);
@@ -219,9 +219,9 @@ static void on_serving_lost(void *context, const char *cause)
 
 static void take_over(struct uplink *uplink)
 {
-    static const struct process_handler handler = {on_serving_message, on_serving_lost};
+    static const struct child_handler handler = {on_serving_message, on_serving_lost};
     end_lookup(uplink);
-    process_kill(uplink->serving);
+    child_kill(uplink->serving);
     if (uplink->state.connected)
         set_state(uplink, NULL, "its files or settings have changed");
     snapshot_free(&uplink->in_force.files);
@@ -231,7 +231,7 @@ static void take_over(struct uplink *uplink)
     uplink->starting = NULL;
     uplink->is_at_fault = false;
     uplink->messages_paid_until_ms = 0;
-    uplink->ipc = process_serve(uplink->serving, &handler);
+    uplink->ipc = child_serve(uplink->serving, &handler);
     ipc_send_bytes(uplink->ipc, MESSAGE_REMEMBERED, 0, uplink->remembered.data,
                    uplink->remembered.length);
     ipc_send(uplink->ipc, &(struct message){MESSAGE_CONNECT, .numbers = {uplink->start},
@@ -243,7 +243,7 @@ static void take_over(struct uplink *uplink)
 
 static void fail_to_start(struct uplink *uplink, const char *cause)
 {
-    process_kill(uplink->starting);
+    child_kill(uplink->starting);
     uplink->starting = NULL;
     do_without(uplink, cause);
 }
@@ -280,7 +280,7 @@ static bool is_good_enough(const struct uplink *uplink, const struct plan *plan)
 
 static void reconsider(struct uplink *uplink)
 {
-    static const struct process_handler handler = {on_starting_message, on_starting_lost};
+    static const struct child_handler handler = {on_starting_message, on_starting_lost};
     const struct snapshot *files = &uplink->latest.files;
     if (files->keys_problem) {
         fail_to_start(uplink, files->keys_problem);
@@ -288,18 +288,18 @@ static void reconsider(struct uplink *uplink)
     }
     if (uplink->starting && is_good_enough(uplink, &uplink->wanted))
         return;
-    process_kill(uplink->starting);
+    child_kill(uplink->starting);
     uplink->starting = NULL;
     snapshot_free(&uplink->wanted.files);
     if (uplink->serving && is_good_enough(uplink, &uplink->in_force))
         return;
     uplink->wanted = (struct plan){snapshot_combine(files, files), uplink->latest.order};
-    struct process_order order = {
+    struct child_order order = {
         .name = UPLINK_NAME, .snapshot = files, .handover = &uplink->handover[1]};
     struct launcher *launcher = &uplink->launcher;
     struct error error;
     if (launcher->program >= 0 || launcher_open(launcher, launcher->loop, UPLINK_NAME, &error))
-        uplink->starting = process_start(launcher, &order, &handler, uplink, &error);
+        uplink->starting = child_start(launcher, &order, &handler, uplink, &error);
     if (!uplink->starting)
         do_without(uplink, error.text);
 }
@@ -421,8 +421,8 @@ void uplink_free(struct uplink *uplink)
     uplink->retry = NULL;
     worker_free(uplink->reader);
     worker_free(uplink->writer);
-    process_kill(uplink->starting);
-    process_kill(uplink->serving);
+    child_kill(uplink->starting);
+    child_kill(uplink->serving);
     end_lookup(uplink);
     launcher_close(&uplink->launcher);
     close(uplink->handover[0]);

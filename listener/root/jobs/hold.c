@@ -97,13 +97,13 @@ void hold_clear_leftovers(struct queue *queue)
 {
     if (holds_exist(queue))
         return;
-    queue->clearings_pending++;
+    queue->enablings_pending++;
     queue->host->enable_agent(queue->context);
 }
 
 void hold_leftovers_cleared(struct queue *queue)
 {
-    queue->clearings_pending--;
+    queue->enablings_pending--;
     queue_wake(queue);
 }
 
@@ -262,7 +262,7 @@ void hold_start_keeper(struct queue *queue, struct job *hold, struct round *roun
 {
     /* After our own run, since the two keepers would otherwise race for the same lock. */
     if (!hold_is_in_force(queue, hold) || hold->state != JOB_WAITING ||
-        queue_has_exclusive_run(queue) || queue->clearings_pending ||
+        queue_has_exclusive_run(queue) || queue->enablings_pending ||
         lock_may_be_left_out(queue->policy))
         return;
     if (round->now.steady_ms < hold->keeper_retry_ms) {

@@ -79,7 +79,7 @@ size_t queue_waiting_count(const struct queue *queue)
 
 bool queue_is_empty(const struct queue *queue)
 {
-    return TAILQ_EMPTY(&queue->jobs) && TAILQ_EMPTY(&queue->runs) && !queue->clearings_pending;
+    return TAILQ_EMPTY(&queue->jobs) && TAILQ_EMPTY(&queue->runs) && !queue->enablings_pending;
 }
 
 bool queue_has_exclusive_run(const struct queue *queue)

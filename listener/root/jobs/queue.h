@@ -76,7 +76,7 @@ struct queue {
     struct run_list runs;
     struct job *hold;    /* until it has its result and its keeper has let go */
     struct job *disable; /* likewise */
-    int clearings_pending;
+    int enablings_pending;
     bool is_awake; /* something has changed since it last advanced */
 };
 

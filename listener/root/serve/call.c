@@ -298,7 +298,7 @@ bool call_has_facts(struct call *call)
     if (call->facts || (request->op != OP_FACTS && !request->where.count))
         return true;
     if (config_engine(server->config)) /* so that the ledger learns what last_run will say */
-        scheduler_look(server->scheduler);
+        scheduler_probe(server->scheduler);
     bool wants_all = request->op == OP_FACTS && !request->names.count;
     struct survey_order order = {server->config,   &server->ledger,
                                  call_queue(call), wants_all || !facts_built_in_suffice(request),
@@ -323,7 +323,7 @@ bool call_matches(struct call *call)
 void call_await_sighting(struct call *call)
 {
     call->state = CALL_AWAITS_SIGHTING;
-    call->look = scheduler_look(call->server->scheduler);
+    call->probe = scheduler_probe(call->server->scheduler);
 }
 
 bool call_has_sighting(struct call *call)
@@ -350,12 +350,12 @@ bool call_is_audited(struct call *call, enum quota quota, const char *note)
 }
 
 /* Serving one call frees no other. */
-void server_on_sighting(void *context, uint64_t look)
+void server_on_sighting(void *context, uint64_t probe)
 {
     struct server *server = context;
     for (struct call *call = TAILQ_FIRST(&server->calls), *next; call; call = next) {
         next = TAILQ_NEXT(call, link);
-        if (call->state == CALL_AWAITS_SIGHTING && call->look <= look)
+        if (call->state == CALL_AWAITS_SIGHTING && call->probe <= probe)
             serve(call);
     }
 }

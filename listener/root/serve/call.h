@@ -49,7 +49,7 @@ struct call {
         CALL_AWAITS_END, /* of the job that has its id */
         CALL_READY,      /* to be served again */
     } state;
-    uint64_t look; /* that it waits for */
+    uint64_t probe; /* that it waits for */
 
     /* What the gates have found. */
     struct lookup lookup;
@@ -65,7 +65,7 @@ struct call {
 /* For the warden. The context of all these is the server. */
 extern const struct fronts_handler server_fronts_handler;
 void server_start(struct server *server);
-void server_on_sighting(void *context, uint64_t look);
+void server_on_sighting(void *context, uint64_t probe);
 void server_on_ended(void *context, const struct job *job);
 /* Parked calls go no further. */
 void server_stop(struct server *server);

@@ -61,10 +61,12 @@ static void add_jobs(struct info *info, const struct queue *queue, const char *b
         info->disable = hold_describe_disable(queue);
 }
 
-static void add_state(struct info *info, const struct sighting *sighting,
+static void add_state(struct info *info, const struct sighting *sighting, const struct queue *queue,
                       const struct ledger *ledger)
 {
     info->disabled = xstrdup_or_null(sighting->disabled);
+    if (sighting->disabled_by_us && !info->hold && !info->disable && !queue->enablings_pending)
+        info->disabled = xstrdup("rouse could not remove its own disable file");
     if (!info->disabled && info->disable) /* for tools that know only this member */
         info->disabled = xasprintf("by %s: %s", info->disable->caller, info->disable->reason);
     /* Behind a keeper's lock, it cannot be seen whether others are running. */
@@ -117,7 +119,7 @@ void serve_status(struct call *call)
     struct result answer = new_answer(call);
     struct info *info = answer.info;
     add_jobs(info, call_queue(call), call->request.by);
-    add_state(info, sighting ? sighting : &nothing, &server->ledger);
+    add_state(info, sighting ? sighting : &nothing, call_queue(call), &server->ledger);
     add_troubles(&info->trouble, server, sighting ? sighting : &nothing);
     info->groups = strlist_copy(&call_policy(call)->groups);
     info->cert_expires_at = identity->cert_expires_at;

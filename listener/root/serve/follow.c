@@ -220,7 +220,7 @@ static void pump(void *context)
 }
 
 /* Takes over the result. A job that was never accepted does not exist. */
-static void settle(struct follower *follower, struct result result)
+static void set_result(struct follower *follower, struct result result)
 {
     const struct job *job = follower->job;
     follower->job = NULL;
@@ -296,16 +296,16 @@ static void update(struct follower *follower)
     }
     const struct queue *queue = follower->all->queue;
     if (job->state == JOB_ENDED)
-        settle(follower, final_result(job));
+        set_result(follower, final_result(job));
     else if (job->state == JOB_RUNNING && job->reboots)
-        settle(follower, result_saying(OUTCOME_STARTED, "the node is about to reboot"));
+        set_result(follower, result_saying(OUTCOME_STARTED, "the node is about to reboot"));
     else if (hold_is_quiet(queue, job) && follower->mode != FOLLOW_FOR_END)
-        settle(follower,
-               result_saying(OUTCOME_OK, job->kind == JOB_HOLD ? "the node is quiet" : "disabled"));
+        set_result(follower, result_saying(OUTCOME_OK, job->kind == JOB_HOLD ? "the node is quiet"
+                                                                             : "disabled"));
     else if (follower->mode == FOLLOW_NOT || follower->mode == FOLLOW_SO_FAR)
-        settle(follower,
-               result_saying(follower->mode == FOLLOW_NOT ? OUTCOME_STARTED : OUTCOME_RUNNING, "%s",
-                             job->waiting_for));
+        set_result(follower,
+                   result_saying(follower->mode == FOLLOW_NOT ? OUTCOME_STARTED : OUTCOME_RUNNING,
+                                 "%s", job->waiting_for));
     pump(follower);
 }
 
@@ -356,7 +356,7 @@ void followers_answer(struct followers *followers, const struct job *hold,
 {
     EACH_FOLLOWER (follower, followers) {
         if (follower->job == hold && follower->mode != FOLLOW_FOR_END) {
-            settle(follower, result_copy(result));
+            set_result(follower, result_copy(result));
             pump(follower);
         }
     }

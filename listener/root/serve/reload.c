@@ -24,7 +24,7 @@ struct reloader {
     struct event *timer; /* to try again, or to poll */
     struct load *load;   /* under way */
     bool is_asked;       /* by a signal or a change, and not only by the timer */
-    bool is_blind;
+    bool must_poll;
     bool has_failed;
     char *errors; /* of the last load, or NULL */
     int64_t retry_ms;
@@ -41,7 +41,7 @@ struct load {
 
     bool files_differ;
     bool has_read;
-    bool is_blind;
+    bool must_poll;
     struct config *config;
     struct acl *acl;
     struct error config_error;
@@ -61,7 +61,7 @@ static void watch_and_load_acl(struct load *load, const struct config *config,
     for (size_t i = 0; i < COUNT_OF(more); i++)
         if (more[i] && more[i][0] == '/')
             strlist_add(sources, more[i]);
-    load->is_blind = !watch_files(load->watch, sources);
+    load->must_poll = !watch_files(load->watch, sources);
     load->acl = config_load_acl(config, &load->acl_error);
 }
 
@@ -113,11 +113,11 @@ static void set_acl(struct reloader *reloader, struct acl *acl, const char *why_
         log_error("%s; refusing everyone until the ACL is mended", why_not);
 }
 
-static void note_blindness(struct reloader *reloader, bool is_blind)
+static void note_polling(struct reloader *reloader, bool must_poll)
 {
-    if (is_blind && !reloader->is_blind)
+    if (must_poll && !reloader->must_poll)
         log_warning("inotify cannot watch every file, so they are checked each second");
-    reloader->is_blind = is_blind;
+    reloader->must_poll = must_poll;
 }
 
 /* Whether they differ from the last. Each may be empty. */
@@ -158,7 +158,7 @@ static void finish_load(struct task *task, enum task_end end)
     struct reloader *reloader = load->reloader;
     const char *stall = "the configuration has changed, and cannot be read just now";
     if (end == TASK_DONE && load->has_read) {
-        note_blindness(reloader, load->is_blind);
+        note_polling(reloader, load->must_poll);
         if (note_errors(reloader, load->config ? "" : load->config_error.text,
                         load->acl ? "" : load->acl_error.text) ||
             load->is_asked || load->files_differ)
@@ -178,7 +178,7 @@ static void go_on_watching(struct reloader *reloader)
         reloader->retry_ms *= 2;
     if (reloader->is_asked)
         event_active(reloader->timer, EV_TIMEOUT, 0);
-    else if (reloader->errors || reloader->is_blind)
+    else if (reloader->errors || reloader->must_poll)
         evtimer_add(reloader->timer, &span);
 }
 
@@ -238,7 +238,7 @@ struct reloader *reloader_new(struct event_base *loop, struct config **config,
                                   .timer = evtimer_new(loop, on_timer, reloader)};
     struct load load = {.watch = reloader->watch};
     watch_and_load_acl(&load, *config, sources);
-    note_blindness(reloader, load.is_blind);
+    note_polling(reloader, load.must_poll);
     set_acl(reloader, load.acl, load.acl_error.text);
     const struct strlist *left_out = &(*config)->left_out;
     note_errors(reloader, left_out->count ? left_out->items[0] : "",

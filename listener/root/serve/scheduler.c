@@ -25,11 +25,11 @@ static enum standing standing(void *context, const struct caller *caller)
     return fronts_standing(((struct scheduler *)context)->setup.fronts, caller);
 }
 
-uint64_t scheduler_look(struct scheduler *scheduler)
+uint64_t scheduler_probe(struct scheduler *scheduler)
 {
-    scheduler->wants_look = true;
-    event_active(scheduler->look_event, 0, 0);
-    return scheduler->looks_begun + 1;
+    scheduler->wants_probe = true;
+    event_active(scheduler->probe_event, 0, 0);
+    return scheduler->probes_begun + 1;
 }
 
 static struct obstacle obstacle(void *context, const struct action *action, bool under_hold)
@@ -42,7 +42,7 @@ static struct obstacle obstacle(void *context, const struct action *action, bool
         return (struct obstacle){OBSTACLE_NONE, NULL};
     if (sighting && under_hold == (action->exclusive && sighting->under_hold))
         return sighting_obstacle(sighting, action);
-    scheduler_look(scheduler);
+    scheduler_probe(scheduler);
     return (struct obstacle){OBSTACLE_UNKNOWN, NULL};
 }
 
@@ -219,14 +219,14 @@ static void on_advance_timer(evutil_socket_t fd UNUSED, short what UNUSED, void 
     scheduler_advance(context);
 }
 
-static void on_look_wanted(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
+static void on_probe_wanted(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
     struct scheduler *scheduler = context;
-    if (!scheduler->wants_look ||
-        !probe_look(scheduler->probe, config_of(scheduler), holds_exist(&scheduler->queue)))
+    if (!scheduler->wants_probe ||
+        !probe_start(scheduler->probe, config_of(scheduler), holds_exist(&scheduler->queue)))
         return;
-    scheduler->wants_look = false;
-    scheduler->looks_begun++;
+    scheduler->wants_probe = false;
+    scheduler->probes_begun++;
 }
 
 static void on_sighting(void *context, const struct sighting *sighting)
@@ -238,11 +238,11 @@ static void on_sighting(void *context, const struct sighting *sighting)
             scheduler->setup.ledger,
             (struct last_run){sighting->last_outcome, .ended_at = sighting->last_ended_at});
     scheduler_advance(scheduler);
-    scheduler->setup.on_sighting(scheduler->setup.context, scheduler->looks_begun);
+    scheduler->setup.on_sighting(scheduler->setup.context, scheduler->probes_begun);
     scheduler->sighting = NULL;
     if (scheduler->setup.ledger->changed)
         note_activity(scheduler);
-    event_active(scheduler->look_event, 0, 0);
+    event_active(scheduler->probe_event, 0, 0);
 }
 
 static void on_enabled(void *context)
@@ -253,7 +253,7 @@ static void on_enabled(void *context)
 
 static void on_puppet_run(void *context)
 {
-    scheduler_look(context);
+    scheduler_probe(context);
 }
 
 static void on_request_audited(void *context, void *job, bool written)
@@ -304,7 +304,7 @@ struct scheduler *scheduler_new(const struct scheduler_setup *setup)
                                  places->directories[PLACE_VOLATILE]),
         .advance_timer = evtimer_new(loop, on_advance_timer, scheduler),
         .probe = probe_new(loop, &probe_handler, scheduler),
-        .look_event = event_new(loop, -1, 0, on_look_wanted, scheduler)};
+        .probe_event = event_new(loop, -1, 0, on_probe_wanted, scheduler)};
     queue_init(&scheduler->queue, &host, scheduler, scheduler->places_text);
     queue_set_policy(&scheduler->queue, &config_of(scheduler)->policy);
     return scheduler;
@@ -326,7 +326,7 @@ void scheduler_free(struct scheduler *scheduler)
     reader_free(scheduler->reader);
     followers_free(scheduler->followers);
     event_free(scheduler->advance_timer);
-    event_free(scheduler->look_event);
+    event_free(scheduler->probe_event);
     strlist_free(&scheduler->taken_up);
     free(scheduler->places_text);
     free(scheduler);

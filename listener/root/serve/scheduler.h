@@ -21,8 +21,8 @@ struct scheduler_setup {
     struct ledger *ledger;
     struct event *activity; /* it is triggered when something has happened */
 
-    /* `sighting` is set meanwhile, unless it is out of date. `look` counts from 1. */
-    void (*on_sighting)(void *context, uint64_t look);
+    /* `sighting` is set meanwhile, unless it is out of date. `probe` counts from 1. */
+    void (*on_sighting)(void *context, uint64_t probe);
     /* The job has left the queue. This must not call the queue. */
     void (*on_ended)(void *context, const struct job *job);
     void *context;
@@ -44,9 +44,9 @@ struct scheduler {
     int64_t advance_due_ms; /* 0 when that is not set */
 
     struct probe *probe;
-    struct event *look_event;
-    bool wants_look;
-    uint64_t looks_begun;
+    struct event *probe_event;
+    bool wants_probe;
+    uint64_t probes_begun;
     const struct sighting *sighting;
 };
 
@@ -57,6 +57,6 @@ void scheduler_free(struct scheduler *scheduler);
 /* Like queue_add(), for a job whose audit line was the last to be added. */
 void scheduler_add(struct scheduler *scheduler, struct job *job);
 void scheduler_advance(struct scheduler *scheduler);
-/* Has the locks looked at. Returns the number of the first look that begins after now. */
-uint64_t scheduler_look(struct scheduler *scheduler);
+/* Has the locks probed. Returns the number of the first probe that begins after now. */
+uint64_t scheduler_probe(struct scheduler *scheduler);
 void scheduler_prune_if_due(struct scheduler *scheduler);

@@ -29,8 +29,7 @@ struct result result_for_no_record(enum job_lookup found)
     static const char *const messages[] = {
         [JOB_UNREADABLE] = "this node cannot read its record of the job",
         [JOB_FOREIGN] = "this node cannot read its record of the job",
-        [JOB_OUT_OF_REACH] = "this node's disk has stalled, so it cannot tell whether it has had "
-                             "the job; this request starts nothing",
+        [JOB_OUT_OF_REACH] = "its disk has stalled, so it cannot tell whether it has had the job",
         [JOB_MISSING] = "this node has no record of the job",
         [JOB_PRUNED] = "this node no longer has the job's record",
     };

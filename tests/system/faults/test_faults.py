@@ -34,6 +34,8 @@ TRIGGERS_TO_A_KILL = [10, 10, 10, 3]
 # For faults in which a warden could not end, or a new one could not start.
 SPARING_THE_WARDEN = [kill for kill in KILLS if "warden" not in kill]
 FINAL = {"ok", "failed", "interrupted"}
+# It could not be recorded, or not before its caller left. Such a job must not have begun.
+NOT_ACCEPTED = {"busy", "skipped"}
 REVOKED = {"denied", "untrusted"}
 ACL = ALLOW_ALICE.replace("= alice", "= alice, bob")
 
@@ -255,10 +257,10 @@ def test_no_job_is_doubled_overlapped_lost_or_falsely_successful(lab, sandbox, s
     faults = {
         "doubled": [tag for tag, count in begun.items() if count > 1],
         "overlapped": [event[1] for event in events if event[0] == "overlap"],
-        # A job that the failing disk could not record is `busy`, and must not have begun.
         "accepted without a final result": [
             reply for tag, reply in tagged
-            if reply["outcome"] not in {*FINAL, "busy", *(REVOKED if tag[:1] == "b" else ())}],
+            if reply["outcome"] not in {*FINAL, *NOT_ACCEPTED,
+                                        *(REVOKED if tag[:1] == "b" else ())}],
         "ran without a record": sorted(set(begun) - set(final)),
         "false successes": [tag for tag, outcome in claims
                             if outcome == "ok" and ended.get(tag) != "ok"],

@@ -378,3 +378,16 @@ def test_the_listener_is_sheltered_from_the_oom_killer_and_its_runs_are_not(lab)
     if may_lower_oom_score():
         for pid in (node.warden, node.front):
             assert Path(f"/proc/{pid}/oom_score_adj").read_text() == "-1000\n"
+
+
+def test_status_shows_a_disable_file_that_a_hold_could_not_remove(lab, sandbox):
+    state = sandbox.tmpfs(lab.dir / "puppet-state")
+    conf = lab.write("puppet/puppet.conf", f"[main]\nvardir = {state}\nstatedir = {state}\n")
+    node = lab.node(actions={"run": None}, sections={"puppet": {
+        "program": lab.script("agent", "exit 1"), "confdir": conf.parent}})
+    client, job = node.client(), job_id()
+    assert client.request("hold", job=job, reason="deploy", for_ms=60000)["outcome"] == "ok"
+    sandbox.read_only(state)
+    client.request("release", holds=[job])
+    wait_until(lambda: "could not remove" in client.request("status")["info"].get("disabled", ""),
+               "the leftover to show")

@@ -1,4 +1,4 @@
-#include "listener/root/fronts/process.h"
+#include "listener/root/fronts/child.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,18 +20,18 @@
 #define RETIRE_DEADLINE_MS 500
 #define EXIT_CANNOT_EXECUTE 127
 
-enum process_state {
+enum child_state {
     PROCESS_STARTING, /* it must report before its deadline. A checker gets no further */
     PROCESS_SERVING,
     PROCESS_RETIRING, /* no longer heard, and killed at its deadline */
     PROCESS_KILLED,   /* freed once it is reaped */
 };
 
-struct process {
-    LIST_ENTRY(process) link;
-    enum process_state state;
+struct child {
+    LIST_ENTRY(child) link;
+    enum child_state state;
     pid_t pid; /* 0 once reaped */
-    const struct process_handler *handler;
+    const struct child_handler *handler;
     void *context;
     struct ipc ipc;
     struct event *timer;
@@ -57,12 +57,12 @@ void launcher_print_version(struct error *error)
         execute(program, VERSION_NAME, error);
 }
 
-static const struct memfd *file_of(const struct process_order *order, size_t which)
+static const struct memfd *file_of(const struct child_order *order, size_t which)
 {
     return which == FRONT_OFFERED_CRL ? order->offered_crl : order->snapshot->files[which];
 }
 
-static struct memfd *make_setup(const struct process_order *order, struct error *error)
+static struct memfd *make_setup(const struct child_order *order, struct error *error)
 {
     const struct snapshot *snapshot = order->snapshot;
     size_t network_count = order->settings ? order->settings->allow_from.count : 0;
@@ -101,8 +101,7 @@ static struct memfd *make_setup(const struct process_order *order, struct error 
     return memfd;
 }
 
-static _Noreturn void become_front(int program, const struct process_order *order, int ipc,
-                                   int setup)
+static _Noreturn void become_front(int program, const struct child_order *order, int ipc, int setup)
 {
     int fds[FRONT_FD_SOCKETS + FRONT_SOCKETS_MAX + 1] = {
         [FRONT_FD_IPC] = ipc, [FRONT_FD_SETUP] = setup};
@@ -132,7 +131,7 @@ static _Noreturn void become_front(int program, const struct process_order *orde
 }
 
 /* Returns the pid and the warden's end of the socketpair, or -1. */
-static pid_t spawn(int program, const struct process_order *order, int setup, int *ipc)
+static pid_t spawn(int program, const struct child_order *order, int setup, int *ipc)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
@@ -153,46 +152,45 @@ static pid_t spawn(int program, const struct process_order *order, int setup, in
     return pid;
 }
 
-static void set_deadline(struct process *process, int64_t span_ms)
+static void set_deadline(struct child *child, int64_t span_ms)
 {
     struct timeval span = clock_timeval(span_ms);
-    process->due_ms = clock_steady_ms() + span_ms;
-    event_add(process->timer, &span);
+    child->due_ms = clock_steady_ms() + span_ms;
+    event_add(child->timer, &span);
 }
 
-static void forget(struct process *process)
+static void forget(struct child *child)
 {
-    LIST_REMOVE(process, link);
-    event_free(process->timer);
-    free(process);
+    LIST_REMOVE(child, link);
+    event_free(child->timer);
+    free(child);
 }
 
-void process_kill(struct process *process)
+void child_kill(struct child *child)
 {
-    if (!process)
+    if (!child)
         return;
-    process->state = PROCESS_KILLED;
-    event_del(process->timer);
-    ipc_close(&process->ipc);
-    if (process->pid)
-        kill(process->pid, SIGKILL);
+    child->state = PROCESS_KILLED;
+    event_del(child->timer);
+    ipc_close(&child->ipc);
+    if (child->pid)
+        kill(child->pid, SIGKILL);
     else /* The timer frees it: one of its messages may be being handled now. */
-        set_deadline(process, 0);
+        set_deadline(child, 0);
 }
 
-static void lose(struct process *process, const char *cause)
+static void lose(struct child *child, const char *cause)
 {
-    bool has_owner = process->state < PROCESS_RETIRING;
-    process_kill(process);
+    bool has_owner = child->state < PROCESS_RETIRING;
+    child_kill(child);
     if (has_owner)
-        process->handler->on_lost(process->context, cause);
+        child->handler->on_lost(child->context, cause);
 }
 
 static bool on_message(void *context, const struct message *message)
 {
-    const struct process *process = context;
-    return process->state == PROCESS_RETIRING ||
-           process->handler->on_message(process->context, message);
+    const struct child *child = context;
+    return child->state == PROCESS_RETIRING || child->handler->on_message(child->context, message);
 }
 
 static void on_closed(void *context, bool broke_rules)
@@ -202,16 +200,15 @@ static void on_closed(void *context, bool broke_rules)
 
 static void on_deadline(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
 {
-    struct process *process = context;
-    if (process->state == PROCESS_KILLED)
-        forget(process);
+    struct child *child = context;
+    if (child->state == PROCESS_KILLED)
+        forget(child);
     else
-        lose(process, process->pid ? "did not report in time and was killed" : "has ended");
+        lose(child, child->pid ? "did not report in time and was killed" : "has ended");
 }
 
-struct process *process_start(struct launcher *launcher, const struct process_order *order,
-                              const struct process_handler *handler, void *context,
-                              struct error *error)
+struct child *child_start(struct launcher *launcher, const struct child_order *order,
+                          const struct child_handler *handler, void *context, struct error *error)
 {
     static const struct ipc_handler ipc_handler = {on_message, on_closed};
     struct memfd *setup = make_setup(order, error);
@@ -225,55 +222,55 @@ struct process *process_start(struct launcher *launcher, const struct process_or
     if (pid < 0)
         return NULL;
 
-    struct process *process = xcalloc(1, sizeof *process);
-    *process = (struct process){.pid = pid, .handler = handler, .context = context};
-    process->timer = evtimer_new(launcher->loop, on_deadline, process);
-    ipc_open(&process->ipc, launcher->loop, fd, FROM_FRONT, &ipc_handler, process);
-    set_deadline(process, REPORT_DEADLINE_MS);
-    LIST_INSERT_HEAD(&launcher->processes, process, link);
-    return process;
+    struct child *child = xcalloc(1, sizeof *child);
+    *child = (struct child){.pid = pid, .handler = handler, .context = context};
+    child->timer = evtimer_new(launcher->loop, on_deadline, child);
+    ipc_open(&child->ipc, launcher->loop, fd, FROM_FRONT, &ipc_handler, child);
+    set_deadline(child, REPORT_DEADLINE_MS);
+    LIST_INSERT_HEAD(&launcher->children, child, link);
+    return child;
 }
 
-static void command(struct process *process, enum message_type type)
+static void command(struct child *child, enum message_type type)
 {
-    ipc_send(&process->ipc, &(struct message){.type = type});
-    ipc_flush(&process->ipc);
+    ipc_send(&child->ipc, &(struct message){.type = type});
+    ipc_flush(&child->ipc);
 }
 
-struct ipc *process_serve(struct process *process, const struct process_handler *handler)
+struct ipc *child_serve(struct child *child, const struct child_handler *handler)
 {
-    process->state = PROCESS_SERVING;
-    process->handler = handler;
-    if (process->pid)
-        event_del(process->timer);
-    command(process, MESSAGE_SERVE);
-    return &process->ipc;
+    child->state = PROCESS_SERVING;
+    child->handler = handler;
+    if (child->pid)
+        event_del(child->timer);
+    command(child, MESSAGE_SERVE);
+    return &child->ipc;
 }
 
-void process_ask(struct process *process, const struct message *question)
+void child_ask(struct child *child, const struct message *question)
 {
-    ipc_send(&process->ipc, question);
+    ipc_send(&child->ipc, question);
 }
 
-void process_retire(struct process *process)
+void child_retire(struct child *child)
 {
-    if (!process)
+    if (!child)
         return;
-    process->state = PROCESS_RETIRING;
-    command(process, MESSAGE_RETIRE);
-    set_deadline(process, RETIRE_DEADLINE_MS);
+    child->state = PROCESS_RETIRING;
+    command(child, MESSAGE_RETIRE);
+    set_deadline(child, RETIRE_DEADLINE_MS);
 }
 
-void process_wait(struct process *process)
+void child_wait(struct child *child)
 {
-    int64_t left_ms = process->due_ms - clock_steady_ms();
+    int64_t left_ms = child->due_ms - clock_steady_ms();
     if (left_ms > 0)
-        ipc_wait(&process->ipc, left_ms);
+        ipc_wait(&child->ipc, left_ms);
     else
-        on_deadline(-1, EV_TIMEOUT, process);
+        on_deadline(-1, EV_TIMEOUT, child);
 }
 
-struct identity process_identity(const struct message *ready)
+struct identity child_identity(const struct message *ready)
 {
     struct identity identity = {
         .cert_expires_at = ready->caller.expires_at,
@@ -293,29 +290,28 @@ struct identity process_identity(const struct message *ready)
 
 void launcher_child_ended(struct launcher *launcher, pid_t pid, int status)
 {
-    struct process *process;
-    LIST_FOREACH (process, &launcher->processes, link)
-        if (process->pid == pid)
+    struct child *child;
+    LIST_FOREACH (child, &launcher->children, link)
+        if (child->pid == pid)
             break;
-    if (!process)
+    if (!child)
         return;
-    process->pid = 0;
+    child->pid = 0;
     if (WIFSIGNALED(status) && WTERMSIG(status) != SIGKILL)
         log_error("confined process %d was ended by signal %d", (int)pid, WTERMSIG(status));
     /* What it sent last may be unread yet. End of file normally follows that. */
-    set_deadline(process, process->state == PROCESS_KILLED ? 0 : RETIRE_DEADLINE_MS);
+    set_deadline(child, child->state == PROCESS_KILLED ? 0 : RETIRE_DEADLINE_MS);
 }
 
 void launcher_close(struct launcher *launcher)
 {
-    for (struct process *process = LIST_FIRST(&launcher->processes), *next; process;
-         process = next) {
-        next = LIST_NEXT(process, link);
-        while (process->state != PROCESS_KILLED)
-            process_wait(process);
-        if (process->pid)
-            TEMP_FAILURE_RETRY(waitpid(process->pid, NULL, 0));
-        forget(process);
+    for (struct child *child = LIST_FIRST(&launcher->children), *next; child; child = next) {
+        next = LIST_NEXT(child, link);
+        while (child->state != PROCESS_KILLED)
+            child_wait(child);
+        if (child->pid)
+            TEMP_FAILURE_RETRY(waitpid(child->pid, NULL, 0));
+        forget(child);
     }
     if (launcher->program >= 0)
         close(launcher->program);

@@ -8,12 +8,12 @@
 #include "listener/root/fronts/snapshot.h"
 #include "listener/root/fronts/sockets.h"
 
-struct process;
+struct child;
 
 struct launcher {
     struct event_base *loop;
     int program; /* held open, so that this warden keeps its own front through an upgrade */
-    LIST_HEAD(, process) processes;
+    LIST_HEAD(, child) children;
 };
 /* `program` is FRONT_NAME or UPLINK_NAME. Close it either way. */
 bool launcher_open(struct launcher *launcher, struct event_base *loop, const char *program,
@@ -24,14 +24,14 @@ void launcher_close(struct launcher *launcher);
 /* Becomes the front's program, which prints the version and the TLS library. Returns on failure. */
 void launcher_print_version(struct error *error);
 
-struct process_handler {
+struct child_handler {
     /* Returns false if the message breaks the rules. It may end the process. */
     bool (*on_message)(void *context, const struct message *message);
     /* It ended, broke the rules or missed its deadline, and is no longer the callee's. */
     void (*on_lost)(void *context, const char *cause);
 };
 
-struct process_order {
+struct child_order {
     const char *name; /* one of setup.h */
     const struct snapshot *snapshot;
     const int *handover; /* for a front with a broker, and for an uplink: its end */
@@ -42,18 +42,17 @@ struct process_order {
 };
 
 /* It is killed after a deadline, unless it is told to serve. */
-struct process *process_start(struct launcher *launcher, const struct process_order *order,
-                              const struct process_handler *handler, void *context,
-                              struct error *error);
+struct child *child_start(struct launcher *launcher, const struct child_order *order,
+                          const struct child_handler *handler, void *context, struct error *error);
 /* Returns where to send to it, until it is lost or ended. */
-struct ipc *process_serve(struct process *process, const struct process_handler *handler);
+struct ipc *child_serve(struct child *child, const struct child_handler *handler);
 /* For one that answers a question and exits, within the deadline. */
-void process_ask(struct process *process, const struct message *question);
+void child_ask(struct child *child, const struct message *question);
 /* Handles what it says next, or its deadline, where no event loop is running. */
-void process_wait(struct process *process);
+void child_wait(struct child *child);
 /* Both end it, and accept NULL. One that is retired has a moment to send its last replies. */
-void process_retire(struct process *process);
-void process_kill(struct process *process);
+void child_retire(struct child *child);
+void child_kill(struct child *child);
 
 /* What a MESSAGE_READY says. */
-struct identity process_identity(const struct message *ready);
+struct identity child_identity(const struct message *ready);
