@@ -118,9 +118,7 @@ static bool plan_retry(struct retry *retry, struct error *error)
                          "job %s still fills its window; finish it with \"rouse resume\", or "
                          "type --parallel",
                          retry->revisit.job.text);
-    /* Scripts count on a retry of one's own job going ahead beside the hosts that it leaves. */
-    if (!revisit_has_record(&retry->revisit))
-        retry->rollout.slots_taken = count_in_window(retry);
+    retry->rollout.slots_taken = count_in_window(retry);
     carry_over(retry, PACING_CANARY, total, succeeded);
     carry_over(retry, PACING_QUORUM, total - counts[OUTCOME_UNMATCHED],
                succeeded + counts[OUTCOME_RUNNING]);

@@ -1,6 +1,6 @@
 /*
  * One request, from its arrival until it is answered or handed to a follower. Its handler runs
- * through gates. A gate that has to wait parks the call, and later runs the handler again from the
+ * through guards. A guard that has to wait parks the call, and later runs the handler again from the
  * top, so that whatever the handler acts on has been checked in that same moment.
  */
 #pragma once
@@ -51,7 +51,7 @@ struct call {
     } state;
     uint64_t probe; /* that it waits for */
 
-    /* What the gates have found. */
+    /* What the guards have found. */
     struct lookup lookup;
     bool has_lookup;
     bool lookup_is_stale;
@@ -91,7 +91,7 @@ struct client *call_take_client(struct call *call);
 /* One line and no audit, for a request that is to be sent again. */
 void call_reply(struct call *call, struct reply reply);
 
-/* Gates. When one returns false, the call has been answered or parked: return at once. */
+/* Guards. When one returns false, the call has been answered or parked: return at once. */
 bool call_permit(struct call *call, struct verdict verdict);
 bool call_permit_named(struct call *call, const char *permission);
 bool call_has_quota(struct call *call);

@@ -81,7 +81,7 @@ static bool uses_up_id(const struct call *call, const struct job *job)
     return job->kind != JOB_TOMBSTONE;
 }
 
-/* A gate: whether the id has certainly never been used here. */
+/* A guard: whether the id has certainly never been used here. */
 static bool id_is_new(struct call *call)
 {
     struct job *job;

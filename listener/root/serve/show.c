@@ -93,7 +93,7 @@ static struct verdict may_have_job(const struct call *call, const struct job *jo
                : may_read_job(call, job);
 }
 
-/* A gate: whether there is such a job, and the caller may have it. */
+/* A guard: whether there is such a job, and the caller may have it. */
 static bool find_readable(struct call *call, struct job **job)
 {
     if (!call_permit(call, policy_may_look(call_policy(call), &call->caller)) ||

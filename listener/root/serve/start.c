@@ -46,7 +46,7 @@ static bool is_binding(const struct call *call, const struct job *tombstone)
     return false;
 }
 
-/* A gate: whether the id has certainly never run here. */
+/* A guard: whether the id has certainly never run here. */
 static bool id_is_new(struct call *call)
 {
     struct job *job;
@@ -105,7 +105,7 @@ static bool is_other_retry(const struct request *request, const struct job *job)
            !strlist_has(&request->retry_of, job->id.text);
 }
 
-/* A gate: two admins who each retry one job must not both run it here. */
+/* A guard: two admins who each retry one job must not both run it here. */
 static bool is_only_retry(struct call *call)
 {
     const struct request *request = &call->request;

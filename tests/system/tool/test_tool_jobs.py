@@ -38,7 +38,8 @@ def test_after_kill_9_show_settles_and_retry_runs_nothing_twice(lab):
     assert admin.json("show", "last").check(1).outcomes == {
         "web1": "unknown", "web2": "running", "web3": "skipped", "web4": "skipped"}
     again = admin.spawn("retry", "last", "--json")
-    gate.wait(4)
+    gate.wait(3)
+    assert "running" not in admin.json("status", "web4").result["info"]["state"]
     gate.open()
     assert again.check(1).outcomes == {"web3": "ok", "web4": "ok"}
     assert "not retrying web[1-2]" in again.stderr
