@@ -169,7 +169,7 @@ static void read_member(const struct field *field, unsigned variant, const json_
         break;
     case FIELD_MAYBE_LIST:
         member.maybe_list.known = json_is_array(value);
-        /* fall through */
+        __attribute__((fallthrough));
     case FIELD_LIST:
         json_array_foreach (value, index, item)
             if (json_is_string(item))

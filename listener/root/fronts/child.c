@@ -21,10 +21,10 @@
 #define EXIT_CANNOT_EXECUTE 127
 
 enum child_state {
-    PROCESS_STARTING, /* it must report before its deadline. A checker gets no further */
-    PROCESS_SERVING,
-    PROCESS_RETIRING, /* no longer heard, and killed at its deadline */
-    PROCESS_KILLED,   /* freed once it is reaped */
+    CHILD_STARTING, /* it must report before its deadline. A checker gets no further */
+    CHILD_SERVING,
+    CHILD_RETIRING, /* no longer heard, and killed at its deadline */
+    CHILD_KILLED,   /* freed once it is reaped */
 };
 
 struct child {
@@ -170,7 +170,7 @@ void child_kill(struct child *child)
 {
     if (!child)
         return;
-    child->state = PROCESS_KILLED;
+    child->state = CHILD_KILLED;
     event_del(child->timer);
     ipc_close(&child->ipc);
     if (child->pid)
@@ -181,7 +181,7 @@ void child_kill(struct child *child)
 
 static void lose(struct child *child, const char *cause)
 {
-    bool has_owner = child->state < PROCESS_RETIRING;
+    bool has_owner = child->state < CHILD_RETIRING;
     child_kill(child);
     if (has_owner)
         child->handler->on_lost(child->context, cause);
@@ -190,7 +190,7 @@ static void lose(struct child *child, const char *cause)
 static bool on_message(void *context, const struct message *message)
 {
     const struct child *child = context;
-    return child->state == PROCESS_RETIRING || child->handler->on_message(child->context, message);
+    return child->state == CHILD_RETIRING || child->handler->on_message(child->context, message);
 }
 
 static void on_closed(void *context, bool broke_rules)
@@ -198,13 +198,18 @@ static void on_closed(void *context, bool broke_rules)
     lose(context, broke_rules ? "broke the rules for its messages and was killed" : "has ended");
 }
 
+static void give_up_on(struct child *child)
+{
+    lose(child, child->pid ? "did not report in time and was killed" : "has ended");
+}
+
 static void on_deadline(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
 {
     struct child *child = context;
-    if (child->state == PROCESS_KILLED)
+    if (child->state == CHILD_KILLED)
         forget(child);
     else
-        lose(child, child->pid ? "did not report in time and was killed" : "has ended");
+        give_up_on(child);
 }
 
 struct child *child_start(struct launcher *launcher, const struct child_order *order,
@@ -239,7 +244,7 @@ static void command(struct child *child, enum message_type type)
 
 struct ipc *child_serve(struct child *child, const struct child_handler *handler)
 {
-    child->state = PROCESS_SERVING;
+    child->state = CHILD_SERVING;
     child->handler = handler;
     if (child->pid)
         event_del(child->timer);
@@ -256,7 +261,7 @@ void child_retire(struct child *child)
 {
     if (!child)
         return;
-    child->state = PROCESS_RETIRING;
+    child->state = CHILD_RETIRING;
     command(child, MESSAGE_RETIRE);
     set_deadline(child, RETIRE_DEADLINE_MS);
 }
@@ -267,7 +272,7 @@ void child_wait(struct child *child)
     if (left_ms > 0)
         ipc_wait(&child->ipc, left_ms);
     else
-        on_deadline(-1, EV_TIMEOUT, child);
+        give_up_on(child);
 }
 
 struct identity child_identity(const struct message *ready)
@@ -300,14 +305,14 @@ void launcher_child_ended(struct launcher *launcher, pid_t pid, int status)
     if (WIFSIGNALED(status) && WTERMSIG(status) != SIGKILL)
         log_error("confined process %d was ended by signal %d", (int)pid, WTERMSIG(status));
     /* What it sent last may be unread yet. End of file normally follows that. */
-    set_deadline(child, child->state == PROCESS_KILLED ? 0 : RETIRE_DEADLINE_MS);
+    set_deadline(child, child->state == CHILD_KILLED ? 0 : RETIRE_DEADLINE_MS);
 }
 
 void launcher_close(struct launcher *launcher)
 {
     for (struct child *child = LIST_FIRST(&launcher->children), *next; child; child = next) {
         next = LIST_NEXT(child, link);
-        while (child->state != PROCESS_KILLED)
+        while (child->state != CHILD_KILLED)
             child_wait(child);
         if (child->pid)
             TEMP_FAILURE_RETRY(waitpid(child->pid, NULL, 0));

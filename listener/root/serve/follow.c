@@ -328,21 +328,21 @@ void followers_add(struct followers *followers, struct client *client,
     update(follower);
 }
 
-/* The body may free the follower. */
-#define EACH_FOLLOWER(follower, followers)                                                         \
+/* It declares `follower`, which the body may free. */
+#define EACH_FOLLOWER(followers)                                                                   \
     for (struct follower *follower = LIST_FIRST(&(followers)->list), *next;                        \
-         (follower) && (next = LIST_NEXT(follower, link), true); (follower) = next)
+         follower && (next = LIST_NEXT(follower, link), true); follower = next)
 
 void followers_update(struct followers *followers, const struct job *job)
 {
-    EACH_FOLLOWER (follower, followers)
+    EACH_FOLLOWER (followers)
         if (follower->job == job)
             update(follower);
 }
 
 void followers_note_output(struct followers *followers, const struct run *run, bool has_ended)
 {
-    EACH_FOLLOWER (follower, followers) {
+    EACH_FOLLOWER (followers) {
         if (follower->job && follower->job->run == run) {
             follower->has_unread = true;
             if (!has_ended)
@@ -354,7 +354,7 @@ void followers_note_output(struct followers *followers, const struct run *run, b
 void followers_answer(struct followers *followers, const struct job *hold,
                       const struct result *result)
 {
-    EACH_FOLLOWER (follower, followers) {
+    EACH_FOLLOWER (followers) {
         if (follower->job == hold && follower->mode != FOLLOW_FOR_END) {
             set_result(follower, result_copy(result));
             pump(follower);
@@ -364,7 +364,7 @@ void followers_answer(struct followers *followers, const struct job *hold,
 
 bool followers_await(const struct followers *followers, const struct job *job)
 {
-    EACH_FOLLOWER (follower, followers)
+    EACH_FOLLOWER (followers)
         if (follower->job == job && !client_has_hung_up(follower->client))
             return true;
     return false;
@@ -372,13 +372,13 @@ bool followers_await(const struct followers *followers, const struct job *job)
 
 void followers_list_runs(const struct followers *followers, struct strlist *ids)
 {
-    EACH_FOLLOWER (follower, followers)
+    EACH_FOLLOWER (followers)
         strlist_add(ids, follower->cursor.run.text);
 }
 
 static void on_retry(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
-    EACH_FOLLOWER (follower, (struct followers *)context)
+    EACH_FOLLOWER ((struct followers *)context)
         pump(follower);
 }
 

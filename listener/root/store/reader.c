@@ -133,7 +133,7 @@ static struct lookup look_up(const struct places *places, const struct jobid *id
     if (!run.unreadable)
         return lookup;
     job_free(job);
-    return (struct lookup){JOB_UNREADABLE};
+    return (struct lookup){.found = JOB_UNREADABLE};
 }
 
 static void run_lookup(struct task *task)

@@ -93,4 +93,4 @@ struct run_summary run_file_inspect(struct run_file *file, bool only_if_free, bo
 struct run_summary run_file_summarise(const struct places *places, const struct runid *id,
                                       bool memory_only);
 /* Adds what one line says. */
-void run_summary_add(struct run_summary *summary, const char *line, size_t length);
+void run_summary_add(struct run_summary *summary, const char *text, size_t length);

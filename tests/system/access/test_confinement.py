@@ -212,7 +212,8 @@ MISDEEDS = {
     "a huge length": struct.pack("=IIQqq", REQUEST, 1, 1 << 40, 0, 0),
     "JSON": call(b"alice", b'{"v":1,"op":"ping"}'),
     "an unknown op": call(b"alice", pack(op=99)),
-    "a text that is not UTF-8": call(b"alice", pack(op=START, action=b"run", params={b"x": b"\xff"})),
+    "a text that is not UTF-8":
+        call(b"alice", pack(op=START, action=b"run", params={b"x": b"\xff"})),
     "an escape in a name": message(CALLER, 1, caller=b"alice\x1b[2J"),
     "a long name": message(CALLER, 1, caller=b"a" * 256),
     "no address": message(CALLER, 1, caller=b"alice", address=b"here"),
