@@ -23,7 +23,7 @@ class Driver:
         self.process = lab.spawn(
             [program, f"{ADDRESS}:{self.port}", self.ca, self.identity.cert, self.identity.key,
              crl or self.crl, home, serials], env=lab.sanitizer_env(to_stderr=True))
-        wait_until(lambda: self.process.stdout, "the driver to start")
+        wait_until(self.lines, "the driver to start")
 
     def install(self, *cas):
         write(self.ca, b"".join(ca.cert.read_bytes() for ca in cas))
