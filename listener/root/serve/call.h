@@ -1,7 +1,7 @@
 /*
  * One request, from its arrival until it is answered or handed to a follower. Its handler runs
- * through guards. A guard that has to wait parks the call, and later runs the handler again from the
- * top, so that whatever the handler acts on has been checked in that same moment.
+ * through guards. A guard that has to wait parks the call, and later runs the handler again from
+ * the top, so that whatever the handler acts on has been checked in that same moment.
  */
 #pragma once
 
