@@ -190,7 +190,7 @@ def test_a_short_max_wait_is_not_used_up_by_a_restart(lab):
 def test_without_inotify_an_edited_acl_counts_while_the_configuration_is_broken(lab):
     node = lab.node(wrapper=["strace", "-D", "-o", "/dev/null", "-e", "trace=inotify_init1",
                              "-e", "inject=inotify_init1:error=EMFILE"],
-                    env={"ASAN_OPTIONS": "detect_leaks=0"})
+                    env={"LSAN_OPTIONS": "detect_leaks=0"})
     node.wait_log("checked each second")
     write(node.conf, node.conf.read_text() + "nonsense\n")
     node.wait_log("last good configuration")

@@ -340,7 +340,7 @@ def test_with_the_disk_frozen_it_starts_and_takes_a_crl(lab, sandbox):
     disk = Disk(sandbox)
     # LeakSanitizer stops every thread at exit, which one that waits for the disk cannot obey.
     node = lab.node(acl=BOTH, listener={"state_dir": disk.path / "state"},
-                    env={"ASAN_OPTIONS": "detect_leaks=0"})
+                    env={"LSAN_OPTIONS": "detect_leaks=0"})
     node.stop()
     with disk.frozen():
         assert admitted(node.start(), "bob")
