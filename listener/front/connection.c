@@ -1,6 +1,7 @@
 #include "listener/front/connection.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,6 +18,7 @@
 #define TLS_RECORD_HANDSHAKE 22
 #define BUDGET_RETRY_MS 20
 #define INSPECTION_PERIOD_MS (5 * SECOND_MS)
+#define HANG_UP_PERIOD_MS 50
 
 enum phase {
     PHASE_SILENT,    /* no byte has come */
@@ -33,7 +35,8 @@ struct connection {
     enum phase phase;
     int fd; /* the stream's, once there is one */
     struct origin origin;
-    struct event *timer; /* it also waits for the first byte, and later for an early hang-up */
+    struct event *timer;         /* it also waits for the first byte */
+    struct event *hang_up_timer; /* from the announcement to the first reply */
     struct tls_stream *stream;
     uint32_t id;          /* 0 until it is announced to the warden */
     int64_t held_up_ms;   /* by the warden, before the request could be read */
@@ -108,10 +111,10 @@ void connection_report(const struct origin *origin, const char *cause)
     report(origin, TOPIC_DROPPED, NULL, cause);
 }
 
-static void set_timer(struct connection *connection, int64_t span_ms)
+static void set_timer(struct event *timer, int64_t span_ms)
 {
     struct timeval span = clock_timeval(span_ms);
-    event_add(connection->timer, &span);
+    event_add(timer, &span);
 }
 
 static bool is_known_to_warden(const struct connection *connection)
@@ -136,6 +139,7 @@ static void drop(struct connection *connection, const char *cause)
     front.served_count -= !connection->applicant.source;
     admission_leave(&front.admission, &connection->applicant);
     event_free(connection->timer);
+    event_free(connection->hang_up_timer);
     if (connection->stream)
         tls_stream_free(connection->stream);
     else
@@ -159,23 +163,13 @@ static void finish(struct connection *connection)
 {
     tell_gone(connection);
     connection->line_due_ms = 0;
-    set_timer(connection, INSPECTION_PERIOD_MS);
+    set_timer(connection->timer, INSPECTION_PERIOD_MS);
     tls_stream_finish(connection->stream);
-}
-
-static void on_timer(evutil_socket_t fd, short what, void *context);
-
-static void stop_watching_for_hang_up(struct connection *connection)
-{
-    event_del(connection->timer);
-    evtimer_assign(connection->timer, front.base, on_timer, connection);
-    set_timer(connection, INSPECTION_PERIOD_MS);
 }
 
 static void send_reply(struct connection *connection, const char *bytes, size_t length)
 {
-    if (!connection->queued && event_get_events(connection->timer) & EV_CLOSED)
-        stop_watching_for_hang_up(connection);
+    event_del(connection->hang_up_timer);
     connection->queued += length;
     tls_stream_send(connection->stream, bytes, length);
 }
@@ -235,7 +229,8 @@ static void announce(struct connection *connection)
     connection->held_up_ms = -clock_steady_ms();
     TAILQ_REMOVE(&front.all, connection, link);
     TAILQ_INSERT_HEAD(&front.all, connection, link);
-    set_timer(connection, LINE_DEADLINE_MS);
+    set_timer(connection->timer, LINE_DEADLINE_MS);
+    set_timer(connection->hang_up_timer, HANG_UP_PERIOD_MS);
 
     struct message message = {.type = MESSAGE_CALLER,
                               .numbers = {tls_stream_trusted_until(connection->stream)},
@@ -291,9 +286,7 @@ static bool begin_serving(struct connection *connection)
     admission_leave(&front.admission, &connection->applicant);
     connection->phase = PHASE_SERVED;
     front.served_count++;
-    event_del(connection->timer);
-    event_assign(connection->timer, front.base, connection->fd, EV_CLOSED, on_timer, connection);
-    set_timer(connection, INSPECTION_PERIOD_MS);
+    set_timer(connection->timer, INSPECTION_PERIOD_MS);
     return true;
 }
 
@@ -395,23 +388,28 @@ static void inspect(struct connection *connection)
     else if (send(connection->fd, "", 0, MSG_NOSIGNAL) < 0 && errno != EAGAIN)
         drop(connection, NULL);
     else
-        set_timer(connection, INSPECTION_PERIOD_MS);
+        set_timer(connection->timer, INSPECTION_PERIOD_MS);
 }
 
-/* The warden needs to know only while it has yet to accept the request. */
-static void note_hang_up(struct connection *connection)
-{
-    if (connection->phase == PHASE_SERVED)
-        ipc_send(front.warden, &(struct message){.type = MESSAGE_HUNG_UP, .id = connection->id});
-    stop_watching_for_hang_up(connection);
-}
-
-static void on_timer(UNUSED evutil_socket_t fd, short what, void *context)
+/*
+ * The warden needs to know while it has yet to accept the request, which may still be unread. It
+ * polls, because libevent's EV_CLOSED misses a reset.
+ */
+static void look_for_hang_up(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
 {
     struct connection *connection = context;
-    if (what & EV_CLOSED)
-        note_hang_up(connection);
-    else if (connection->phase == PHASE_HANDSHAKE)
+    if (!is_known_to_warden(connection))
+        return;
+    if (poll(&(struct pollfd){.fd = connection->fd, .events = POLLRDHUP}, 1, 0) == 1)
+        ipc_send(front.warden, &(struct message){.type = MESSAGE_HUNG_UP, .id = connection->id});
+    else
+        set_timer(connection->hang_up_timer, HANG_UP_PERIOD_MS);
+}
+
+static void on_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+{
+    struct connection *connection = context;
+    if (connection->phase == PHASE_HANDSHAKE)
         drop(connection, "the handshake did not finish in time");
     else if (connection->phase == PHASE_ANNOUNCED)
         drop(connection, "the listener did not attend to it in time");
@@ -434,7 +432,7 @@ static void begin_handshake(struct connection *connection)
     };
     connection->phase = PHASE_HANDSHAKE;
     evtimer_assign(connection->timer, front.base, on_timer, connection);
-    set_timer(connection, HANDSHAKE_DEADLINE_MS);
+    set_timer(connection->timer, HANDSHAKE_DEADLINE_MS);
     connection->stream = tls_stream_new(&(struct tls_stream_setup){
         .base = front.base,
         .endpoint = front.endpoint,
@@ -452,7 +450,7 @@ static void on_first_byte(evutil_socket_t fd, short what, void *context)
     ssize_t got = recv(fd, &first, 1, MSG_PEEK | MSG_DONTWAIT);
     bool silent = got < 0 && errno == EAGAIN;
     if (silent && what != EV_TIMEOUT) {
-        set_timer(connection, FIRST_BYTE_DEADLINE_MS);
+        set_timer(connection->timer, FIRST_BYTE_DEADLINE_MS);
     } else if (got <= 0) {
         drop(connection, silent ? "it sent nothing in time" : NULL);
     } else if (first != TLS_RECORD_HANDSHAKE) {
@@ -470,6 +468,7 @@ void connection_open(int fd, const struct origin *origin)
     connection->fd = fd;
     connection->origin = *origin;
     connection->timer = event_new(front.base, fd, EV_READ, on_first_byte, connection);
+    connection->hang_up_timer = evtimer_new(front.base, look_for_hang_up, connection);
     TAILQ_INSERT_TAIL(&front.all, connection, link);
 
     struct applicant *victim = admission_enter(&front.admission, &connection->applicant,

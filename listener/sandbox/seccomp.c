@@ -143,6 +143,13 @@ static const struct sock_filter serving[] = {
     ALLOW(accept4),
     /* SHUT_RD would stop a listening socket, which the next front shares. */
     ALLOW_IF(shutdown, 1, SHUT_WR),
+    ALLOW(ppoll),
+#ifdef __NR_poll
+    ALLOW(poll),
+#endif
+#ifdef __NR_ppoll_time64
+    ALLOW(ppoll_time64),
+#endif
 #ifdef __NR_socketcall
     ALLOW_IF(socketcall, 0, SYS_ACCEPT4),
     ALLOW_IF(socketcall, 0, SYS_SHUTDOWN),
