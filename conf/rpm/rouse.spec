@@ -3,7 +3,7 @@
 %global firewalldir %{_prefix}/lib/firewalld/services
 
 Name:           rouse
-Version:        1.0.0
+Version:        1.1.0
 Release:        1%{?dist}
 Summary:        Make configuration management act now - tools for the admin host
 License:        LicenseRef-none-chosen
@@ -141,5 +141,5 @@ fi
 %dir %{_localstatedir}/log/rouse/
 
 %changelog
-* Fri Dec 25 2026 The rouse maintainers <maintainers@rouse.example> - 1.0.0-1
+* Thu Dec 31 2026 The rouse maintainers <maintainers@rouse.example> - 1.1.0-1
 - First release as an RPM.
