@@ -137,20 +137,12 @@ static void check_references(const struct acl *acl, const struct policy *policy,
         check_narrowing(acl, policy, rule, &rule->narrowings[i], warnings);
 }
 
-static const struct acl_narrowing *narrowing_of(const struct acl_rule *rule, const char *param)
-{
-    for (size_t i = 0; i < rule->narrowing_count; i++)
-        if (strcmp(rule->narrowings[i].param, param) == 0)
-            return &rule->narrowings[i];
-    return NULL;
-}
-
 /* Such a rule reads as "may only preview", and is not. */
 static void check_preview(const struct acl *acl, const struct acl_rule *rule,
                           struct strlist *warnings)
 {
-    const struct acl_narrowing *environment = narrowing_of(rule, ACL_ENVIRONMENT);
-    const struct acl_narrowing *noop = narrowing_of(rule, "noop");
+    const struct acl_narrowing *environment = acl_find_narrowing(rule, ACL_ENVIRONMENT);
+    const struct acl_narrowing *noop = acl_find_narrowing(rule, "noop");
     if (rule->allows && environment && noop)
         strlist_take(warnings,
                      xasprintf("%s:%d: whoever can push to these environments is root here, "

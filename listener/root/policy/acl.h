@@ -91,5 +91,6 @@ struct verdict acl_judge_any(const struct acl *acl, const struct caller *caller,
 bool acl_granted_values(const struct acl *acl, const struct acl_request *request, const char *param,
                         struct strlist *values);
 
+const struct acl_narrowing *acl_find_narrowing(const struct acl_rule *rule, const char *param);
 bool acl_pattern_matches(const char *who, const struct caller *caller);
 bool acl_rule_covers_node(const struct acl_rule *rule, const struct strlist *groups);

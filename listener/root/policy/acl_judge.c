@@ -95,7 +95,7 @@ static const struct acl_value *find_value(const struct acl_request *request, con
     return NULL;
 }
 
-static const struct acl_narrowing *find_narrowing(const struct acl_rule *rule, const char *param)
+const struct acl_narrowing *acl_find_narrowing(const struct acl_rule *rule, const char *param)
 {
     for (size_t i = 0; i < rule->narrowing_count; i++)
         if (strcmp(rule->narrowings[i].param, param) == 0)
@@ -125,7 +125,8 @@ static const char *first_misfit(const struct acl_rule *rule, const struct acl_re
             return rule->narrowings[i].param;
     const struct acl_value *environment =
         request->any_values ? NULL : find_value(request, ACL_ENVIRONMENT);
-    if (rule->allows && environment && environment->text && !find_narrowing(rule, ACL_ENVIRONMENT))
+    if (rule->allows && environment && environment->text &&
+        !acl_find_narrowing(rule, ACL_ENVIRONMENT))
         return ACL_ENVIRONMENT;
     return NULL;
 }
@@ -146,7 +147,7 @@ static void explain_misfit(const struct acl_rule *rule, const struct acl_request
                            struct error *why)
 {
     const char *param = first_misfit(rule, request);
-    const struct acl_narrowing *narrowing = find_narrowing(rule, param);
+    const struct acl_narrowing *narrowing = acl_find_narrowing(rule, param);
     if (!narrowing) {
         error_set(why, "%s may not choose the environment: [allow %s] has no param.environment",
                   request->caller->name, rule->name);
@@ -246,7 +247,7 @@ bool acl_granted_values(const struct acl *acl, const struct acl_request *request
         const struct acl_rule *rule = &acl->rules[i];
         if (!rule->allows || !applies(rule, request))
             continue;
-        const struct acl_narrowing *narrowing = find_narrowing(rule, param);
+        const struct acl_narrowing *narrowing = acl_find_narrowing(rule, param);
         if (!narrowing && !needs_grant)
             return false;
         for (size_t j = 0; narrowing && j < narrowing->values.count; j++)

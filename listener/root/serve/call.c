@@ -27,6 +27,11 @@ struct queue *call_queue(const struct call *call)
     return &call->server->scheduler->queue;
 }
 
+enum follow_mode call_follow_mode(const struct call *call)
+{
+    return request_waits(&call->request) ? FOLLOW_TO_END : FOLLOW_NOT;
+}
+
 static void on_gone(void *context)
 {
     ((struct call *)context)->client = NULL;
@@ -167,13 +172,13 @@ static void hand_in(struct call *call, struct job *job, enum follow_mode mode)
     call_follow(call, job, mode);
 }
 
-void call_add_job(struct call *call, struct job *job, enum follow_mode mode)
+void call_add_job(struct call *call, struct job *job)
 {
     call->request.job = job->id;
     job->reason = xstrdup_or_null(call->request.reason);
     job->rule = xstrdup(call->verdict.rule);
     audit(call, QUOTA_WORK, NULL, NULL);
-    hand_in(call, job, mode);
+    hand_in(call, job, call_follow_mode(call));
 }
 
 void call_add_tombstone(struct call *call, struct result result)

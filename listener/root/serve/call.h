@@ -74,13 +74,15 @@ void server_free_calls(struct server *server);
 
 const struct policy *call_policy(const struct call *call);
 struct queue *call_queue(const struct call *call);
+/* For a request that makes a job: as its `wait` says. */
+enum follow_mode call_follow_mode(const struct call *call);
 
 /* Each of these ends the call. They take over the result, and a new job. */
 void call_answer(struct call *call, struct result result);
 /* The answer does not wait for its audit line. */
 void call_answer_at_once(struct call *call, struct result result);
 void call_follow(struct call *call, const struct job *job, enum follow_mode mode);
-void call_add_job(struct call *call, struct job *job, enum follow_mode mode);
+void call_add_job(struct call *call, struct job *job);
 /*
  * Records the end of a job that never ran, so that a late copy of its request cannot start it. The
  * lookup must have found nothing, or a tombstone, whose callers still count.

@@ -23,11 +23,6 @@ static struct moment expiry_of(const struct call *call)
     return (struct moment){clock_wall_ms() + span_ms, clock_steady_ms() + span_ms};
 }
 
-static enum follow_mode follow_mode_of(const struct call *call)
-{
-    return request_waits(&call->request) ? FOLLOW_TO_END : FOLLOW_NOT;
-}
-
 static bool can_renew(const struct call *call, const struct job *hold)
 {
     return hold && job_is_from(hold, &call->caller) && hold->state != JOB_CANCELLING &&
@@ -43,7 +38,7 @@ static void renew(struct call *call, struct job *hold)
         job_pass_to(hold, &call->caller);
         job_set_reason(hold, hold->kind == JOB_DISABLE ? call->request.reason : NULL);
         hold_renew(call_queue(call), hold, expiry_of(call));
-        call_follow(call, hold, follow_mode_of(call));
+        call_follow(call, hold, call_follow_mode(call));
     }
 }
 
@@ -65,7 +60,7 @@ static void take(struct call *call, enum job_kind kind, const struct job *rival)
         struct job *job = job_new(kind, &call->id, &call->caller);
         job->action = xstrdup(kind == JOB_HOLD ? PERMISSION_HOLD : PERMISSION_DISABLE);
         job->expiry = expiry_of(call);
-        call_add_job(call, job, follow_mode_of(call));
+        call_add_job(call, job);
     }
 }
 

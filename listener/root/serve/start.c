@@ -4,11 +4,6 @@
 #include "listener/root/jobs/turn.h"
 #include "listener/root/serve/handlers.h"
 
-static enum follow_mode follow_mode_of(const struct call *call)
-{
-    return request_waits(&call->request) ? FOLLOW_TO_END : FOLLOW_NOT;
-}
-
 static bool asks_the_same(const struct request *request, const struct job *job)
 {
     return job->kind == JOB_ACTION && strcmp(job->action, request->action) == 0 &&
@@ -28,7 +23,7 @@ static void rejoin(struct call *call, const struct job *job)
     if (!is_tombstone && !asks_the_same(&call->request, job))
         call_answer(call, result_saying(OUTCOME_INVALID, "that job id belongs to another request"));
     else if (call_is_audited(call, QUOTA_LOOKS, "a repeated request, which starts nothing"))
-        call_follow(call, job, follow_mode_of(call));
+        call_follow(call, job, call_follow_mode(call));
 }
 
 /* Only someone who could cancel a job can spoil it by settling its id first. */
@@ -178,7 +173,7 @@ static void offer_job(struct call *call, const struct ruling *ruling)
         struct jobid first;
         if (request->retry_of.count && jobid_parse(request->retry_of.items[0], &first))
             writer_add_note(call->server->scheduler->writer, &first, "retried_as", job->id.text);
-        call_add_job(call, job, follow_mode_of(call));
+        call_add_job(call, job);
         return;
     }
     job_free(job);
