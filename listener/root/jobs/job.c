@@ -102,6 +102,11 @@ bool job_retries_same(const struct job *job, const struct request *request)
            strcmp(job->retry_of.items[0], request->retry_of.items[0]) == 0;
 }
 
+bool job_renewed(const struct job *job, const struct job *disable)
+{
+    return job && disable && job->kind == JOB_TOMBSTONE && jobid_equal(&job->hold, &disable->id);
+}
+
 bool job_same_work(const struct job *a, const struct job *b)
 {
     return a->kind == JOB_ACTION && b->kind == JOB_ACTION && a->until_stable == b->until_stable &&

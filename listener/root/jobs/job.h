@@ -17,7 +17,7 @@ struct runid {
 enum job_kind {
     JOB_ACTION,
     JOB_HOLD,
-    JOB_TOMBSTONE, /* the end of a job that never arrived, so that its id cannot start later */
+    JOB_TOMBSTONE, /* bars the id of a job that never arrived, or that only renewed a disable */
     JOB_DISABLE,   /* kept like a hold, but by other rules: see hold.h */
 };
 
@@ -61,7 +61,7 @@ struct job {
     int64_t until_stable;
     bool diff;
     bool enforce;
-    struct jobid hold; /* the one that it passes */
+    struct jobid hold; /* the one that it passes; for a tombstone, the disable that it renewed */
     bool explicit;
     bool reboots;
     struct caller *others; /* who had settled a tombstone's id before its caller did */
@@ -135,6 +135,8 @@ bool caller_is_same(const struct caller *a, const struct caller *b);
 void job_pass_to(struct job *job, const struct caller *caller);
 /* Whether both are retries that go back to the same first job. */
 bool job_retries_same(const struct job *job, const struct request *request);
+/* Whether `job` is the tombstone of a renewal of `disable`. Either may be NULL. */
+bool job_renewed(const struct job *job, const struct job *disable);
 /* Whether one run would do for both. */
 bool job_same_work(const struct job *a, const struct job *b);
 

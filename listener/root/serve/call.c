@@ -164,12 +164,11 @@ void call_follow(struct call *call, const struct job *job, enum follow_mode mode
 }
 
 /* For a job whose audit line was the last to be added. */
-static void hand_in(struct call *call, struct job *job, enum follow_mode mode)
+static void hand_in(struct call *call, struct job *job)
 {
     job->arrived_ms = call->arrived_ms;
     job->file.replaces_tombstone = call->lookup.job;
     scheduler_add(call->server->scheduler, job);
-    call_follow(call, job, mode);
 }
 
 void call_add_job(struct call *call, struct job *job)
@@ -178,7 +177,8 @@ void call_add_job(struct call *call, struct job *job)
     job->reason = xstrdup_or_null(call->request.reason);
     job->rule = xstrdup(call->verdict.rule);
     audit(call, QUOTA_WORK, NULL, NULL);
-    hand_in(call, job, call_follow_mode(call));
+    hand_in(call, job);
+    call_follow(call, job, call_follow_mode(call));
 }
 
 void call_add_tombstone(struct call *call, struct result result)
@@ -199,7 +199,19 @@ void call_add_tombstone(struct call *call, struct result result)
     for (size_t i = 0; earlier && job_settler(earlier, i); i++)
         *ARRAY_PUSH(job->others, job->other_count) = *job_settler(earlier, i);
     audit(call, QUOTA_WORK, &result, NULL);
-    hand_in(call, job, FOLLOW_FOR_END);
+    hand_in(call, job);
+    call_follow(call, job, FOLLOW_FOR_END);
+}
+
+void call_record_renewal(struct call *call, const struct job *disable)
+{
+    struct job *job = job_new(JOB_TOMBSTONE, &call->id, &call->caller);
+    job->hold = disable->id;
+    job->result = result_saying(OUTCOME_OK, "a renewal of the disable %s", disable->id.text);
+    audit(call, QUOTA_WORK, NULL, NULL);
+    call->is_audited = true;
+    call->state = CALL_AWAITS_END;
+    hand_in(call, job);
 }
 
 bool call_permit(struct call *call, struct verdict verdict)

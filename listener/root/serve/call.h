@@ -107,5 +107,7 @@ bool call_matches(struct call *call);
 bool call_has_sighting(struct call *call);
 /* Audits that the request goes ahead. `note` may be NULL. */
 bool call_is_audited(struct call *call, enum quota quota, const char *note);
+/* Parks the call while its audit line and a tombstone that names the disable are written. */
+void call_record_renewal(struct call *call, const struct job *disable);
 /* For a handler that finds out by itself that it needs a sighting. */
 void call_await_sighting(struct call *call);

@@ -106,19 +106,28 @@ void serve_hold(struct call *call)
         take(call, JOB_HOLD, hold);
 }
 
-/* Its own caller may give a disable another reason and another end, with no gap. */
+/*
+ * Its own caller may give a disable another reason and another end, with no gap. The new id goes on
+ * record first, so that it stands for the disable, and a late copy cannot disable the node again.
+ */
 void serve_disable(struct call *call)
 {
-    if (!call_permit_named(call, PERMISSION_DISABLE))
+    struct job *job;
+    if (!call_permit_named(call, PERMISSION_DISABLE) || !call_find_job(call, &job))
         return;
     struct job *disable = call_queue(call)->disable;
-    bool is_repeated = can_renew(call, disable) && jobid_equal(&disable->id, &call->id);
-    if (!is_repeated && (!id_is_new(call) || !call_matches(call)))
+    bool renews = can_renew(call, disable);
+    bool is_on_record = renews && (job == disable || job_renewed(job, disable));
+    if (!is_on_record && (!id_is_new(call) || !call_matches(call)))
         return;
-    if (can_renew(call, disable))
-        renew(call, disable);
-    else
+    if (!renews)
         take(call, JOB_DISABLE, disable);
+    else if (is_on_record || call->request.dry_run)
+        renew(call, disable);
+    else if (call->is_audited) /* it has tried already */
+        call_answer(call, result_saying(OUTCOME_BUSY, "there is no room to record the renewal"));
+    else if (call_has_quota(call))
+        call_record_renewal(call, disable);
 }
 
 /* The answer waits for the keeper, so that a run sent next finds the way free. */

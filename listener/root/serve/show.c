@@ -99,6 +99,8 @@ static bool find_readable(struct call *call, struct job **job)
     if (!call_permit(call, policy_may_look(call_policy(call), &call->caller)) ||
         !call_find_job(call, job))
         return false;
+    if (job_renewed(*job, call_queue(call)->disable))
+        *job = call_queue(call)->disable;
     if (!*job)
         answer_missing(call);
     else if (must_settle_too(call, *job))

@@ -128,6 +128,27 @@ def test_a_late_copy_does_not_disable_again(lab, parked):
     assert parked.cron_gets_in()
 
 
+def test_the_id_of_a_renewal_stands_for_the_disable_until_that_ends(lab, parked):
+    first, job, admin = parked.info()["disable"]["job"], job_id(), lab.admin()
+
+    def renew(**members):
+        return parked.node.client().request("disable", job=job, reason="no parts", **members)
+
+    assert renew(dry_run=True)["outcome"] == "ok"
+    assert parked.node.client().request("show", job=job)["missing"]
+    assert [renew()["outcome"], renew()["outcome"]] == ["ok", "ok"]
+    parked.node.restart()
+    assert admin.json("show", job, "web01").result["message"] == "disabled"
+    parked.node.set_acl(ACL + "[allow carol]\nwho = carol\ngroups = all\nactions = run\n")
+    wait_until(lambda: parked.node.client("carol").request("ping")["outcome"] == "ok")
+    assert lab.admin("carol").json("cancel", job, "web01").result["outcome"] == "denied"
+    assert "ended the disable" in admin.run("cancel", job, "web01").check().stdout
+    assert renew()["outcome"] == "failed" and parked.cron_gets_in()
+    disable(admin).check()
+    assert first in admin.run("cancel", job, "web01").check().stdout
+    assert not parked.cron_gets_in()
+
+
 @pytest.mark.isolated
 def test_it_outlasts_the_listener_its_keeper_a_reboot_and_its_callers_certificate(
         lab, parked, sandbox):
