@@ -213,6 +213,22 @@ def test_an_http_path_tells_only_its_status(lab, do, answer, params, outcome, sa
     assert request.startswith("GET /up?a=1 HTTP/1.1\r\nHost: shop.example.com\r\n")
 
 
+def test_health_is_the_check_of_a_roll_out(lab):
+    lab.nodes(["web1", "web2"], acl=ACL.replace("health", "health, bounce"),
+              actions={"bounce": "true"}, listener={"stock_actions": NAMES})
+
+    def bounce(check, *flags):
+        return lab.admin().json("do", "bounce", "@all", "--parallel", "1", "--max-fail", "0",
+                                "--check", check, *flags)
+
+    server = Server(lab, *(b"HTTP/1.1 %d x\r\n\r\n" % status for status in (503, 200, 200)))
+    well = bounce(f"health port={server.port} path=/up").check()
+    assert well.outcomes == {"web1": "ok", "web2": "ok"} and len(server.requests) == 3
+    sick = bounce(f"health port={free_port()}", "--check-for", "50ms").check(1)
+    assert sick.outcomes == {"web1": "failed", "web2": "skipped"}
+    assert "Connection refused" in sick.results["web1"]["stderr"]
+
+
 def test_a_request_cannot_be_reshaped(do):
     for params in ({"path": "/a b"}, {"path": "/%61"}, {"path": "http://localhost/"},
                    {"port": "080"}, {"port": "localhost:80"}, {"path": "/", "host": "a\r\nX: y"}):
