@@ -65,6 +65,7 @@ static void free_call(struct call *call)
     call->server->call_count--;
     request_free(&call->request);
     forget_lookup(call);
+    job_free(call->retried);
     job_free(call->other_retry);
     facts_free(call->facts);
     result_free(&call->answer);
@@ -277,6 +278,14 @@ bool call_find_job(struct call *call, struct job **job)
     return false;
 }
 
+static void on_retried(void *context, struct lookup lookup)
+{
+    struct call *call = context;
+    call->retried = lookup.job;
+    call->knows_retried = true;
+    serve(call);
+}
+
 static void on_other_retry(void *context, struct lookup lookup)
 {
     struct call *call = context;
@@ -290,10 +299,14 @@ bool call_find_other_retry(struct call *call)
     struct jobid first;
     if (call->knows_other_retry || !jobid_parse(call->request.retry_of.items[0], &first))
         return true;
+    call->state = CALL_AWAITS_CALLBACK;
+    if (!call->knows_retried) {
+        reader_look_up(call->server->scheduler->reader, &first, on_retried, call);
+        return false;
+    }
     job_free(call->other_retry);
     call->other_retry = NULL;
     call->knows_other_retry = true;
-    call->state = CALL_AWAITS_CALLBACK;
     reader_look_up_retry(call->server->scheduler->reader, &first, on_other_retry, call);
     return false;
 }

@@ -55,7 +55,9 @@ struct call {
     struct lookup lookup;
     bool has_lookup;
     bool lookup_is_stale;
-    struct job *other_retry; /* the latest that has ended, of the job that this one retries */
+    struct job *retried; /* the first job of its `retry_of` */
+    bool knows_retried;
+    struct job *other_retry; /* the one that the record of that job notes */
     bool knows_other_retry;
     struct facts *facts;
     bool is_audited;
@@ -99,7 +101,7 @@ bool call_permit_named(struct call *call, const char *permission);
 bool call_has_quota(struct call *call);
 /* Then `job` is the one with the call's id, or is NULL, and `lookup` says why. */
 bool call_find_job(struct call *call, struct job **job);
-/* Then `other_retry` is set, or is NULL. */
+/* Then `retried` and `other_retry` are each set, or NULL. */
 bool call_find_other_retry(struct call *call);
 bool call_has_facts(struct call *call);
 /* Whether the request's `where` holds. */

@@ -131,6 +131,22 @@ static bool is_only_retry(struct call *call)
     return false;
 }
 
+/*
+ * A new note hides the last, which may be all that keeps the job from running here again. So it
+ * takes the right to run that job. A tombstone does not say what the job was, but its retry does.
+ */
+static void note_retry(const struct call *call)
+{
+    const struct strlist *retry_of = &call->request.retry_of;
+    const struct job *job = call->retried;
+    struct jobid first;
+    if (!job || job->kind == JOB_TOMBSTONE)
+        job = call->other_retry;
+    if (retry_of->count && jobid_parse(retry_of->items[0], &first) &&
+        (!job || may_read_job(call, job).allowed))
+        writer_add_note(call->server->scheduler->writer, &first, "retried_as", call->id.text);
+}
+
 static struct job *make_job(const struct call *call, const struct ruling *ruling)
 {
     const struct request *request = &call->request;
@@ -170,9 +186,7 @@ static void offer_job(struct call *call, const struct ruling *ruling)
         call_reply(call, (struct reply){REPLY_PACE, .parallel = action->parallel,
                                         .max_fail = action->max_fail, .reboots = action->reboots});
     } else if (call_has_quota(call)) {
-        struct jobid first;
-        if (request->retry_of.count && jobid_parse(request->retry_of.items[0], &first))
-            writer_add_note(call->server->scheduler->writer, &first, "retried_as", job->id.text);
+        note_retry(call);
         call_add_job(call, job);
         return;
     }

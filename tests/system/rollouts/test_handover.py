@@ -149,6 +149,25 @@ def test_retries_of_one_job_know_of_each_other_however_far_apart(fleet):
     assert sorted(fleet.journal.began()) == ["app1"] * 4 + ["app2"]
 
 
+@pytest.mark.parametrize("arrived", [True, False], ids=["failed", "never arrived"])
+def test_a_caller_who_may_not_run_a_job_cannot_hide_its_retry(lab, arrived):
+    mended, first = lab.dir / "mended", job_id()
+    node = lab.node(
+        acl="[allow admins]\nwho = alice, bob\ngroups = all\nactions = bounce\n"
+            "[allow others]\nwho = carol\ngroups = all\nactions = run\n",
+        actions={"bounce": f"test -e {mended}"})
+    alice, bob, carol = map(node.client, ("alice", "bob", "carol"))
+    if arrived:
+        assert alice.start("bounce", job=first)["outcome"] == "failed"
+        assert carol.start(retry_of=[first])["outcome"] == "ok"
+    else:
+        assert alice.request("show", job=first, settle=True)["outcome"] == "skipped"
+    mended.touch()
+    retry = bob.start("bounce", job=job_id(), retry_of=[first])
+    assert carol.start(retry_of=[first])["outcome"] == "ok"
+    assert alice.start("bounce", retry_of=[first])["retried_as"] == retry["job"]
+
+
 def test_a_retry_asks_a_host_that_was_down_whether_someone_has_resumed_there(fleet):
     alice, bob = fleet.lab.admin(), fleet.lab.admin("bob")
     fleet.nodes["app2"].stop()
