@@ -13,7 +13,7 @@ from harness import ADDRESS, ROUSE_CA, write
 from harness.fake import FakeNode, reply
 from harness.wires import Socks
 
-ENDED, KILLED, HOLD, GUARDED = (f"20260301-14050{digit}-9f3a6c1d2e4b" for digit in "1234")
+ENDED, KILLED, HOLD, GUARDED, GATED = (f"20260301-14050{digit}-9f3a6c1d2e4b" for digit in "12345")
 # $address, $port and $proxy are those of the test's node. A blank line ends a line of the record.
 JOBS_1 = {
     ENDED: r"""
@@ -118,6 +118,39 @@ JOBS_1 = {
         {"type":"sent","n":0}""",
 }
 
+JOBS_2 = {
+    GATED: """
+        {"v":2,"job":"$job","created_at":1772373905000,"boot_id":"earlier","command":"do",
+        "flags":{"max-fail":"0","before":"echo before >>hooks","after":"echo after >>hooks",
+        "check":"healthy port=80"},"directory":"$directory","targets":"web[1-2]","hosts":2,
+        "request":{"v":1,"op":"start","reason":"why","where":["cpus=*"],"job":"$job",
+        "action":"mend","params":{"name":"motd"},"diff":true,
+        "pace":{"hosts":"2","parallel":"1","max_fail":"0","before":"1","after":"1","check":"1"}}}
+
+        {"type":"host","port":1,"name":"web1","address":"127.0.0.1"}
+
+        {"type":"host","port":$port,"name":"web2","address":"$address","certname":"node",
+        "via":"direct"}
+
+        {"type":"sent","n":0}
+
+        {"type":"accepted","n":0}
+
+        {"type":"result","n":0,"outcome":"changed","exit_code":2,"duration_ms":3,"truncated":false,
+        "message":"","event_counts":{"changed":1,"pending":0,"failed":0,"skipped":0,"restarts":0,
+        "pending_restarts":0},"events":[{"resource":"File[/etc/motd]","property":"content",
+        "status":"changed","message":"mended"}]}
+
+        {"type":"sent","n":1}
+
+        {"type":"accepted","n":1}
+
+        {"type":"result","n":1,"outcome":"failed","exit_code":1,"duration_ms":3,"truncated":false,
+        "message":""}
+
+        {"type":"end"}""",
+}
+
 LEDGER_1 = """\
 {
  "v": 1,
@@ -167,16 +200,21 @@ def answer(request):
             reply("result", request, outcome="ok")]
 
 
-@pytest.fixture
-def jobs_1(lab):
+def store_jobs(lab, jobs):
     node = FakeNode(lab, "node", [answer])
     proxy = Socks(lab, "far", (ADDRESS, node.port))
     admin = lab.admin(inventory=node.line)
-    for job, text in JOBS_1.items():
-        text = Template(text).substitute(job=job, address=ADDRESS, port=node.port, proxy=proxy.url)
+    for job, text in jobs.items():
+        text = Template(text).substitute(job=job, address=ADDRESS, port=node.port, proxy=proxy.url,
+                                         directory=lab.dir)
         lines = ["".join(map(str.strip, line.splitlines())) for line in text.split("\n\n")]
         write(admin.state_dir / "jobs" / job, "".join(f"{line}\n" for line in lines), 0o600)
     return admin, node.requests
+
+
+@pytest.fixture
+def jobs_1(lab):
+    return store_jobs(lab, JOBS_1)
 
 
 def test_jobs_in_format_1_are_listed(jobs_1):
@@ -227,6 +265,21 @@ def test_holds_in_format_1_are_released(jobs_1):
     admin, requests = jobs_1
     admin.run("release", "node").check()
     assert requests[0]["holds"] == [HOLD, GUARDED]
+
+
+def test_a_job_in_format_2_keeps_its_events_and_its_gates(lab):
+    admin, requests = store_jobs(lab, JOBS_2)
+    shown = admin.json("show", GATED).check(1).results["web1"]
+    assert shown["event_counts"]["changed"] == 1 and shown["events"] == [
+        {"resource": "File[/etc/motd]", "property": "content", "status": "changed",
+         "message": "mended"}]
+    again = admin.json("retry", GATED).check()
+    assert again.outcomes == {"web2": "ok"}
+    assert "as: do mend name=motd --diff --where 'cpus=*' --max-fail 0 " in again.stderr
+    assert (lab.dir / "hooks").read_text() == "before\nafter\n"
+    assert [(request["action"], request["params"]) for request in requests
+            if request["op"] == "start" and not request.get("dry_run")] == [
+        ("mend", {"name": "motd"}), ("healthy", {"port": "80"})]
 
 
 def make_issuer(directory):

@@ -239,6 +239,16 @@ def test_nothing_runs_that_cannot_be_recorded_anywhere(lab, disks, how):
     mend(lab)
 
 
+def test_a_disable_is_not_renewed_unless_that_can_be_recorded(disks):
+    disks.node.set_acl("[allow alice]\nwho = alice\ngroups = all\nactions = disable\n")
+    client = disks.node.start().client()
+    assert client.request("disable", job=job_id(), reason="first")["outcome"] == "ok"
+    for path in (disks.disk, disks.memory):
+        disks.spoil("full", path)
+    assert client.request("disable", job=job_id(), reason="second")["outcome"] == "busy"
+    assert client.request("status")["info"]["disable"]["reason"] == "first"
+
+
 def test_a_waiting_job_stays_cancelled_though_that_could_not_be_recorded(disks):
     disks.node.start()
     job, waiting = disks.queue_behind_a_run()
