@@ -209,7 +209,7 @@ void call_record_renewal(struct call *call, const struct job *disable)
     struct job *job = job_new(JOB_TOMBSTONE, &call->id, &call->caller);
     job->hold = disable->id;
     job->result = result_saying(OUTCOME_OK, "a renewal of the disable %s", disable->id.text);
-    audit(call, QUOTA_WORK, NULL, NULL);
+    audit(call, QUOTA_WORK, &job->result, NULL);
     call->is_audited = true;
     call->state = CALL_AWAITS_END;
     hand_in(call, job);

@@ -136,7 +136,8 @@ def test_the_id_of_a_renewal_stands_for_the_disable_until_that_ends(lab, parked)
 
     assert renew(dry_run=True)["outcome"] == "ok"
     assert parked.node.client().request("show", job=job)["missing"]
-    assert [renew()["outcome"], renew()["outcome"]] == ["ok", "ok"]
+    assert renew()["outcome"] == "ok" and first in parked.node.audit()[-1]["message"]
+    assert renew()["outcome"] == "ok"
     parked.node.restart()
     assert admin.json("show", job, "web01").result["message"] == "disabled"
     parked.node.set_acl(ACL + "[allow carol]\nwho = carol\ngroups = all\nactions = run\n")
