@@ -8,6 +8,7 @@
 #include "trigger/output/wording.h"
 #include "trigger/targets/fold.h"
 
+#define INDENT "    "
 #define GAP 2
 #define COLUMN_MAX 45
 /* One failure can skip hundreds of resources. */
@@ -28,8 +29,8 @@ static char *read_block(const struct changes *changes, const struct change_block
 
 struct change_view change_view_for(const struct changes *changes, enum output_stream stream)
 {
-    struct change_view view = {changes, console_width(stream), SIZE_MAX, "    ",
-                               true,    .stream = stream};
+    struct change_view view = {changes, console_width(stream), SIZE_MAX, .painted = true,
+                               .stream = stream};
     for (size_t i = 0; i < changes->block_count; i++) {
         struct buffer label = {0};
         free(read_block(changes, &changes->blocks[i], &label));
@@ -111,12 +112,13 @@ static void add_detail(struct buffer *out, const struct change_view *view,
     for (char *line; (line = strsep(&detail, "\n")) && *line; count++) {
         if (count >= view->lines_max)
             continue;
-        buffer_add_text(out, view->indent);
-        add_painted(out, view, colour_of_line(block, line), line);
+        enum colour colour = colour_of_line(block, line);
+        buffer_add_text(out, view->signs_first && colour != COLOUR_NONE ? "" : INDENT);
+        add_painted(out, view, colour, line);
         buffer_add_char(out, '\n');
     }
     if (count > view->lines_max)
-        buffer_printf(out, "%s[%zu line%s left out]\n", view->indent, count - view->lines_max,
+        buffer_printf(out, INDENT "[%zu line%s left out]\n", count - view->lines_max,
                       wording_plural(count - view->lines_max));
 }
 
@@ -159,11 +161,12 @@ size_t change_view_add(struct buffer *out, const struct change_view *view, size_
     return index + count;
 }
 
-void change_view_print(const struct change_view *view, size_t first, size_t end)
+void change_view_print(const struct changes *changes, enum output_stream stream)
 {
-    while (first < end) {
+    struct change_view view = change_view_for(changes, stream);
+    for (size_t at = 0; at < changes->block_count;) {
         struct buffer out = {0};
-        first = change_view_add(&out, view, first);
-        console_flush(view->stream, &out);
+        at = change_view_add(&out, &view, at);
+        console_flush(stream, &out);
     }
 }

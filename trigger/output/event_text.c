@@ -11,6 +11,8 @@
 #define CAUSE_WIDTH 300
 #define CHECKSUM_DIGITS_SHOWN 8
 #define HOST_MASK "<host>"
+/* How a text ends if the node sent only its start. */
+#define CUT_ENDING "[cut]"
 
 static void add_escaped(struct buffer *out, const char *text)
 {
@@ -54,10 +56,12 @@ static void add_lines(struct buffer *out, const char *text, const char *dropped_
 {
     for (size_t length; *text; text += length + (text[length] != '\0')) {
         length = strcspn(text, "\n");
-        if (!length || strchr(dropped_starts, *text))
-            continue;
-        text_escape(out, text, length, "\t");
-        buffer_add_char(out, '\n');
+        if (length && !strchr(dropped_starts, *text)) {
+            text_escape(out, text, length, "\t");
+            buffer_add_char(out, '\n');
+        } else if (!text[length] && text_ends(text, CUT_ENDING)) {
+            buffer_add_text(out, CUT_ENDING "\n");
+        }
     }
 }
 

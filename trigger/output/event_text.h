@@ -17,5 +17,5 @@ void event_text_add_detail(struct buffer *out, const struct resource_event *even
 /* For a failure: "Exec[migrate]: table is locked", with the cause early on the line. */
 void event_text_add_cause(struct buffer *out, const struct resource_event *event,
                           const struct host *host);
-/* "12 changes and 2 restarts pending; 1 resource failed"; nothing if all counts are zero. */
+/* "12 changes and 2 restarts pending; 1 failure"; nothing if all counts are zero. */
 void event_text_add_counts(struct buffer *out, const struct event_counts *counts);

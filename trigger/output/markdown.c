@@ -37,6 +37,8 @@ static void add_entry(struct section *section, struct buffer *entry)
 {
     struct buffer clipped = {0};
     for (char *rest = entry->data, *line; (line = strsep(&rest, "\n")) && rest;) {
+        /* Some bots obey a line such as "/approve" even in a code block. */
+        buffer_add_text(&clipped, *line == '/' ? " " : "");
         lines_clip(&clipped, line, LINE_WIDTH_MAX);
         buffer_add_char(&clipped, '\n');
     }
@@ -71,7 +73,7 @@ static struct section describe_blocks(const struct changes *changes, size_t firs
     view.width = SIZE_MAX;
     view.painted = false;
     /* A line gets its colour only if the sign is its first character. */
-    view.indent = first < changes->first_failure ? "" : view.indent;
+    view.signs_first = true;
     size_t tried = 0;
     do {
         view.lines_max = lines_tried[tried];

@@ -375,14 +375,13 @@ static void print_results(struct report *report)
         print_blocks(report);
         return;
     }
-    struct change_view view = change_view_for(changes, report->stream);
     if (report->form == FORM_LIVE)
         console_write(report->stream, "\n", 1);
     else
         print_blocks(report);
     if (report->printed)
         console_write(report->stream, "\n", 1);
-    change_view_print(&view, 0, changes->block_count);
+    change_view_print(changes, report->stream);
     if (changes->left_out)
         console_note("%zu more events are not shown; --json has them all", changes->left_out);
     if (report->form == FORM_LIVE)

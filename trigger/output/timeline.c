@@ -159,7 +159,9 @@ static int by_host(const void *a, const void *b)
     return left->host != right->host ? COMPARE(left->host, right->host) : by_time(a, b);
 }
 
-/* Leaves each host one mark for a job, dated by its first line; without a job, one for each time.
+/*
+ * Of a job, each host keeps its weightiest mark, with the time of its first. Of a request that has
+ * no job, only the marks with the same host and time are merged.
  */
 static void merge_marks(struct deed *deed)
 {

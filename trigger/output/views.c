@@ -205,26 +205,31 @@ static void status_cells(UNUSED const struct view_context *context, const struct
 
 const struct view view_status = {status_remark, status_heading, status_cells};
 
+static int compare_facts(const void *a, const void *b)
+{
+    return strcmp(((const struct strpair *)a)->name, ((const struct strpair *)b)->name);
+}
+
 static void list_facts(UNUSED const struct view_context *context, const struct info *info,
                        struct buffer *text)
 {
-    struct strlist names = {0};
+    struct strmap facts = strmap_copy(&info->facts);
     size_t width = 0;
-    for (size_t i = 0; i < info->facts.count; i++) {
-        const char *name = info->facts.items[i].name;
-        strlist_add(&names, name);
+    for (size_t i = 0; i < facts.count; i++) {
+        const char *name = facts.items[i].name;
         if (strlen(name) > width && strlen(name) <= NAME_WIDTH_MAX)
             width = strlen(name);
     }
-    strlist_sort(&names);
-    for (size_t i = 0; i < names.count; i++) {
-        size_t length = strlen(names.items[i]);
-        add_text(text, names.items[i]);
+    if (facts.count)
+        qsort(facts.items, facts.count, sizeof *facts.items, compare_facts);
+    for (size_t i = 0; i < facts.count; i++) {
+        size_t length = strlen(facts.items[i].name);
+        add_text(text, facts.items[i].name);
         buffer_printf(text, "%*s  ", (int)(length < width ? width - length : 0), "");
-        add_text(text, strmap_get(&info->facts, names.items[i]));
+        add_text(text, facts.items[i].value);
         buffer_add_char(text, '\n');
     }
-    strlist_free(&names);
+    strmap_free(&facts);
 }
 
 const struct view view_all_facts = {.describe = list_facts};

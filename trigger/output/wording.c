@@ -14,6 +14,8 @@
 #define SEARCHED_MAX ((size_t)8 << 10)
 #define QUOTED_MAX 200
 
+#define EVENTS_CUT "list of events cut"
+
 static enum colour colour_of(enum outcome outcome)
 {
     if (outcome == OUTCOME_SKIPPED || outcome == OUTCOME_UNMATCHED)
@@ -68,7 +70,7 @@ char *wording_detail(const struct answer *answer)
     if (answer->result.truncated)
         buffer_add_text(next_part(&detail), "output cut");
     if (answer->result.events_cut)
-        buffer_add_text(next_part(&detail), "list of events cut");
+        buffer_add_text(next_part(&detail), EVENTS_CUT);
     /* For a CRL, the node's own message says this. */
     if (answer->result.is_volatile && answer->op != OP_CRL)
         buffer_add_text(next_part(&detail), "the node's record lasts only until a reboot");
@@ -104,12 +106,17 @@ static char *failed_resources(const struct answer *answer, const struct host *ho
     struct buffer packed = answer_events(answer);
     struct buffer cause = {0};
     struct resource_event event;
-    size_t count = 0;
+    int64_t count = 0;
     for (size_t at = 0; event_unpack(&packed, &at, &event);)
         if (event.status == EVENT_FAILED && !count++)
             event_text_add_cause(&cause, &event, host);
+    const struct event_counts *counts = answer->result.event_counts;
+    if (count && counts && counts->failed > count)
+        count = counts->failed;
     if (count > 1)
-        buffer_printf(&cause, "; %zu more failed", count - 1);
+        buffer_printf(&cause, "; %" PRId64 " more failed", count - 1);
+    if (count && answer->result.events_cut)
+        buffer_add_text(&cause, "; " EVENTS_CUT);
     buffer_free(&packed);
     return cause.data;
 }

@@ -1,5 +1,4 @@
-/* Requests and results in words. All that is returned is safe to print, and for the caller to free.
- */
+/* Requests and results in words. What is returned is safe to print, and the caller frees it. */
 #pragma once
 
 #include <stddef.h>

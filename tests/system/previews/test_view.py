@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from harness import ADDRESS
-from harness.fake import FakeNode
+from harness.fake import FakeNode, reply
 from harness.previews import Scripted, event, preview_replies
 from harness.terminal import Terminal
 
@@ -105,6 +105,14 @@ def test_changed_and_pending_are_told_apart_and_many_skips_are_counted(admin, no
         *(f"File[/{n}] skipped" for n in range(4)), "and 36 more skipped"]
 
 
+@pytest.mark.parametrize("start", ["@@ -1 +1 @@", " context"])
+def test_a_diff_that_is_cut_in_a_line_that_is_not_shown_says_so(admin, nodes, start):
+    diff = "@@ -1 +1 @@\n+seen\n" + start + "x" * 40_000 + "\n+unseen\n"
+    play(nodes, lambda _: [event("File[/big]", diff=diff)])
+    shown = admin.run("run", "@all", "--noop", "--diff").check().stdout
+    assert shown.endswith("    +seen\n    [cut]\n")
+
+
 def test_a_failure_that_no_event_explains_shows_its_text(admin, nodes):
     play(nodes, lambda _: [MOTD])
     (nodes[0].dir / "preview.exit").write_text("7")
@@ -160,6 +168,19 @@ def test_a_nodes_text_stays_text_in_both_reports(admin, nodes):
     assert "[[ATTACHMENT|" not in text
 
 
+def test_markdown_has_no_line_that_a_bot_would_obey_or_a_reader_take_for_a_heading(admin, nodes):
+    play(nodes, lambda _: [MOTD, event("/approve", message="/merge\nFile[/x] content  db01")])
+    admin.run("run", "@all", "--noop", "--diff", "--report", "r.md").check()
+    assert """```diff
+File[/etc/motd] content  web[01-05].example.com
+-old greeting
++new greeting
+ /approve                 web[01-05].example.com
+    /merge
+    File[/x] content  db01
+```""" in (admin.home / "r.md").read_text()
+
+
 def test_markdown_fits_a_comment_and_keeps_its_failures(admin, nodes):
     lines = "".join(f"+line {n}\n" for n in range(1000))
     for count, marks in {30: ["lines left out]", "File[/29]"], 3000: ["did not fit"]}.items():
@@ -197,3 +218,14 @@ def test_a_list_that_is_not_whole_is_marked_as_cut(lab, events, count):
     node = FakeNode(lab, "web", [lambda request: preview_replies(request, listed, count)])
     done = lab.admin(inventory=node.line).json("run", "web").result
     assert (done["events"], done["events_cut"]) == ([MOTD], True)
+
+
+def test_a_failure_whose_list_is_cut_says_so_and_keeps_its_true_count(lab):
+    node = FakeNode(lab, "web", [lambda request: [
+        reply("accepted", request, state="running"),
+        reply("events", request, next=1, events=[MIGRATE, MIGRATE]),
+        reply("result", request, outcome="failed", event_counts={"failed": 1500})]])
+    admin = lab.admin(inventory=node.line)
+    admin.run("run", "web", "--report", "r.md", "--report", "r.xml").check(1)
+    for name in ("r.md", "r.xml"):
+        assert "locked; 1499 more failed; list of events cut" in (admin.home / name).read_text()

@@ -59,7 +59,7 @@ static void gather(struct changes *changes, const struct fleet_events *fleet, si
 
 static char *view_of(const struct changes *changes)
 {
-    struct change_view view = {changes, 80, SIZE_MAX, .indent = "    "};
+    struct change_view view = {changes, .width = 80, .lines_max = SIZE_MAX};
     struct buffer text = {0};
     for (size_t at = 0; at < changes->block_count;)
         at = change_view_add(&text, &view, at);
