@@ -55,8 +55,8 @@ FORMAT_2 = {
         f'"role":"","serial":"","address":"","boot_id":"earlier","job":"{WAITING}",{MEND},'
         f'"due_at":{YEAR_2100},"due_steady_ms":5}}'],
     f"open/{DISABLE}": [
-        f'{{{ASKED_2},"job":"{DISABLE}","kind":"disable","action":"disable","reason":"bad disk"}}',
-        '{"type":"expiry","boot_id":"earlier","at":1772373969000,"steady_ms":5,"reason":"bad disk"}',
+        f'{{{ASKED_2},"job":"{DISABLE}","kind":"disable","action":"disable","reason":"disk"}}',
+        '{"type":"expiry","boot_id":"earlier","at":1772373969000,"steady_ms":5,"reason":"disk"}',
         '{"type":"expiry","boot_id":"earlier","at":4925973909000,"steady_ms":6,"reason":"parts"}'],
     f"jobs/{RENEWAL}": [f'{{{ASKED_2},"job":"{RENEWAL}","kind":"tombstone","hold":"{DISABLE}"}}',
                         '{"type":"result","outcome":"ok"}'],
