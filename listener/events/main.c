@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "common/base/units.h"
@@ -21,23 +20,13 @@ enum argument {
     ARGUMENT_JOB,
 };
 
-/* The sandbox has pread() and send(), but neither read() nor write(). */
+/* The sandbox has pread(), but not read(). */
 static ssize_t read_input(void *context, void *bytes, size_t size)
 {
     off_t *offset = context;
     ssize_t length = pread(STDIN_FILENO, bytes, size, *offset);
     *offset += length > 0 ? length : 0;
     return length;
-}
-
-static void send_all(const char *bytes, size_t length)
-{
-    for (size_t at = 0; at < length;) {
-        ssize_t sent = send(STDOUT_FILENO, bytes + at, length - at, MSG_NOSIGNAL);
-        if (sent < 0)
-            _exit(EXIT_FAILURE);
-        at += (size_t)sent;
-    }
 }
 
 static bool confine(char **argv, struct error *error)
@@ -75,7 +64,7 @@ int main(int argc, char **argv)
         puppet_read_report(&list, source, argv[ARGUMENT_JOB]);
     else
         action_read_events(&list, source);
-    send_all((const char *)&list.reading, sizeof list.reading);
-    send_all(list.packed.data, list.packed.length);
+    sandbox_send((const char *)&list.reading, sizeof list.reading);
+    sandbox_send(list.packed.data, list.packed.length);
     _exit(EXIT_SUCCESS);
 }

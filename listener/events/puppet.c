@@ -48,7 +48,7 @@ static int64_t line_number(const char *text)
 
 static void read_log(struct report *report)
 {
-    struct log_entry entry = {0};
+    struct puppet_log entry = {0};
     char *line = NULL;
     const struct wanted wanted[] = {{"level", &entry.level, WORD_MAX},
                                     {"source", &entry.source, PATH_LENGTH_MAX},

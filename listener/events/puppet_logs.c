@@ -112,7 +112,7 @@ static const char *resource_in(const char *path)
 }
 
 static void name_source(struct puppet_logs *logs, struct logged *logged,
-                        const struct log_entry *entry)
+                        const struct puppet_log *entry)
 {
     const char *resource = logged->resource ? NULL : resource_in(entry->source);
     if (!resource)
@@ -130,7 +130,7 @@ void puppet_logs_open(struct puppet_logs *logs)
     STAILQ_INIT(&logs->named);
 }
 
-void puppet_logs_add(struct puppet_logs *logs, const struct log_entry *entry)
+void puppet_logs_add(struct puppet_logs *logs, const struct puppet_log *entry)
 {
     const char *level = entry->level;
     const char *source = entry->source;

@@ -9,7 +9,7 @@
 
 #include "listener/events/list.h"
 
-struct log_entry {
+struct puppet_log {
     char *level;
     char *source;
     char *message;
@@ -45,7 +45,7 @@ struct puppet_logs {
 };
 
 void puppet_logs_open(struct puppet_logs *logs);
-void puppet_logs_add(struct puppet_logs *logs, const struct log_entry *entry);
+void puppet_logs_add(struct puppet_logs *logs, const struct puppet_log *entry);
 /* For a resource's path, or with `property` for that. Never NULL. */
 const struct logged *puppet_logs_find(const struct puppet_logs *logs, const char *path,
                                       const char *property);

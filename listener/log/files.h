@@ -1,5 +1,4 @@
-/* Finds and opens the audit log and its rotated copies. It reads none of them, so root may do it.
- */
+/* Finds and opens the audit log and its rotated copies. It reads none, so root may do it. */
 #pragma once
 
 #include <stdbool.h>

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -30,18 +29,6 @@ struct reader {
     int64_t sent_at_ms;
 };
 
-/* Empties `lines`. The sandbox has send(), but not write(). */
-static void send_lines(struct buffer *lines)
-{
-    for (size_t at = 0; at < lines->length;) {
-        ssize_t sent = send(STDOUT_FILENO, lines->data + at, lines->length - at, MSG_NOSIGNAL);
-        if (sent < 0)
-            _exit(EXIT_FAILURE);
-        at += (size_t)sent;
-    }
-    buffer_free(lines);
-}
-
 static bool take_bytes(void *context, const char *bytes, size_t length)
 {
     struct reader *reader = context;
@@ -51,7 +38,8 @@ static bool take_bytes(void *context, const char *bytes, size_t length)
         reply_format(replies, &(struct reply){.type = REPLY_CONTINUE}, OP_LOG);
     if (replies->length)
         reader->sent_at_ms = clock_steady_ms();
-    send_lines(replies);
+    sandbox_send(replies->data, replies->length);
+    buffer_free(replies);
     return !reader->search.is_full;
 }
 
@@ -139,6 +127,6 @@ int main(int argc, char **argv)
     }
     struct buffer line = {0};
     reply_format(&line, &(struct reply){REPLY_RESULT, .result = answer(argv)}, OP_LOG);
-    send_lines(&line);
+    sandbox_send(line.data, line.length);
     _exit(EXIT_SUCCESS); /* the sandbox has too few calls for exit() */
 }

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -117,4 +118,14 @@ bool sandbox_enter(const struct confinement *confinement, struct strlist *warnin
     if (confinement->calls != CALLS_ANY && !seccomp_install(confinement->calls, error))
         warn(confinement, warnings, error->text);
     return true;
+}
+
+void sandbox_send(const char *bytes, size_t length)
+{
+    for (size_t at = 0; at < length;) {
+        ssize_t sent = send(STDOUT_FILENO, bytes + at, length - at, MSG_NOSIGNAL);
+        if (sent < 0)
+            _exit(EXIT_FAILURE);
+        at += (size_t)sent;
+    }
 }

@@ -23,3 +23,5 @@ struct confinement {
  */
 bool sandbox_enter(const struct confinement *confinement, struct strlist *warnings,
                    struct error *error);
+/* To standard output, a socket: the sandbox has send(), but not write(). Exits if that fails. */
+void sandbox_send(const char *bytes, size_t length);

@@ -53,7 +53,7 @@ struct resume {
     /* One for each host of the tool: */
     enum entry_point *entries;
     bool *ended;
-    bool *chosen; /* it is not */
+    bool *chosen; /* the opposite of `ended` */
     bool *on_record;
 
     size_t chosen_count;

@@ -58,8 +58,7 @@ struct revisit {
     bool has_unreviewed;     /* a node's answer showed a change that the preview did not list */
 };
 
-/* The job that the first word names. `last` is refused if that was no job, unless only `looking`.
- */
+/* The job that the first word names. Unless `looking`, a `last` that was no job is refused. */
 bool revisit_find_job(const struct tool *tool, bool looking, struct jobid *job,
                       struct error *error);
 /* Finds the job and its hosts on the command line, and connects the tool. End it either way. */
@@ -67,8 +66,7 @@ bool revisit_begin(struct revisit *revisit, struct error *error);
 bool revisit_has_record(const struct revisit *revisit);
 bool revisit_is_hold(const struct revisit *revisit);
 bool revisit_is_push(const struct revisit *revisit);
-/* Gives every host its outcome. For a retry or a resume it changes nothing. `report` may be NULL.
- */
+/* Gives every host its outcome. For a retry or a resume it only asks. `report` may be NULL. */
 void revisit_gather(struct revisit *revisit, struct report *report);
 /* The same for PURPOSE_REVIEW. The caller frees the review. */
 struct review *revisit_gather_review(struct revisit *revisit);
@@ -76,10 +74,8 @@ struct review *revisit_gather_review(struct revisit *revisit);
 struct review *revisit_review(struct tool *tool, const struct jobid *preview);
 /* After revisit_gather(), waits for the hosts on which the job is running. */
 void revisit_await_running(struct revisit *revisit);
-/* After revisit_gather(), makes sure that it never starts on those `chosen` hosts where it is
- * missing. */
+/* After revisit_gather(), keeps the job from ever starting on the `chosen` hosts that lack it. */
 void revisit_settle(struct revisit *revisit, const bool *chosen);
-/* After revisit_gather(), counts the outcomes of the whole job, chosen hosts or not, and returns
- * their sum. */
+/* After revisit_gather(), counts the outcomes on all of the job's hosts, and returns the sum. */
 size_t revisit_count(const struct revisit *revisit, size_t counts[OUTCOME_COUNT]);
 void revisit_end(struct revisit *revisit);

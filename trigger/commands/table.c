@@ -75,10 +75,8 @@ const struct command command_table[] = {
         "TARGET...",
         "show what hosts are doing",
         "A row for each host: idle, running, held or disabled; the last run; the days until its "
-        "certificate "
-        "and its CRL expire; its version and groups. Below come the jobs that run or wait, with "
-        "their "
-        "ids, and any configuration file that is broken.",
+        "certificate and its CRL expire; its version and groups. Below come the jobs that run or "
+        "wait, with their ids, and any configuration file that is broken.",
         {"rouse status @web"},
         {ASKING},
         .perform = command_status,
@@ -149,8 +147,8 @@ const struct command command_table[] = {
         "JOB [TARGET...]",
         "repeat a job where it did not succeed",
         "Starts a new job with the same request, pace and gates. Hosts that have succeeded count "
-        "towards "
-        "its canary and quorum. A host on which the first may still be running is left alone.",
+        "towards its canary and quorum. A host on which the first may still be running is left "
+        "alone.",
         {"rouse retry last", "rouse retry last -x web17 --parallel 1"},
         {STARTING, FLAG(NO_NOOP), FLAG(WAIT_BACK), FLAG(NO_GATES)},
         OPERAND_JOB,
@@ -286,9 +284,8 @@ const struct command command_table[] = {
         "CA_DIR [CERTIFICATE]...",
         "write the configuration of a NATS server",
         "Prints a whole nats-server.conf that confines each node to its own subjects. CA_DIR is "
-        "the "
-        "directory of Puppet's CA or of rouse-ca. Every certificate that it has signed gets in, "
-        "unless it is revoked or out of date. Further files or directories of certificates may "
+        "the directory of Puppet's CA or of rouse-ca. Every certificate that it has signed gets "
+        "in, unless it is revoked or out of date. Further files or directories of certificates may "
         "follow. No node is contacted.",
         {"rouse broker-config /etc/puppetlabs/puppetserver/ca --admin alice",
          "rouse broker-config rouse-ca --route broker1 --route broker2 --route broker3"},

@@ -21,6 +21,5 @@ struct http_response {
 /* A PUT of `body`, or a GET if that is NULL. `authority` and `path` need no escaping. */
 void http_format(struct buffer *out, const char *authority, const char *path,
                  const struct buffer *body);
-/* For all that the server sent. An error reads on from "the server sent". Free the body either way.
- */
+/* For a whole response. An error reads on from "it sent". Free the body either way. */
 bool http_parse(struct http_response *response, const struct buffer *bytes, struct error *error);

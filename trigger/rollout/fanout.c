@@ -7,9 +7,9 @@
 #include "trigger/process/signals.h"
 #include "trigger/rollout/absent.h"
 
-/* How soon a roll-out that only waits notices `rouse pause`. */
 #define TRIPS_FOR_A_HOST 3
 #define HOSTS_IN_A_MS 4 /* about what one core can do on repeat contact */
+/* How soon a roll-out that only waits notices `rouse pause`. */
 #define PAUSE_POLL_MS 200
 
 struct slot {

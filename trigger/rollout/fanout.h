@@ -1,5 +1,4 @@
-/* One request to many hosts: it joins the schedule to each host's steps, the record and the report.
- */
+/* One request to many hosts: joins the schedule, each host's steps, the record and the report. */
 #pragma once
 
 #include <stdbool.h>

@@ -64,6 +64,12 @@ static bool has_succeeded(const struct answer *answer)
     return answer->result.outcome == OUTCOME_OK || answer->result.outcome == OUTCOME_CHANGED;
 }
 
+static bool may_be_running(const struct answer *answer)
+{
+    enum outcome outcome = answer->result.outcome;
+    return outcome_kind(outcome) == OUTCOME_KIND_OPEN || outcome == OUTCOME_STARTED;
+}
+
 /* Whether asking again could only bring the same refusal. */
 static bool is_refusal(const struct answer *answer)
 {
@@ -110,9 +116,7 @@ static void ask_about(struct steps *steps, enum step step, struct request questi
 
 static void tell_node(struct steps *steps)
 {
-    enum outcome outcome = steps->answer.result.outcome;
-    bool is_over = outcome_kind(outcome) != OUTCOME_KIND_OPEN && outcome != OUTCOME_STARTED &&
-                   !steps->answer.provisional;
+    bool is_over = !may_be_running(&steps->answer) && !steps->answer.provisional;
     if (!steps->node_awaits_gates || !is_over || steps->leaving) {
         finish(steps);
         return;
@@ -135,8 +139,7 @@ static void fail_gate(struct steps *steps, const char *flag, const char *failure
 {
     struct result *result = &steps->answer.result;
     /* While the job may be running, `failed` would let a retry run it a second time. */
-    bool open =
-        outcome_kind(result->outcome) == OUTCOME_KIND_OPEN || result->outcome == OUTCOME_STARTED;
+    bool open = may_be_running(&steps->answer);
     steps->gate_failed = true;
     if (has_succeeded(&steps->answer) || (result->outcome == OUTCOME_SKIPPED && !result->message))
         result_set(result, OUTCOME_FAILED, "%s %s", flag, failure);
@@ -369,8 +372,7 @@ static void take_settlement(struct steps *steps, struct answer *answer)
 {
     struct result *result = &steps->answer.result;
     const struct jobid *earlier = &steps->question.job;
-    enum outcome outcome = answer->result.outcome;
-    bool open = outcome_kind(outcome) == OUTCOME_KIND_OPEN || outcome == OUTCOME_STARTED;
+    bool open = may_be_running(answer);
     if (!answer->about_job && !answer->result.missing) {
         turn_back(steps, answer);
     } else if (steps->found && (open || (has_succeeded(answer) && steps->node_awaits_gates))) {

@@ -88,7 +88,7 @@ static void add_puppet_params(struct action *action)
         *ARRAY_PUSH(action->params, action->param_count) = (struct param){
             .name = xstrdup(param->name),
             .pattern = xstrdup(param->pattern),
-            .fallback = param->fallback ? xstrdup(param->fallback) : NULL,
+            .fallback = xstrdup_or_null(param->fallback),
             .optional = true,
             .kind = param->kind,
         };

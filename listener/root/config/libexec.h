@@ -5,8 +5,7 @@
 
 #include "common/base/error.h"
 
-/* A descriptor of the program, if nobody could have changed it who could not change roused; or -1.
- */
+/* A descriptor of the program; or -1, as when it is easier to tamper with than roused itself. */
 int libexec_open(const char *name, struct error *error);
 /* Returns only on failure. It gets nothing of our environment that it can spare. */
 void libexec_execute(int program, char *const *argv, struct error *error);

@@ -104,7 +104,7 @@ static void add_interest(struct watch *watch, const char *path, uint32_t events,
     int descriptor = inotify_add_watch(watch->fd, path, events | IN_MASK_ADD);
     if (descriptor >= 0)
         *ARRAY_PUSH(watch->interests, watch->interest_count) =
-            (struct interest){descriptor, name ? xstrdup(name) : NULL};
+            (struct interest){descriptor, xstrdup_or_null(name)};
     else if (errno != ENOENT)
         watch->has_gaps = true;
 }

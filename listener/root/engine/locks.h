@@ -33,8 +33,7 @@ enum lock_state {
     LOCKS_BUSY,
     LOCKS_FREE,
 };
-/* Neither waits for a lock. `why` names the lock that is not free. Taking gets all of them or none.
- */
+/* Neither waits. `why` names the lock that is not free. Taking gets all of them or none. */
 enum lock_state locks_probe(const struct locks *locks, struct error *why);
 enum lock_state locks_take(struct locks *locks, struct error *why);
 void locks_release(struct locks *locks);

@@ -161,8 +161,7 @@ void hold_written(struct queue *queue, struct job *hold, enum write_status statu
         hold->recorded_expiry = hold->expiry;
     } else if (hold->expiry.steady_ms != hold->recorded_expiry.steady_ms) {
         hold->expiry = hold->recorded_expiry;
-        answer_waiters(queue, hold,
-                       result_saying(OUTCOME_BUSY, "there is no room to record the renewal"));
+        answer_waiters(queue, hold, result_saying(OUTCOME_BUSY, HOLD_RENEWAL_UNRECORDED));
     }
 }
 
@@ -220,7 +219,7 @@ void hold_restore(struct queue *queue, struct job *hold, bool released)
         hold_end(queue, hold, result_saying(OUTCOME_OK, "the %s was released", hold->action));
 }
 
-/* A disable's wait is shown to people, so not the moment that every new keeper needs. */
+/* A disable's wait shows as trouble, so the moment that any new keeper takes goes unmentioned. */
 static void explain_wait(struct queue *queue, struct job *hold, struct round *round)
 {
     int64_t tell_at_ms = hold->kind == JOB_DISABLE ? hold->arrived_ms + TELL_AFTER_MS : 0;

@@ -10,23 +10,23 @@
 
 #include "listener/root/jobs/queue.h"
 
-/* What stands for no end. */
+/* The span of a disable that is to have no end. */
 #define DISABLE_ENDLESS_MS (10 * REQUEST_DISABLE_MAX_MS)
+#define HOLD_RENEWAL_UNRECORDED "there is no room to record the renewal"
 
 /* Whether it was accepted, and has neither expired nor been released. */
 bool hold_is_in_force(const struct queue *queue, const struct job *hold);
 /* Whether, as well, the runs that were under way have ended and others are kept out. */
 bool hold_is_quiet(const struct queue *queue, const struct job *hold);
-/* Whether there is either, so that a job that may run must share the engine's lock with a keeper.
- */
+/* Whether there is a hold or a disable. A job then shares the engine's lock with its keeper. */
 bool holds_exist(const struct queue *queue);
-/* Whether those that there are, are quiet. */
+/* Whether the hold and the disable are each absent or quiet. */
 bool holds_are_settled(const struct queue *queue);
-/* The one in force that this job of an exclusive action, or a run, does not pass; or NULL. */
+/* The hold or the disable that keeps this job from starting; or NULL. */
 const struct job *hold_in_the_way(const struct queue *queue, const struct job *job, bool exclusive);
 
-/* The caller frees what these return. */
 int64_t hold_left_ms(const struct queue *queue, const struct job *hold);
+/* The caller frees what these three return. */
 struct hold_info *hold_describe(const struct queue *queue);
 struct disable_info *hold_describe_disable(const struct queue *queue);
 /* A `held` that says by whom and why. */

@@ -4,9 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "listener/root/policy/action.h"
-
 #include "common/base/text.h"
+#include "listener/root/policy/action.h"
 
 struct job *job_new(enum job_kind kind, const struct jobid *id, const struct caller *caller)
 {
@@ -50,8 +49,7 @@ bool job_keeps_runs_out(const struct job *job)
 
 bool job_converges(const struct job *job)
 {
-    const char *noop = strmap_get(&job->values, "noop");
-    return strcmp(job->action, ACTION_RUN) == 0 && !(noop && strcmp(noop, "true") == 0);
+    return strcmp(job->action, ACTION_RUN) == 0 && !job_is_preview(job);
 }
 
 bool job_is_waiting(const struct job *job)

@@ -39,8 +39,7 @@ enum write_status {
     WRITE_FAILED,
 };
 
-/* One time on both clocks. Within a boot the steady one counts, so setting the time moves nothing.
- */
+/* One time on both clocks. Within a boot the steady one counts, as nobody can set it. */
 struct moment {
     int64_t at;
     int64_t steady_ms;

@@ -23,8 +23,7 @@ struct turn {
 };
 
 struct turn turn_of(const struct queue *queue, struct job *job, struct round *round);
-/* For a job that is not in the queue yet. A dry run is also refused for what it would meet later.
- */
+/* For a job that is not queued yet. A dry run is also refused for what it would meet later. */
 struct turn turn_of_newcomer(const struct queue *queue, struct job *job, int64_t delay_ms,
                              bool dry_run);
 /* Whether a waiting job can go along on the run that `first` is starting. */

@@ -1,5 +1,4 @@
-/* The ACL's verdict on a request. Order does not matter, a deny wins, and the default is to deny.
- */
+/* The ACL's verdict on a request. Order does not matter, a deny wins, and the default denies. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

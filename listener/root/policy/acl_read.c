@@ -264,7 +264,7 @@ static bool read_rule(struct reader *reader, const struct ini_section *section)
     rule->who = (struct strlist){0};
     bool ok = expand(reader, rule, &written, ini_find(section, "who")->line, 0);
     strlist_free(&written);
-    /* An empty team names nobody, while an empty list would mean anybody. */
+    /* An empty list would mean anybody, so an empty team becomes a role that nobody has. */
     if (ok && !rule->who.count)
         strlist_add(&rule->who, ACL_ROLE_PREFIX);
     return ok;

@@ -164,7 +164,7 @@ void call_follow(struct call *call, const struct job *job, enum follow_mode mode
     free_call(call);
 }
 
-/* For a job whose audit line was the last to be added. */
+/* The job's audit line must just have been added: the queue waits until that is written. */
 static void hand_in(struct call *call, struct job *job)
 {
     job->arrived_ms = call->arrived_ms;

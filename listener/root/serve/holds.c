@@ -125,7 +125,7 @@ void serve_disable(struct call *call)
     else if (is_on_record || call->request.dry_run)
         renew(call, disable);
     else if (call->is_audited) /* it has tried already */
-        call_answer(call, result_saying(OUTCOME_BUSY, "there is no room to record the renewal"));
+        call_answer(call, result_saying(OUTCOME_BUSY, HOLD_RENEWAL_UNRECORDED));
     else if (call_has_quota(call))
         call_record_renewal(call, disable);
 }

@@ -72,7 +72,9 @@ static void answer_missing(struct call *call)
         call_answer(call, result_for_no_record(found));
 }
 
-/* Another caller's tombstone may not bind the job, and this one is about to be told that it does.
+/*
+ * A tombstone stops a job only if one of its callers could have cancelled that job. This caller
+ * will be told that the job can never start, so it must be added to them.
  */
 static bool must_settle_too(const struct call *call, const struct job *job)
 {
@@ -110,7 +112,7 @@ static bool find_readable(struct call *call, struct job **job)
     return false;
 }
 
-/* It takes the right to run the job. A failure is never taken back, so notes cannot pile up. */
+/* The caller must be allowed to run the job. A failure is final, so notes cannot pile up. */
 static void note_gates(struct call *call, struct job *job)
 {
     enum gates_outcome gates = call->request.gates;

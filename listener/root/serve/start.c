@@ -132,8 +132,8 @@ static bool is_only_retry(struct call *call)
 }
 
 /*
- * A new note hides the last, which may be all that keeps the job from running here again. So it
- * takes the right to run that job. A tombstone does not say what the job was, but its retry does.
+ * A new note hides the last, which may be all that keeps the job from running here again. So the
+ * caller must be allowed to run that job. A tombstone does not say what it was, but its retry does.
  */
 static void note_retry(const struct call *call)
 {
