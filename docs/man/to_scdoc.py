@@ -120,7 +120,8 @@ def main(version: str, page: str, summary: str, *source: str) -> None:
               if other != f"{name}({section})"]
     blocks = [f'{name}({section}) "rouse {version}"', "# NAME", f"{plain(name)} - {summary}", *body,
               "# SEE ALSO", ", ".join(map(reference, others)),
-              "The pages that end in .md are in the package's directory under /usr/share/doc."]
+              "The pages that end in .md are in docs/, in the source or in the package's "
+              "directory under /usr/share/doc."]
     sys.stdout.buffer.write("\n\n".join(blocks).encode() + b"\n")
 
 
