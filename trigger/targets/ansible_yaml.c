@@ -42,9 +42,17 @@ static bool read_variable(struct reader *reader, uint32_t group,
     return true;
 }
 
+static entry_reader *reader_for(const char *section);
+
 static bool read_host(struct reader *reader, uint32_t group, const struct yamlfile_pair *host,
                       struct error *error)
 {
+    if (reader_for(host->key)) {
+        inventory_warn(reader->inventory,
+                       "%s:%d: skipping \"%s\", which is indented as if it were a host",
+                       reader->yaml->name, yamlfile_line(host->key_node), host->key);
+        return true;
+    }
     struct ids hosts = {0};
     struct yamlfile_pairs variables = {0};
     bool ok = (inventory_add_pattern(reader->inventory, hostlist_without_login(host->key),

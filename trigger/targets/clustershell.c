@@ -3,7 +3,7 @@
  * name groups that come later or in other files. So reading only stores the definitions.
  *
  * A group of the YAML source "racks" is "racks:NAME". The flat file is the source "local", whose
- * groups have no prefix, except that its "all" is kept apart from the @all of the whole inventory.
+ * groups have no prefix, except that its "all" and "ungrouped" are kept apart from the inventory's.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +12,7 @@
 #include "trigger/targets/expression.h"
 #include "trigger/targets/formats.h"
 #include "trigger/targets/groups.h"
+#include "trigger/targets/hostlist.h"
 
 #define LOCAL "local"
 #define REFERENCE_DEPTH_MAX 100
@@ -20,6 +21,8 @@ struct reader {
     struct inventory *inventory;
     const char *name;
     bool is_certain; /* by what the caller knows, or by a range or a group in a value */
+    bool has_list;   /* a group has several hosts */
+    int first_line;  /* that has a host */
     int odd_line;    /* the first whose value does not look like hosts */
     /* Of the source that is being read: */
     const char *source;
@@ -31,7 +34,7 @@ static char *full_name(const char *source, const char *group)
 {
     if (strcmp(group, "*") == 0)
         group = "all";
-    if (strcmp(source, LOCAL) == 0 && strcmp(group, "all") != 0)
+    if (strcmp(source, LOCAL) == 0 && strcmp(group, "all") != 0 && strcmp(group, "ungrouped") != 0)
         return xstrdup(group);
     return xasprintf("%s:%s", source, group);
 }
@@ -47,16 +50,31 @@ static void define(struct reader *reader, const char *name, const char *expressi
         buffer_printf(&group->definition, "%s,", expression);
 }
 
+/* Settings have this shape too, as in "server: ntp1" or "port: 22". */
+static void examine(struct reader *reader, const char *name, const char *expression, int line)
+{
+    struct strlist words = {0};
+    hostlist_split(expression, &words);
+    bool is_setting = text_starts(name, "ansible_") || strcmp(name, "plugin") == 0;
+    for (size_t i = 0; i < words.count; i++) {
+        const char *word = words.items[i];
+        reader->is_certain |= *word == '@' || (*word != '[' && strchr(word, '['));
+        reader->has_list |= i > 0;
+        if (!reader->first_line)
+            reader->first_line = line;
+        if (!reader->odd_line &&
+            (is_setting || !hostname_is_likely(word) || hostname_is_number(word)))
+            reader->odd_line = line;
+    }
+    strlist_free(&words);
+}
+
 static bool add_group(struct reader *reader, const char *name, const char *expression, int line,
                       struct error *error)
 {
     if (!text_made_of(name, TEXT_ALNUM "._+-"))
         return error_at(error, reader->name, line, "\"%.100s\" is not a group's name", name);
-    reader->is_certain |= strchr(expression, '[') || *expression == '@';
-    if (!reader->odd_line && *expression &&
-        (!hostname_is_likely(expression) || text_starts(name, "ansible_") ||
-         strcmp(name, "plugin") == 0))
-        reader->odd_line = line;
+    examine(reader, name, expression, line);
     char *full = full_name(reader->source, name);
     define(reader, full, expression, line);
     buffer_printf(&reader->every_group, "@%s,", full);
@@ -82,8 +100,10 @@ static void end_source(struct reader *reader, int line)
 
 static bool check_certain(const struct reader *reader, struct error *error)
 {
-    return reader->is_certain || !reader->odd_line ||
-           error_at(error, reader->name, reader->odd_line,
+    int doubtful_line =
+        reader->odd_line || reader->has_list ? reader->odd_line : reader->first_line;
+    return reader->is_certain || !doubtful_line ||
+           error_at(error, reader->name, doubtful_line,
                     "this may be a group of hosts or a setting; if the file has ClusterShell's "
                     "groups, name it as clustershell:%s",
                     reader->name);
@@ -181,22 +201,36 @@ static char *referred_name(const struct evaluation *evaluation, const char *refe
     return name;
 }
 
+static bool evaluate_referred(const struct evaluation *referrer, uint32_t group,
+                              struct error *error)
+{
+    struct evaluation inner = {referrer->inventory, group, referrer, referrer->depth + 1,
+                               referrer->located};
+    for (const struct evaluation *outer = referrer; outer; outer = outer->referrer)
+        if (outer->group == group)
+            return error_set(error, "the group \"%.100s\" is defined by way of itself",
+                             inventory_group_name(inner.inventory, group));
+    if (inner.depth > REFERENCE_DEPTH_MAX)
+        return error_set(error, "groups refer to groups more than %d deep", REFERENCE_DEPTH_MAX);
+    return evaluate(&inner, error);
+}
+
+/* Another source may have given the group children that are still to be evaluated. */
 static bool add_referred(const char *reference, void *context, struct ids *hosts,
                          struct error *error)
 {
     const struct evaluation *referrer = context;
-    struct evaluation inner = {referrer->inventory, 0, referrer, referrer->depth + 1,
-                               referrer->located};
+    struct inventory *inventory = referrer->inventory;
     char *name = referred_name(referrer, reference);
-    bool ok = groups_find(inner.inventory, name, &inner.group, error);
-    for (const struct evaluation *outer = referrer; ok && outer; outer = outer->referrer)
-        if (outer->group == inner.group)
-            ok = error_set(error, "the group \"%.100s\" is defined by way of itself", name);
-    if (ok && inner.depth > REFERENCE_DEPTH_MAX)
-        ok = error_set(error, "groups refer to groups more than %d deep", REFERENCE_DEPTH_MAX);
+    uint32_t top;
+    struct ids groups = {0};
+    bool ok =
+        groups_find(inventory, name, &top, error) && groups_below(inventory, top, &groups, error);
+    for (size_t i = 0; ok && i < groups.count; i++)
+        ok = evaluate_referred(referrer, groups.items[i], error);
+    free(groups.items);
     free(name);
-    return ok && evaluate(&inner, error) &&
-           groups_members(inner.inventory, inner.group, hosts, error);
+    return ok && groups_members(inventory, top, hosts, error);
 }
 
 static bool evaluate(struct evaluation *evaluation, struct error *error)

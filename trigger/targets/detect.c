@@ -45,6 +45,16 @@ static bool is_named(const struct textfile *file, const char *pattern)
     return text_glob(pattern, basename(file->name), true);
 }
 
+static bool is_named_csv(const struct textfile *file)
+{
+    return is_named(file, "*.csv") || is_named(file, "*.tsv");
+}
+
+static bool is_named_yaml(const struct textfile *file)
+{
+    return is_named(file, "*.yaml") || is_named(file, "*.yml");
+}
+
 /* The first line from `line` on that is neither empty nor a comment, without its indentation. */
 static const char *skip_comments(const char *line)
 {
@@ -91,7 +101,7 @@ static bool opens_yaml(const char *line)
 
 bool detect_is_nested(const struct textfile *file)
 {
-    if (is_named(file, "*.yaml") || is_named(file, "*.yml"))
+    if (is_named_yaml(file))
         return true;
     for (const char *line = skip_comments(file->text); *line; line = next_line(line)) {
         const char *value = after_key(line);
@@ -271,7 +281,7 @@ static bool detect_words(const struct textfile *file, enum format *format, struc
     struct evidence evidence = gather_evidence(file);
     bool assigns = has_assignment(file);
     const char *name = file->name;
-    if (evidence.has_plain_word && (is_named(file, "*.csv") || is_named(file, "*.tsv")))
+    if (evidence.has_plain_word && is_named_csv(file))
         *format = FORMAT_CSV; /* whose reader will say that the header is missing */
     else if (evidence.header_line && evidence.wide_lines >= 2)
         return error_at(error, name, evidence.header_line,
@@ -302,12 +312,11 @@ bool detect_format(const struct textfile *file, enum format *format, struct erro
         return error_set(error, "%s is encrypted; give -i <(ansible-vault view %s)", file->name,
                          file->name);
     struct spreadsheet_header header = spreadsheet_find_header(file, NULL);
-    bool named_csv = is_named(file, "*.csv") || is_named(file, "*.tsv");
-    bool named_yaml = is_named(file, "*.yaml") || is_named(file, "*.yml");
     bool is_yaml = opens_yaml(first) || (after_key(first) && detect_is_nested(file));
     if (is_json(file->text))
-        *format = named_yaml && *first == '{' ? FORMAT_YAML : FORMAT_JSON;
-    else if ((header.line && named_csv) || (header.is_convincing && !is_yaml && !has_section(file)))
+        *format = is_named_yaml(file) && *first == '{' ? FORMAT_YAML : FORMAT_JSON;
+    else if ((header.line && is_named_csv(file)) ||
+             (header.is_convincing && !is_yaml && !has_section(file)))
         *format = FORMAT_CSV;
     else if (is_yaml)
         *format = FORMAT_YAML;

@@ -20,7 +20,8 @@ bool ansible_read_yaml(struct yamlfile *yaml, struct error *error);
 
 /*
  * ClusterShell's "group: hosts" lines, and its YAML of sources with such groups. Many other files
- * have that shape, so unless `is_certain` one whose values do not look like hosts is refused.
+ * have that shape. So unless `is_certain`, one with no range and no @group is refused, except when
+ * all of its words look like hosts and some value has several.
  */
 bool clustershell_read_flat(struct inventory *inventory, struct textfile *file, bool is_certain,
                             struct error *error);

@@ -48,14 +48,12 @@ static bool add_attribute(const char *node, void *context, struct error *error)
     if (ok && !attribute->name)
         ids_add(&attribute->reader->everyone, host.items[0]);
     else if (ok)
-        ok = inventory_add_to_group(inventory, inventory_label(inventory, attribute->name, NULL),
-                                    &host, error);
+        ok = inventory_add_to_label(inventory, attribute->name, NULL, &host, error);
     if (ok && attribute->value && *attribute->value) {
         char *value = substitute(attribute->value, node);
         variables_set_own(inventory, &host, attribute->name, value, attribute->reader->file->name,
                           attribute->reader->file->line);
-        ok = inventory_add_to_group(inventory, inventory_label(inventory, attribute->name, value),
-                                    &host, error);
+        ok = inventory_add_to_label(inventory, attribute->name, value, &host, error);
         free(value);
     }
     free(host.items);

@@ -113,41 +113,57 @@ bool groups_find(const struct inventory *inventory, const char *name, uint32_t *
 {
     if (index_find(&inventory->group_names, name, id))
         return true;
-    struct suggestion nearest = {.word = name};
     size_t alike = 0;
     for (uint32_t other = 0; other < inventory_group_count(inventory); other++) {
-        text_suggest(&nearest, inventory_group_name(inventory, other));
         if (strcasecmp(name, inventory_group_name(inventory, other)) == 0) {
             *id = other;
             alike++;
         }
     }
-    return alike == 1 || error_set(error, "unknown group \"%.100s\"%s", name, nearest.text);
+    if (alike == 1)
+        return true;
+    struct suggestion nearest = {.word = name};
+    for (uint32_t other = 0; other < inventory_group_count(inventory); other++)
+        text_suggest(&nearest, inventory_group_name(inventory, other));
+    return error_set(error, "unknown group \"%.100s\"%s", name, nearest.text);
+}
+
+bool groups_below(struct inventory *inventory, uint32_t top, struct ids *groups,
+                  struct error *error)
+{
+    size_t walk = inventory->groups[top].last_walk = ++inventory->walks;
+    ids_add(groups, top);
+    /* "all" has every host itself. */
+    for (size_t at = 0; top != GROUP_ALL && at < groups->count; at++) {
+        const struct ids *children = &inventory->groups[groups->items[at]].children;
+        if (!inventory_count_mentions(inventory, children->count, error))
+            return false;
+        for (size_t i = 0; i < children->count; i++) {
+            struct group *child = &inventory->groups[children->items[i]];
+            if (child->last_walk != walk)
+                ids_add(groups, children->items[i]);
+            child->last_walk = walk;
+        }
+    }
+    return true;
 }
 
 bool groups_members(struct inventory *inventory, uint32_t top, struct ids *members,
                     struct error *error)
 {
-    struct ids queue = {0};
+    struct ids groups = {0};
+    bool ok = groups_below(inventory, top, &groups, error);
     size_t walk = ++inventory->walks;
-    bool ok = true;
-    ids_add(&queue, top);
-    for (size_t at = 0; ok && at < queue.count; at++) {
-        struct group *group = &inventory->groups[queue.items[at]];
-        if (group->last_walk == walk)
-            continue;
-        group->last_walk = walk;
-        ok = inventory_count_mentions(inventory, group->hosts.count + group->children.count, error);
-        for (size_t i = 0; i < group->hosts.count; i++) {
-            struct entry *entry = &inventory->entries[group->hosts.items[i]];
+    for (size_t at = 0; ok && at < groups.count; at++) {
+        const struct ids *hosts = &inventory->groups[groups.items[at]].hosts;
+        ok = inventory_count_mentions(inventory, hosts->count, error);
+        for (size_t i = 0; i < hosts->count; i++) {
+            struct entry *entry = &inventory->entries[hosts->items[i]];
             if (entry->last_walk != walk)
-                ids_add(members, group->hosts.items[i]);
+                ids_add(members, hosts->items[i]);
             entry->last_walk = walk;
         }
-        /* "all" has every host itself. */
-        for (size_t i = 0; top != GROUP_ALL && i < group->children.count; i++)
-            ids_add(&queue, group->children.items[i]);
     }
-    free(queue.items);
+    free(groups.items);
     return ok;
 }

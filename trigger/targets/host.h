@@ -26,9 +26,8 @@ struct host {
     char *address;  /* a DNS name or a numeric address; NULL means `name` */
     char *certname; /* NULL means `name`, never `address` */
     char *proxy;    /* from the inventory, as written there and not yet checked; or NULL */
-    char *problem; /* why the inventory cannot say how to reach it, so it must not be tried; or NULL
-                    */
-    int port;      /* always set */
+    char *problem;  /* a fault in its variables, for which it must not be tried; or NULL */
+    int port;       /* always set */
     enum via via;
     /* Unless 0, the only one of the node's clones that may be sent this job. It is never copied. */
     uint64_t instance;

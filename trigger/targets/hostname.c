@@ -74,6 +74,11 @@ bool hostname_is_likely(const char *word)
     return strpbrk(word, TEXT_DIGITS ".:[@") || strcasecmp(word, "localhost") == 0;
 }
 
+bool hostname_is_number(const char *word)
+{
+    return text_made_of(word, TEXT_DIGITS "-");
+}
+
 struct hostname_text hostname_format(const struct hostname *name)
 {
     struct hostname_text result;

@@ -27,5 +27,7 @@ bool hostname_parse(const char *text, const char *domain, struct hostname *name,
                     struct error *error);
 /* Whether a word has a host's look, as "web1" and "a.example.com" have and "web" has not. */
 bool hostname_is_likely(const char *word);
+/* Whether it is a count or a date, such as "22" or "2026-01-02", which could still be a name. */
+bool hostname_is_number(const char *word);
 /* What hostname_parse() reads back as the same name. */
 struct hostname_text hostname_format(const struct hostname *name);

@@ -13,6 +13,8 @@
 /* Both are multiples of the limit of hosts. A name with a port counts as two names. */
 #define NAMES_PER_HOST 3
 #define MENTIONS_PER_HOST 16
+/* One long heading or value can go into a new group's name for every host, so it counts too. */
+#define LABEL_BYTES_PER_MENTION 32
 
 #define WARNINGS_MAX 10
 
@@ -153,18 +155,6 @@ bool inventory_check_group_name(const char *name, struct error *error)
            error_set(error, "a group's name is empty or has control characters");
 }
 
-uint32_t inventory_label(struct inventory *inventory, const char *key, const char *value)
-{
-    char *name = value ? xasprintf("%s:%s", key, value) : xstrdup(key);
-    bool is_plain = text_is_plain(name);
-    for (char *at = name; *at; at++)
-        if (strchr(" ,&![]", *at) || (!is_plain && (*at < ' ' || *at > '~')))
-            *at = '_';
-    uint32_t id = inventory_declare_group(inventory, name);
-    free(name);
-    return id;
-}
-
 bool inventory_add_to_group(struct inventory *inventory, uint32_t group, const struct ids *hosts,
                             struct error *error)
 {
@@ -186,6 +176,21 @@ bool inventory_add_members(struct inventory *inventory, uint32_t group, const st
 {
     return inventory_add_to_group(inventory, GROUP_ALL, hosts, error) &&
            inventory_add_to_group(inventory, group, hosts, error);
+}
+
+bool inventory_add_to_label(struct inventory *inventory, const char *key, const char *value,
+                            const struct ids *hosts, struct error *error)
+{
+    char *name = value ? xasprintf("%s:%s", key, value) : xstrdup(key);
+    bool is_plain = text_is_plain(name);
+    for (char *at = name; *at; at++)
+        if (strchr(" ,&![]", *at) || (!is_plain && (*at < ' ' || *at > '~')))
+            *at = '_';
+    bool ok =
+        inventory_count_mentions(inventory, strlen(name) / LABEL_BYTES_PER_MENTION, error) &&
+        inventory_add_to_group(inventory, inventory_declare_group(inventory, name), hosts, error);
+    free(name);
+    return ok;
 }
 
 void inventory_warn(struct inventory *inventory, const char *format, ...)

@@ -40,7 +40,7 @@ struct entry {
     uint32_t without_port; /* the entry for this name without its port, which may be this one */
     uint16_t port;         /* the one in its name, or 0 */
     bool listed;           /* a source has it */
-    bool in_all;           /* nearly the same, but some formats can leave a host out of @all */
+    bool in_all;           /* genders and ClusterShell can list a host and leave it out of @all */
     bool grouped;
     bool online;      /* it is in @online */
     size_t last_walk; /* the last search for members that found it */
@@ -102,17 +102,18 @@ uint32_t inventory_declare_group(struct inventory *inventory, const char *name);
 uint32_t inventory_refer_to_group(struct inventory *inventory, const char *name, const char *place);
 /* Refuses a name that could not be shown. */
 bool inventory_check_group_name(const char *name, struct error *error);
-/*
- * Declares the group "key:value", or "key" if `value` is NULL. Blanks, and whatever else would not
- * be read back as part of a target, become "_".
- */
-uint32_t inventory_label(struct inventory *inventory, const char *key, const char *value);
 
 bool inventory_add_to_group(struct inventory *inventory, uint32_t group, const struct ids *hosts,
                             struct error *error);
 /* To the group and to @all. */
 bool inventory_add_members(struct inventory *inventory, uint32_t group, const struct ids *hosts,
                            struct error *error);
+/*
+ * To the group "key:value", or "key" if `value` is NULL. Blanks, and whatever else would not be
+ * read back as part of a target, become "_".
+ */
+bool inventory_add_to_label(struct inventory *inventory, const char *key, const char *value,
+                            const struct ids *hosts, struct error *error);
 
 /* Notes a part of a file that was skipped. Repeats, and all but the first few, are dropped. */
 void inventory_warn(struct inventory *inventory, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -20,6 +20,7 @@
 
 /* Directories inside directories. The limit ends a loop of symbolic links. */
 #define NESTING_MAX 8
+#define KEY_SIZE_MAX ((size_t)64 << 10)
 
 /* What editors, packages and Ansible leave beside the files of an inventory. */
 static const char *const ignored[] = {
@@ -59,22 +60,28 @@ static bool read_list(const struct loader *loader, struct textfile *file, struct
     return hostlist_read(file, add_listed, &(struct listing){inventory, group}, error);
 }
 
-static bool read_yaml(struct inventory *inventory, const struct textfile *file, enum format format,
-                      struct error *error)
-{
-    struct yamlfile yaml;
-    if (!yamlfile_open(&yaml, inventory, file, error))
-        return false;
-    bool ok = format == FORMAT_ANSIBLE_YAML || (format == FORMAT_YAML && ansible_is_yaml(&yaml))
-                  ? ansible_read_yaml(&yaml, error)
-                  : clustershell_read_yaml(&yaml, format == FORMAT_CLUSTERSHELL, error);
-    yamlfile_close(&yaml);
-    return ok;
-}
-
 static bool has_clustershell_name(const char *path)
 {
     return strcmp(basename(path), "groups") == 0 || strcmp(basename(path), "local.cfg") == 0;
+}
+
+static bool is_surely_clustershell(const struct loader *loader, const char *path)
+{
+    return loader->prefix.format || has_clustershell_name(path) || strstr(path, "groups.d/");
+}
+
+static bool read_yaml(const struct loader *loader, const struct textfile *file, enum format format,
+                      struct error *error)
+{
+    struct yamlfile yaml;
+    if (!yamlfile_open(&yaml, loader->inventory, file, error))
+        return false;
+    bool ok =
+        format == FORMAT_ANSIBLE_YAML || (format == FORMAT_YAML && ansible_is_yaml(&yaml))
+            ? ansible_read_yaml(&yaml, error)
+            : clustershell_read_yaml(&yaml, is_surely_clustershell(loader, file->name), error);
+    yamlfile_close(&yaml);
+    return ok;
 }
 
 static bool read_text(const struct loader *loader, struct textfile *file, struct error *error)
@@ -95,12 +102,12 @@ static bool read_text(const struct loader *loader, struct textfile *file, struct
         return spreadsheet_read(inventory, file, *prefix->column ? prefix->column : NULL, error);
     case FORMAT_YAML:
     case FORMAT_ANSIBLE_YAML:
-        return read_yaml(inventory, file, format, error);
+        return read_yaml(loader, file, format, error);
     case FORMAT_CLUSTERSHELL:
         if (detect_is_nested(file))
-            return read_yaml(inventory, file, format, error);
-        return clustershell_read_flat(inventory, file,
-                                      prefix->format || has_clustershell_name(file->name), error);
+            return read_yaml(loader, file, format, error);
+        return clustershell_read_flat(inventory, file, is_surely_clustershell(loader, file->name),
+                                      error);
     default:
         return read_list(loader, file, error);
     }
@@ -208,6 +215,17 @@ static bool load_file(const struct loader *loader, const char *path, const struc
     return ok;
 }
 
+/* One for SSH is often kept beside an Ansible inventory. */
+static bool is_private_key(const char *path)
+{
+    struct buffer text = {0};
+    struct error unused;
+    bool is_key = file_read_regular(path, KEY_SIZE_MAX, &text, &unused) &&
+                  strstr(buffer_text(&text), "PRIVATE KEY-----");
+    buffer_free(&text);
+    return is_key;
+}
+
 /* A CA signs people too. One whose name cannot be a host's, like alice@example.com, is left out. */
 static bool add_certificate(struct inventory *inventory, const char *path, const char *file_name,
                             struct error *error)
@@ -249,7 +267,7 @@ static bool load_directory(struct loader loader, const char *path, struct error 
         char *inner = xasprintf("%s%s%s", path, text_ends(path, "/") ? "" : "/", name);
         loader.group = name;
         if (text_ends(name, ".pem"))
-            ok = add_certificate(loader.inventory, inner, name, error);
+            ok = is_private_key(inner) || add_certificate(loader.inventory, inner, name, error);
         else if (!is_ignored(name))
             ok = load(loader, inner, error);
         free(inner);

@@ -21,6 +21,7 @@ struct row {
     struct strlist cells;
     size_t filled; /* cells that are not empty */
     int line;
+    bool follows_gap; /* the row above it is empty */
 };
 
 /* The rows that are not empty. */
@@ -53,7 +54,7 @@ static void on_row_end(int terminator UNUSED, void *context)
         *ARRAY_PUSH(table->rows, table->count) = table->open;
     else
         strlist_free(&table->open.cells);
-    table->open = (struct row){0};
+    table->open = (struct row){.follows_gap = !table->open.filled};
 }
 
 static void table_free(struct table *table)
@@ -209,21 +210,52 @@ static bool check_columns(const struct reader *reader, const struct row *row, st
     return true;
 }
 
-/* A sum, or a word alone among fuller rows, is more likely a caption than a host. */
-static bool check_caption(struct reader *reader, const struct row *row, struct error *error)
+/* A sum, a placeholder, or a word that could head the hosts. */
+static bool is_stock_word(const char *text)
 {
-    static const char *const sums[] = {"total", "totals", "subtotal", "sum", "count"};
+    static const char *const words[] = {"total", "totals", "subtotal", "sum",    "count",
+                                        "tbd",   "none",   "null",     "unknown"};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (strcasecmp(text, words[i]) == 0)
+            return true;
+    return heading_rank(text, NULL);
+}
+
+/* The row may be a total, a caption, or the header of another table or in another order. */
+static bool may_be_caption(const struct reader *reader, const struct row *row)
+{
     const char *host = cell(row, reader->host_column);
-    bool is_likely = hostname_is_likely(host);
-    bool is_caption =
-        !is_likely && reader->has_likely_hosts && row->filled == 1 && reader->header->filled > 1;
-    for (size_t i = 0; i < COUNT_OF(sums); i++)
-        is_caption |= strcasecmp(host, sums[i]) == 0;
-    return !is_caption ||
+    if (hostname_is_number(host))
+        return reader->has_likely_hosts;
+    if (hostname_is_likely(host))
+        return false;
+    if (is_stock_word(host))
+        return true;
+    for (size_t i = 0; i < row->cells.count; i++)
+        if (*cell(row, i) &&
+            strcasecmp(cell(row, i), cell(reader->header, reader->host_column)) == 0)
+            return true;
+    return reader->has_likely_hosts && reader->header->filled > 1 &&
+           (row->filled == 1 || (row->follows_gap && !count_likely_hosts(row)));
+}
+
+static bool check_caption(const struct reader *reader, const struct row *row, struct error *error)
+{
+    const char *host = cell(row, reader->host_column);
+    return !may_be_caption(reader, row) ||
            error_set(error,
-                     "\"%.100s\" may be a host or a caption; write a host as \"%.100s.\" or with "
-                     "its domain, and start any other row with #",
-                     host, host);
+                     "\"%.100s\" may be a host or a caption; write a host with its domain or a "
+                     "final dot, and start any other row with #",
+                     host);
+}
+
+/* Exports that were joined, or split into pages, repeat their header. */
+static bool repeats_header(const struct reader *reader, const struct row *row)
+{
+    for (size_t i = 0; i < row->cells.count; i++)
+        if (strcasecmp(cell(row, i), cell(reader->header, i)) != 0)
+            return false;
+    return *cell(row, reader->host_column);
 }
 
 /* A cell may hold several values, as in "web, cache". */
@@ -240,20 +272,17 @@ static bool add_groups(const struct reader *reader, const struct row *row, size_
         const char *value = text_trim(strsep(&rest, ",;\n"));
         if (*value)
             ok = inventory_count_mentions(reader->inventory, hosts->count, error) &&
-                 inventory_add_to_group(reader->inventory,
-                                        inventory_label(reader->inventory, heading, value), hosts,
-                                        error);
+                 inventory_add_to_label(reader->inventory, heading, value, hosts, error);
     }
     free(values);
     free(heading);
     return ok;
 }
 
-static bool read_row(struct reader *reader, const struct row *row, struct error *error)
+static bool read_row(const struct reader *reader, const struct row *row, struct error *error)
 {
     const char *host = cell(row, reader->host_column);
-    /* Exports that were joined, or split into pages, repeat their header. */
-    if (strcasecmp(host, cell(reader->header, reader->host_column)) == 0)
+    if (repeats_header(reader, row))
         return true;
     if (!check_columns(reader, row, error))
         return false;
@@ -295,8 +324,10 @@ bool spreadsheet_read(struct inventory *inventory, const struct textfile *file, 
     for (; ok && first < table.count && table.rows[first].line <= header.line; first++)
         reader.header = &table.rows[first];
     ok = ok && reader.header && find_host_column(reader.header, column, &reader.host_column);
-    for (size_t at = first; ok && at < table.count; at++)
-        reader.has_likely_hosts |= hostname_is_likely(cell(&table.rows[at], reader.host_column));
+    for (size_t at = first; ok && at < table.count; at++) {
+        const char *host = cell(&table.rows[at], reader.host_column);
+        reader.has_likely_hosts |= hostname_is_likely(host) && !hostname_is_number(host);
+    }
     for (size_t at = first; ok && at < table.count; at++)
         ok = read_row(&reader, &table.rows[at], error) ||
              error_at(error, file->name, table.rows[at].line, "%s", error->text);

@@ -26,8 +26,7 @@ void variables_set_own(struct inventory *inventory, const struct ids *hosts, con
 /* Adds the entry for a certificate's name to `ids`. The domain does not change what is expected. */
 bool variables_add_certname(struct inventory *inventory, const char *certname, const char *place,
                             struct ids *ids, struct error *error);
-/* Keeps the variable that takes precedence, for each property. The depths of the groups must be
- * known. */
+/* Keeps the variable that wins, for each property. The depths of the groups must be known. */
 void variables_merge(const struct inventory *inventory, struct properties *into,
                      const struct properties *from);
 

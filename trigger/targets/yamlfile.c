@@ -152,6 +152,8 @@ static bool add_pair(struct listing *listing, size_t own, yaml_node_t *key, yaml
     if (!pair.key)
         return error_at(error, listing->yaml->name, yamlfile_line(key),
                         "a key must be text; quote one that starts with a bracket");
+    if (!textfile_check_typing(pair.key, error))
+        return yamlfile_locate(listing->yaml, key, error);
     uint32_t number = index_add(&listing->keys, pair.key);
     if (number == pairs->count) {
         *ARRAY_PUSH(pairs->items, pairs->count) = pair;
@@ -180,6 +182,9 @@ static bool add_pairs(struct listing *listing, yaml_node_t *node, struct error *
     struct yamlfile *yaml = listing->yaml;
     if (yamlfile_is_null(node))
         return true;
+    /* With a no-break space after its colon, a pair is read as text. */
+    if (yamlfile_text(node) && !textfile_check_typing(yamlfile_text(node), error))
+        return yamlfile_locate(yaml, node, error);
     if (node->type != YAML_MAPPING_NODE)
         return error_at(error, yaml->name, yamlfile_line(node),
                         "expected lines of \"name:\" here, not %s",

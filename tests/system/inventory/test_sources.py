@@ -37,6 +37,7 @@ def test_files_and_standard_input(lab, admin):
 def test_a_directory_of_dsh_groups_and_ansible_files(lab, admin):
     for name, text in {"db": "root@db1\ndb2\n", "cache": "c[1-2]\n", "db~": "stale\n",
                        "README": "Some words.\n", "group_vars/all": "x: 1\n",
+                       "ssh.pem": "-----BEGIN PRIVATE KEY-----\n",
                        "more/site": "[prod:children]\ndb\ncache\n"}.items():
         lab.write(f"groups/{name}", text, 0o755)
     os.mkfifo(lab.dir / "groups/pipe")
@@ -66,6 +67,15 @@ def test_the_groups_directory_of_clustershell(lab, admin):
                        "cluster.yaml.example": "racks:\n  r1: example[1-2]\n"}.items():
         lab.write(f"groups.d/{name}", text)
     assert listed(admin, "-i", lab.dir / "groups.d", "@live") == ["n1", "n2"]
+
+
+def test_a_clustershell_group_sees_the_children_that_another_source_gives(lab, admin):
+    site = lab.write("site.ini", "[prod:children]\nweb\n")
+    groups = lab.write("local.cfg", "spare: w[1-4]!@prod\nweb: w[1-2]\n")
+    for first, second in ((site, groups), (groups, site)):
+        assert listed(admin, "-i", first, "-i", second, "@spare") == ["w3", "w4"]
+    groups.write_text("web: w[1-4]!@prod\n")
+    assert '"web" is defined by way of itself' in refused(admin, "-i", site, "-i", groups, "@web")
 
 
 def test_groups_and_their_sizes(lab):

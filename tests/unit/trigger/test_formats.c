@@ -111,7 +111,8 @@ TEST(clustershell_flat_groups)
     assert_group("w1 w2 w4", "@odd", "x", text);
     assert_group("w1", "@racks,@none", "x", text);
     assert_group("w1 w2", "@r[1-2]", "x", text);
-    assert_all("w1", "x", "adm: a1\nall: w1");
+    assert_all("w1", "x", "adm: a1 a2\nall: w1");
+    assert_group("w3", "@rest", "x", "rest: w[1-3]!@ungrouped\nungrouped: w[1-2]");
     assert_group("w2", "@rest", "x", "all: w[1-2]\nrest: @all!w1");
     assert_all("mail", "groups", "smtp: mail");
     assert_error("x:1: this may be a group of hosts or a setting", "x", "user: root\nport: 22");
@@ -137,6 +138,29 @@ TEST(clustershell_yaml_sources)
     assert_error("x.yml:1: expected lines of \"name:\" here, not text", "x.yml", "ntp: ntp1");
 }
 
+TEST(settings_that_look_like_hosts_are_not_taken_for_clustershell_groups)
+{
+    static const char *const texts[] = {
+        "w1:\n  ip: 192.0.2.1\n  os: el9",
+        "w1:\n  ports: 22, 80\n  ip: 192.0.2.1",
+        "# site\nntp_server: ntp1.example.com\ndns_server: 192.0.2.53",
+        "# site\nos: Debian 12",
+        "# site\nports: [22,80]",
+    };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        assert_error("x:2: this may be a group of hosts or a setting", "x", texts[i]);
+    assert_all("w1 w2 d1", "x", "web: w1,w2\ndb: d1");
+    assert_all("w1", "clustershell:x", "roles:\n  web: w1");
+    assert_all("mail", "/etc/clustershell/groups.d/x.yaml", "roles:\n  smtp: mail");
+}
+
+TEST(a_long_value_cannot_be_copied_for_every_host)
+{
+    char *text = xasprintf("w[1-1000] note=%%n%010000d", 0);
+    assert_error("genders:1: hosts are named more than the limit", "genders", text);
+    free(text);
+}
+
 TEST(ansible_yaml)
 {
     static const char text[] = "---\nall:\n  hosts: loose\n  children:\n    web:\n      hosts:\n"
@@ -151,6 +175,8 @@ TEST(ansible_yaml)
                "web:\n  hosts:\n    a:\n  hosts:\n    b:");
     assert_all("a; x:3: skipping \"b\": a group has only hosts, children and vars", "x",
                "web:\n  hosts: a\n  b:");
+    assert_all("a; x:4: skipping \"vars\", which is indented as if it were a host", "x",
+               "web:\n  hosts:\n    a:\n    vars:\n      b: c");
 }
 
 TEST(yaml_anchors_merges_and_vaults)
@@ -169,6 +195,10 @@ TEST(bad_yaml_is_refused_with_its_line)
 {
     assert_error("x:3: bad YAML: indent with spaces", "x", "all:\n  hosts:\n\ta:");
     assert_error("x:2: bad YAML: character U+00A0", "x", "all:\n  hosts:\xc2\xa0w1\n  vars:");
+    assert_error("x:4: character U+00A0", "x",
+                 "g:\n  hosts:\n    a:\n      port:\xc2\xa0"
+                 "1");
+    assert_error("x:3: character U+00A0", "x", "g:\n  vars:\n    \xc2\xa0port: 1");
     assert_error("x:2: bad YAML: invalid", "x", "all:\n  # caf\xe9 au lait\n  hosts: a");
     assert_error("x:3: expected lines of \"name:\" here, not a list", "x", "g:\n  hosts:\n  - a");
     assert_error("x:3: \"a b\" is not a host name", "x", "g:\n  hosts:\n    a\n    b");
@@ -238,6 +268,20 @@ TEST(doubtful_csv_is_refused_with_its_line)
     assert_error("x:2: \"w 1\" is not a host name", "x", "host,role\nw 1,a");
 }
 
+TEST(a_total_a_placeholder_or_another_header_is_no_host)
+{
+    assert_error("x:3: \"1\" may be a host or a caption", "x", "role,host\nweb,w1\nTotal,1");
+    assert_error("x:3: \"2026-01-02\" may be", "x", "host,role\nw1,web\n2026-01-02,");
+    assert_error("x:3: \"TBD\" may be", "x", "host,role\nw1,web\nTBD,db");
+    assert_error("x:2: \"Host\" may be", "x", "Name,Our fleet\nHost,Role\nw1,web");
+    assert_error("x:3: \"role\" may be", "x", "host,role\nw1,web\nrole,host\ndb,d1");
+    assert_error("x:3: \"host\" may be", "x", "host,role,site\nw1,a,b\nhost,site,role\nw2,b,a");
+    assert_error("x:4: \"Owner\" may be", "x", "host,role\nw1,web\n\nOwner,Phone\nAlice,123");
+    assert_all("w1 mail node", "x", "host,role\nw1,web\nmail,smtp\n\nnode.,a");
+    assert_all("w1 mail", "x", "host,os\nw1,el9\n\nmail,el9");
+    assert_all("101 102", "x", "host,role\n101,web\n102,db");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -246,6 +290,8 @@ int main(void)
         cmocka_unit_test(lists_of_hosts_stay_lists),
         cmocka_unit_test(clustershell_flat_groups),
         cmocka_unit_test(clustershell_yaml_sources),
+        cmocka_unit_test(settings_that_look_like_hosts_are_not_taken_for_clustershell_groups),
+        cmocka_unit_test(a_long_value_cannot_be_copied_for_every_host),
         cmocka_unit_test(ansible_yaml),
         cmocka_unit_test(yaml_anchors_merges_and_vaults),
         cmocka_unit_test(bad_yaml_is_refused_with_its_line),
@@ -253,6 +299,7 @@ int main(void)
         cmocka_unit_test(csv_columns_are_groups),
         cmocka_unit_test(csv_as_spreadsheets_save_it),
         cmocka_unit_test(doubtful_csv_is_refused_with_its_line),
+        cmocka_unit_test(a_total_a_placeholder_or_another_header_is_no_host),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
