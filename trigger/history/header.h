@@ -4,8 +4,8 @@
 #include "common/protocol/request.h"
 
 #define RECORD_VERSION 1
-/* The same format, for a job with gates, which an older rouse would retry without them. */
-#define RECORD_VERSION_GATED 2
+/* The same format, for a job with gates or a preview, which 1.0.0 would retry without them. */
+#define RECORD_VERSION_GUARDED 2
 
 /* One that was read owns all that it points to. One that is to be written may borrow it. */
 struct header {

@@ -99,7 +99,7 @@ bool past_parse(struct past *past, const char *bytes, size_t length, struct erro
     bool has_request = header_read(&past->header, first);
     json_decref(first);
     int64_t version = past->header.version;
-    if (version > RECORD_VERSION_GATED)
+    if (version > RECORD_VERSION_GUARDED)
         return error_set(error, "a newer rouse wrote it");
     int64_t count = past->header.host_count;
     bool whole = version >= RECORD_VERSION && count > 0 &&

@@ -22,11 +22,11 @@ struct record *recording_begin(const struct recording *recording, const struct h
                                bool with_command, struct error *error)
 {
     bool has_hooks = pacing_has(pacing, PACING_BEFORE) || pacing_has(pacing, PACING_AFTER);
-    bool gated =
-        has_hooks || pacing_has(pacing, PACING_CHECK) || pacing_has(pacing, PACING_CONFIRM);
+    bool is_guarded = has_hooks || pacing_has(pacing, PACING_CHECK) ||
+                      pacing_has(pacing, PACING_CONFIRM) || recording->preview.text[0];
     const char *directory = recording->directory;
     struct header header = {
-        .version = gated ? RECORD_VERSION_GATED : RECORD_VERSION,
+        .version = is_guarded ? RECORD_VERSION_GUARDED : RECORD_VERSION,
         .from_hook = hook_is_caller(),
         .directory = has_hooks && !directory ? getcwd(NULL, 0) : xstrdup_or_null(directory),
         .file = recording->file ? path_absolute(recording->file) : NULL,

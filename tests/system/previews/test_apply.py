@@ -1,5 +1,6 @@
 """rouse apply: only where a preview found something, and held to what it listed."""
 
+import json
 import shutil
 import signal
 
@@ -42,6 +43,13 @@ def test_it_runs_where_something_is_pending_with_the_same_request(admin, nodes):
     assert [each.calls()[1:] for each in nodes] == [["run motd next"], [], ["run motd next"], []]
     assert admin.json("apply", job, "web[2,4]", "--detailed-exit").check(3).outcomes == {
         "web4": "changed"}
+
+
+def test_its_record_has_a_version_that_release_1_0_0_refuses(admin):
+    previewed = preview(admin)
+    applied = admin.json("apply", previewed).check().summary["job"]
+    assert [json.loads((admin.state_dir / "jobs" / job).read_text().splitlines()[0])["v"]
+            for job in (previewed, applied)] == [1, 2]
 
 
 def test_a_canary_stops_a_change_that_nobody_reviewed(admin, nodes):
