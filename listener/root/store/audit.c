@@ -11,6 +11,7 @@
 #include "common/base/files.h"
 #include "common/base/text.h"
 #include "common/config/settings.h"
+#include "common/protocol/log_entry.h"
 #include "common/protocol/wire.h"
 #include "listener/root/system/log.h"
 #include "listener/root/system/worker.h"
@@ -254,7 +255,7 @@ static void add_request(json_t *entry, const struct request *request, bool is_cu
 
 size_t audit_decision(struct audit *audit, const struct decision *decision)
 {
-    json_t *entry = new_entry("decision", decision->caller);
+    json_t *entry = new_entry(LOG_DECISION, decision->caller);
     if (decision->request)
         add_request(entry, decision->request, decision->starts_nothing);
     wire_set_text(entry, "decision", decision->allowed ? "allow" : "deny");
@@ -277,7 +278,7 @@ size_t audit_result(struct audit *audit, const struct job *job)
         {"run", FIELD(struct job, run_id), .type = FIELD_CHARS},
         {0},
     };
-    json_t *entry = new_entry("result", &job->caller);
+    json_t *entry = new_entry(LOG_RESULT, &job->caller);
     schema_write(asked, VARIANT(job->kind), job, entry);
     add_result(entry, &job->result);
     return add_entry(audit, entry);
