@@ -13,6 +13,7 @@ const struct field log_entry_fields[] = {
     {MEMBER(caller), .type = FIELD_TEXT},  {MEMBER(op), .type = FIELD_TEXT},
     {MEMBER(job), .type = FIELD_CHARS},    {MEMBER(action), .type = FIELD_TEXT},
     {MEMBER(params), .type = FIELD_MAP},   {MEMBER(where), .type = FIELD_LIST},
+    {MEMBER(diff), .type = FIELD_FLAG},    {MEMBER(enforce), .type = FIELD_FLAG},
     {MEMBER(reason), .type = FIELD_TEXT},  {MEMBER(outcome), .type = FIELD_TEXT},
     {MEMBER(message), .type = FIELD_TEXT}, {0},
 };

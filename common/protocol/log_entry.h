@@ -17,6 +17,8 @@ struct log_entry {
     char *action;
     struct strmap params;
     struct strlist where;
+    bool diff;
+    bool enforce;
     char *reason;
     char *outcome; /* NULL for a request that went ahead */
     char *message;

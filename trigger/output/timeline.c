@@ -129,7 +129,10 @@ bool timeline_add(struct timeline *timeline, size_t host, const struct log_entry
     if (timeline->memory > MEMORY_MAX)
         return false;
     struct deed *deed = find_deed(timeline, entry, op_find(entry->op));
-    if (!deed->request.where.count) { /* a result does not repeat it */
+    /* These three are not in the key, since a result does not repeat them. */
+    deed->request.diff |= entry->diff;
+    deed->request.enforce |= entry->enforce;
+    if (!deed->request.where.count) {
         deed->request.where = strlist_copy(&entry->where);
         for (size_t i = 0; i < entry->where.count; i++)
             timeline->memory += strlen(entry->where.items[i]) + OVERHEAD;
@@ -239,8 +242,10 @@ static void add_heading(struct buffer *out, const struct item *item)
     add_escaped(out, "  ", request->caller);
     if (item->deed->op == OP_START && request->action) {
         buffer_add_text(out, ": ");
-        wording_add_request(
-            out, &(struct request){.action = request->action, .params = request->params});
+        wording_add_request(out, &(struct request){.action = request->action,
+                                                   .params = request->params,
+                                                   .diff = request->diff,
+                                                   .enforce = request->enforce});
     } else {
         add_escaped(out, ": ", request->op);
     }

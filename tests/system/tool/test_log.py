@@ -82,6 +82,22 @@ def test_it_tells_who_did_what_where_why_and_how_it_ended(lab):
         assert {action for action, in entries(narrowed, "action")} == expected
 
 
+@pytest.mark.parametrize("member, flag", [("diff", "--diff"), ("enforce", "--no-noop")])
+def test_it_tells_of_diff_and_no_noop(lab, member, flag):
+    node, job = lab.node(acl=ACL), job_id()
+    rotated(node, "audit.log.1", "".join([
+        line(ago(minutes=3), job=job, **{member: True}),
+        line(ago(minutes=2), job=job, event="result", outcome="changed"),
+        line(ago(minutes=1))]), 0)
+    carol = lab.admin("carol")
+    flagged, plain = (found for found in carol.json("log", "@all").check().lines
+                      if found["type"] == "log")
+    assert flagged.keys() - plain.keys() == {member}
+    assert (flagged[member], flagged["outcome"]) == (True, "changed")
+    assert [text.split("UTC  ")[1] for text in carol.run("log", "@all").stdout.splitlines()
+            if "UTC" in text] == [f"alice: run {flag}", "alice: run"]
+
+
 def test_a_hold_is_one_entry_however_often_it_was_renewed(lab):
     client, job = lab.node(acl=ACL).client(), job_id()
     for renew in (False, False, True, True):
