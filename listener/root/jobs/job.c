@@ -26,6 +26,7 @@ void job_free(struct job *job)
     strmap_free(&job->pace);
     strlist_free(&job->where);
     strlist_free(&job->retry_of);
+    strlist_free(&job->retried_as);
     free(job->reason);
     free(job->rule);
     free(job->others);
@@ -92,6 +93,14 @@ void job_pass_to(struct job *job, const struct caller *caller)
         return;
     job->caller = *caller;
     job->file.has_new_caller = true;
+}
+
+bool job_asks_the_same(const struct job *job, const struct request *request)
+{
+    return job->kind == JOB_ACTION && strcmp(job->action, request->action) == 0 &&
+           strmap_equal(&request->params, &job->params) &&
+           request->until_stable == job->until_stable && request->diff == job->diff &&
+           request->enforce == job->enforce;
 }
 
 bool job_retries_same(const struct job *job, const struct request *request)

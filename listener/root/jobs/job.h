@@ -79,7 +79,7 @@ struct job {
     struct result result;   /* from JOB_ENDING on; for a hold, from JOB_CANCELLING */
     /* From notes, which are added to the record after its end. */
     enum gates_outcome gates;
-    struct jobid retried_as; /* the latest retry that was accepted here */
+    struct strlist retried_as; /* the ids of the retries that were accepted here, oldest first */
 
     /* The queue's, while the job is open. */
     TAILQ_ENTRY(job) link;
@@ -132,6 +132,8 @@ const struct caller *job_settler(const struct job *tombstone, size_t number);
 bool caller_is_same(const struct caller *a, const struct caller *b);
 /* From now on it stands or falls with this certificate, which has the same name. */
 void job_pass_to(struct job *job, const struct caller *caller);
+/* Whether the request is for the job's action, with the same parameters and flags. */
+bool job_asks_the_same(const struct job *job, const struct request *request);
 /* Whether both are retries that go back to the same first job. */
 bool job_retries_same(const struct job *job, const struct request *request);
 /* Whether `job` is the tombstone of a renewal of `disable`. Either may be NULL. */

@@ -65,7 +65,6 @@ static void free_call(struct call *call)
     call->server->call_count--;
     request_free(&call->request);
     forget_lookup(call);
-    job_free(call->retried);
     job_free(call->other_retry);
     facts_free(call->facts);
     result_free(&call->answer);
@@ -169,6 +168,8 @@ static void hand_in(struct call *call, struct job *job)
 {
     job->arrived_ms = call->arrived_ms;
     job->file.replaces_tombstone = call->lookup.job;
+    if (call->lookup.job)
+        job->retried_as = strlist_copy(&call->lookup.job->retried_as);
     scheduler_add(call->server->scheduler, job);
 }
 
@@ -278,18 +279,11 @@ bool call_find_job(struct call *call, struct job **job)
     return false;
 }
 
-static void on_retried(void *context, struct lookup lookup)
-{
-    struct call *call = context;
-    call->retried = lookup.job;
-    call->knows_retried = true;
-    serve(call);
-}
-
 static void on_other_retry(void *context, struct lookup lookup)
 {
     struct call *call = context;
     call->other_retry = lookup.job;
+    call->retry_count = lookup.retry_count;
     serve(call);
 }
 
@@ -300,14 +294,11 @@ bool call_find_other_retry(struct call *call)
     if (call->knows_other_retry || !jobid_parse(call->request.retry_of.items[0], &first))
         return true;
     call->state = CALL_AWAITS_CALLBACK;
-    if (!call->knows_retried) {
-        reader_look_up(call->server->scheduler->reader, &first, on_retried, call);
-        return false;
-    }
     job_free(call->other_retry);
     call->other_retry = NULL;
     call->knows_other_retry = true;
-    reader_look_up_retry(call->server->scheduler->reader, &first, on_other_retry, call);
+    reader_look_up_retry(call->server->scheduler->reader, &first, &call->request, on_other_retry,
+                         call);
     return false;
 }
 

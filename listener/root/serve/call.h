@@ -55,9 +55,8 @@ struct call {
     struct lookup lookup;
     bool has_lookup;
     bool lookup_is_stale;
-    struct job *retried; /* the first job of its `retry_of` */
-    bool knows_retried;
-    struct job *other_retry; /* the one that the record of that job notes */
+    struct job *other_retry; /* the latest that asked the same, of the job that this one retries */
+    size_t retry_count;      /* of that job, whatever they asked */
     bool knows_other_retry;
     struct facts *facts;
     bool is_audited;
@@ -101,7 +100,7 @@ bool call_permit_named(struct call *call, const char *permission);
 bool call_has_quota(struct call *call);
 /* Then `job` is the one with the call's id, or is NULL, and `lookup` says why. */
 bool call_find_job(struct call *call, struct job **job);
-/* Then `retried` and `other_retry` are each set, or NULL. */
+/* Then `retry_count` is set, and `other_retry` is set or is NULL. */
 bool call_find_other_retry(struct call *call);
 bool call_has_facts(struct call *call);
 /* Whether the request's `where` holds. */

@@ -4,13 +4,8 @@
 #include "listener/root/jobs/turn.h"
 #include "listener/root/serve/handlers.h"
 
-static bool asks_the_same(const struct request *request, const struct job *job)
-{
-    return job->kind == JOB_ACTION && strcmp(job->action, request->action) == 0 &&
-           strmap_equal(&request->params, &job->params) &&
-           request->until_stable == job->until_stable && request->diff == job->diff &&
-           request->enforce == job->enforce;
-}
+/* Every retry reads the records of the others, so there is a limit to them. */
+#define RETRIES_MAX 256
 
 static void rejoin(struct call *call, const struct job *job)
 {
@@ -20,7 +15,7 @@ static void rejoin(struct call *call, const struct job *job)
     bool may_join = is_tombstone || job_is_from(job, &call->caller) || call->request.pace.count;
     if (!call_permit(call, may_join ? may_read_job(call, job) : foreign))
         return;
-    if (!is_tombstone && !asks_the_same(&call->request, job))
+    if (!is_tombstone && !job_asks_the_same(job, &call->request))
         call_answer(call, result_saying(OUTCOME_INVALID, "that job id belongs to another request"));
     else if (call_is_audited(call, QUOTA_LOOKS, "a repeated request, which starts nothing"))
         call_follow(call, job, call_follow_mode(call));
@@ -96,7 +91,7 @@ static bool suits_action(const struct request *request, const struct action *act
 /* Whether `job` is a retry for the same work, which the caller knows nothing of. */
 static bool is_other_retry(const struct request *request, const struct job *job)
 {
-    return job && job_retries_same(job, request) && asks_the_same(request, job) &&
+    return job && job_retries_same(job, request) && job_asks_the_same(job, request) &&
            !strlist_has(&request->retry_of, job->id.text);
 }
 
@@ -131,19 +126,22 @@ static bool is_only_retry(struct call *call)
     return false;
 }
 
-/*
- * A new note hides the last, which may be all that keeps the job from running here again. So the
- * caller must be allowed to run that job. A tombstone does not say what it was, but its retry does.
- */
+/* A guard. A retry that went unnoted could run a second time, so it must not run at all. */
+static bool can_note_retry(struct call *call)
+{
+    if (call->retry_count < RETRIES_MAX)
+        return true;
+    refuse(call,
+           result_saying(OUTCOME_INVALID, "job %s has been retried %d times here; start a new job",
+                         call->request.retry_of.items[0], RETRIES_MAX));
+    return false;
+}
+
 static void note_retry(const struct call *call)
 {
     const struct strlist *retry_of = &call->request.retry_of;
-    const struct job *job = call->retried;
     struct jobid first;
-    if (!job || job->kind == JOB_TOMBSTONE)
-        job = call->other_retry;
-    if (retry_of->count && jobid_parse(retry_of->items[0], &first) &&
-        (!job || may_read_job(call, job).allowed))
+    if (retry_of->count && jobid_parse(retry_of->items[0], &first))
         writer_add_note(call->server->scheduler->writer, &first, "retried_as", call->id.text);
 }
 
@@ -207,7 +205,7 @@ static void consider(struct call *call, const struct ruling *ruling)
         refuse(call, refusal);
     else if (ruling->action->exclusive && call_policy(call)->incomplete)
         refuse(call, result_for_unsure_engine());
-    else if (is_only_retry(call))
+    else if (is_only_retry(call) && can_note_retry(call))
         offer_job(call, ruling);
 }
 

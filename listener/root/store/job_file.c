@@ -72,6 +72,11 @@ static void add_line(struct buffer *out, json_t *line)
     json_decref(line);
 }
 
+static void add_note(struct buffer *out, const char *name, const char *value)
+{
+    add_line(out, json_pack("{ss ss}", "type", "note", name, value));
+}
+
 void job_file_format_request(struct buffer *out, const struct job *job)
 {
     json_t *line = new_line("job");
@@ -100,6 +105,9 @@ char *job_file_format_events(const struct job *job)
         schema_write(result_fields, VARIANT(OP_START), &job->result, line);
         add_line(&out, line);
     }
+    /* A record that replaces a tombstone takes these over. */
+    for (size_t i = 0; i < job->retried_as.count; i++)
+        add_note(&out, "retried_as", job->retried_as.items[i]);
     return buffer_take(&out);
 }
 
@@ -138,7 +146,9 @@ static void read_note(struct job *job, const json_t *line)
     if (gates)
         job->gates =
             strcmp(gates, gates_outcome_names[GATES_PASSED]) == 0 ? GATES_PASSED : GATES_FAILED;
-    jobid_parse(wire_text(line, "retried_as"), &job->retried_as);
+    struct jobid retry;
+    if (jobid_parse(wire_text(line, "retried_as"), &retry))
+        strlist_add(&job->retried_as, retry.text);
 }
 
 static void read_event(struct job *job, const json_t *line)
@@ -238,7 +248,7 @@ void job_file_add_note(const struct places *places, const struct jobid *id, cons
                        const char *value)
 {
     struct buffer line = {0};
-    add_line(&line, json_pack("{ss ss}", "type", "note", name, value));
+    add_note(&line, name, value);
     for (int place = 0; place < PLACE_COUNT; place++) {
         int fd = place_open(places, place, FOLDER_ENDED, id->text, O_RDWR | O_APPEND);
         if (fd < 0)

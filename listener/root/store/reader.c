@@ -26,6 +26,7 @@ struct reading {
     struct jobid id;
     void (*done)(void *context, struct lookup lookup);
     void *context;
+    struct request request; /* only for a retry */
 
     struct lookup lookup;
     struct horizon horizon;
@@ -42,6 +43,7 @@ static void free_reading(struct task *task)
 {
     struct reading *reading = (struct reading *)task;
     job_free(reading->lookup.job);
+    request_free(&reading->request);
     free(reading->horizon.spans);
     free(reading);
 }
@@ -166,9 +168,18 @@ static void run_retry_lookup(struct task *task)
     struct reading *reading = (struct reading *)task;
     struct job *first;
     job_file_load(reading->places, &reading->id, false, &first);
-    reading->lookup = first && first->retried_as.text[0]
-                          ? look_up(reading->places, &first->retried_as, false)
-                          : (struct lookup){.found = JOB_MISSING};
+    size_t count = first ? first->retried_as.count : 0;
+    reading->lookup = (struct lookup){.found = JOB_MISSING};
+    for (size_t i = count; i > 0 && !reading->lookup.job; i--) {
+        struct jobid id;
+        jobid_parse(first->retried_as.items[i - 1], &id);
+        struct lookup retry = look_up(reading->places, &id, false);
+        if (retry.job && job_asks_the_same(retry.job, &reading->request))
+            reading->lookup = retry;
+        else
+            job_free(retry.job);
+    }
+    reading->lookup.retry_count = count;
     job_free(first);
 }
 
@@ -183,26 +194,34 @@ static void finish_retry_lookup(struct task *task, enum task_end end)
     reading->done(reading->context, lookup);
 }
 
-static void add_reading(struct reader *reader, struct task task, const struct jobid *id,
-                        void (*done)(void *context, struct lookup lookup), void *context)
+static void add_reading(struct reader *reader, struct reading wanted)
 {
     struct reading *reading = xcalloc(1, sizeof *reading);
-    *reading = (struct reading){task, reader, reader->places, *id, done, .context = context};
+    *reading = wanted;
     reading->task.release = free_reading;
+    reading->reader = reader;
+    reading->places = reader->places;
     worker_add(reader->worker, &reading->task);
 }
 
 void reader_look_up(struct reader *reader, const struct jobid *id,
                     void (*done)(void *context, struct lookup lookup), void *context)
 {
-    add_reading(reader, (struct task){run_lookup, .done = finish_lookup}, id, done, context);
+    add_reading(reader, (struct reading){{run_lookup, .done = finish_lookup},
+                                         .id = *id,
+                                         .done = done,
+                                         .context = context});
 }
 
 void reader_look_up_retry(struct reader *reader, const struct jobid *first,
+                          const struct request *request,
                           void (*done)(void *context, struct lookup lookup), void *context)
 {
-    add_reading(reader, (struct task){run_retry_lookup, .done = finish_retry_lookup}, first, done,
-                context);
+    add_reading(reader, (struct reading){{run_retry_lookup, .done = finish_retry_lookup},
+                                         .id = *first,
+                                         .done = done,
+                                         .context = context,
+                                         .request = request_copy(request)});
 }
 
 int64_t reader_forgotten_until(const struct reader *reader)

@@ -6,9 +6,10 @@
 
 struct lookup {
     enum job_lookup found;
-    struct job *job; /* when found; with its result, and the receiver's to free */
-    bool seems_open; /* when found: its record has no result, so one was made up for it */
-    bool forgotten;  /* when missing: it is of a time whose ids have been forgotten */
+    struct job *job;    /* when found; with its result, and the receiver's to free */
+    bool seems_open;    /* when found: its record has no result, so one was made up for it */
+    bool forgotten;     /* when missing: it is of a time whose ids have been forgotten */
+    size_t retry_count; /* from reader_look_up_retry(): all that the first job has had */
 };
 
 struct reader *reader_new(struct event_base *loop, const struct places *places);
@@ -21,8 +22,9 @@ bool reader_is_new(const struct reader *reader, const struct jobid *id);
 /* For a job that is not open. Calls `done` once, later. */
 void reader_look_up(struct reader *reader, const struct jobid *id,
                     void (*done)(void *context, struct lookup lookup), void *context);
-/* Likewise, for the latest retry of that job. It is JOB_MISSING if there has been none. */
+/* Likewise, for that job's latest retry that asked the same as `request`. Else JOB_MISSING. */
 void reader_look_up_retry(struct reader *reader, const struct jobid *first,
+                          const struct request *request,
                           void (*done)(void *context, struct lookup lookup), void *context);
 /* Until when ids that are made now count as forgotten, after a wrong clock; or 0. */
 int64_t reader_forgotten_until(const struct reader *reader);

@@ -149,22 +149,53 @@ def test_retries_of_one_job_know_of_each_other_however_far_apart(fleet):
     assert sorted(fleet.journal.began()) == ["app1"] * 4 + ["app2"]
 
 
-@pytest.mark.parametrize("arrived", [True, False], ids=["failed", "never arrived"])
-def test_a_caller_who_may_not_run_a_job_cannot_hide_its_retry(lab, arrived):
-    mended, first = lab.dir / "mended", job_id()
+def node_with_other_callers(lab, bounce):
     node = lab.node(
         acl="[allow admins]\nwho = alice, bob\ngroups = all\nactions = bounce\n"
             "[allow others]\nwho = carol\ngroups = all\nactions = run\n",
-        actions={"bounce": f"test -e {mended}"})
-    alice, bob, carol = map(node.client, ("alice", "bob", "carol"))
+        actions={"bounce": bounce})
+    return node, *map(node.client, ("alice", "bob", "carol"))
+
+
+@pytest.mark.parametrize("arrived", [True, False], ids=["failed", "never arrived"])
+def test_a_retry_of_something_else_hides_no_retry(lab, arrived):
+    mended, first = lab.dir / "mended", job_id()
+    _, alice, bob, carol = node_with_other_callers(lab, f"test -e {mended}")
     if arrived:
         assert alice.start("bounce", job=first)["outcome"] == "failed"
-        assert carol.start(retry_of=[first])["outcome"] == "ok"
     else:
         assert alice.request("show", job=first, settle=True)["outcome"] == "skipped"
     mended.touch()
+    other = carol.start(job=job_id(), retry_of=[first])
     retry = bob.start("bounce", job=job_id(), retry_of=[first])
-    assert carol.start(retry_of=[first])["outcome"] == "ok"
+    again = carol.start(job=job_id(), retry_of=[first, other["job"]])
+    assert again["outcome"] == "ok" and "retried_as" not in again.lines[-1]
+    assert alice.start("bounce", retry_of=[first])["retried_as"] == retry["job"]
+
+
+@pytest.mark.parametrize("by", ["another's settling", "another's job"])
+def test_a_tombstone_that_is_replaced_keeps_its_retries(lab, by):
+    first = job_id()
+    _, alice, bob, carol = node_with_other_callers(lab, "true")
+    bob.request("show", job=first, settle=True)
+    retry = bob.start("bounce", job=job_id(), retry_of=[first])
+    if by == "another's job":
+        assert carol.start(job=first)["outcome"] == "ok"
+    else:
+        assert carol.request("show", job=first, settle=True)["outcome"] == "skipped"
+    assert alice.start("bounce", retry_of=[first])["retried_as"] == retry["job"]
+
+
+def test_a_job_with_too_many_retries_to_note_is_not_retried_again(lab):
+    first = job_id()
+    node, alice, bob, carol = node_with_other_callers(lab, "true")
+    alice.request("show", job=first, settle=True)
+    with open(node.state_dir / "jobs" / first, "a") as record:
+        record.writelines(f'{{"type":"note","retried_as":"{job_id()}"}}\n' for _ in range(255))
+    retry = bob.start("bounce", job=job_id(), retry_of=[first])
+    assert retry["outcome"] == "ok"
+    refused = carol.start(retry_of=[first])
+    assert refused["outcome"] == "invalid" and "start a new job" in refused["message"]
     assert alice.start("bounce", retry_of=[first])["retried_as"] == retry["job"]
 
 
