@@ -13,9 +13,21 @@
 #include "common/base/textfile.h"
 
 #define HEADER_SIZE_MAX 64
+/* Each new temporary credential leaves an answer behind. */
+#define KEEP_FOR_MS (90 * DAY_MS)
 
-/* These point the stock sources at a site. One site's answer must not stand in for another's. */
-static const char *const site_variables[] = {"PUPPETDB_", "LDAP", "YAML_NODES="};
+/*
+ * These point a source at a site or an account, and one's answer must not stand in for another's.
+ * The whole environment would not do: it differs with each login, and an outage needs the answer.
+ */
+static const char *const site_variables[] = {
+    "PUPPETDB_",     "LDAP",    "YAML_NODES=", "ANSIBLE_INVENTORY=",
+    "AWS_",          "EC2_",    "AZURE_",      "ARM_",
+    "CLOUDSDK_",     "GCE_",    "GCP_",        "GOOGLE_",
+    "OS_",           "VMWARE_", "PROXMOX_",    "HCLOUD_",
+    "KUBECONFIG=",   "CONSUL_", "FOREMAN_",    "NETBOX_",
+    "TF_WORKSPACE=",
+};
 
 static char *cache_path(const char *state_dir, const char *program)
 {
@@ -69,6 +81,22 @@ bool source_cache_load(const char *state_dir, const char *program, struct cached
     return found;
 }
 
+static void remove_old_answers(const char *directory)
+{
+    struct strlist names = {0};
+    struct error unused;
+    directory_list(directory, &names, &unused);
+    for (size_t i = 0; i < names.count; i++) {
+        char *path = xasprintf("%s/%s", directory, names.items[i]);
+        struct stat status;
+        if (lstat(path, &status) == 0 &&
+            status.st_mtime * SECOND_MS < clock_wall_ms() - KEEP_FOR_MS)
+            unlink(path);
+        free(path);
+    }
+    strlist_free(&names);
+}
+
 void source_cache_save(const char *state_dir, const char *program, const struct buffer *text)
 {
     if (!state_dir)
@@ -81,6 +109,7 @@ void source_cache_save(const char *state_dir, const char *program, const struct 
     buffer_add(&contents, text->data, text->length);
     if (directory_make(state_dir, 0700, &unused) && directory_make(directory, 0700, &unused))
         file_replace(path, contents.data, contents.length, 0600, FILE_CACHED, &unused);
+    remove_old_answers(directory);
     buffer_free(&contents);
     free(directory);
     free(path);

@@ -84,6 +84,28 @@ def test_an_answer_that_is_cut_short_or_another_sites_is_not_used(admin, source)
     admin.run("list", "@all").check(2)
 
 
+@pytest.mark.parametrize("variable", ["AWS_PROFILE", "CLOUDSDK_CORE_PROJECT", "KUBECONFIG"])
+def test_each_account_has_its_own_saved_answer(admin, source, variable):
+    def listed(account, **others):
+        return admin.run("list", "@all", env={variable: account, **others}).check().stdout.split()
+
+    admin.configure(trigger={"inventory_cache": "1h"})
+    assert listed("live") == ["web1", "web2"]
+    source.answer.write_text("trial1\n")
+    assert listed("trial") == ["trial1"]
+    source.ending.write_text("exit 1")
+    assert listed("live", SSH_TTY="/dev/pts/7") == ["web1", "web2"]
+    admin.run("list", "@all", env={variable: "third"}).check(2)
+
+
+@pytest.mark.parametrize("days, kept", [(89, 2), (91, 1)])
+def test_answers_that_nothing_renews_are_removed(admin, days, kept):
+    admin.run("list", "@all", env={"AWS_ACCESS_KEY_ID": "expired"}).check()
+    saved = make_older(admin, days * 86400)
+    admin.run("list", "@all").check()
+    assert len(list(saved.parent.iterdir())) == kept
+
+
 def test_the_cache_spares_a_slow_source(admin, source):
     def runs_after_listing():
         assert admin.run("list", "@web").check().stdout.split() == ["web1", "web2"]
