@@ -273,7 +273,7 @@ static bool certify(struct batch *batch, const char *name, mbedtls_pk_context *k
 /* A certificate named "ca" or "crl" must not land on the CA's own files, even with --force. */
 static bool check_not_ca_file(const char *out, const char *name, struct error *error)
 {
-    char *ledger = xasprintf("%s/ledger.json", out);
+    char *ledger = xasprintf("%s/" STORE_LEDGER, out);
     bool clash = (!strcmp(name, "ca") || !strcmp(name, "crl")) && access(ledger, F_OK) == 0;
     free(ledger);
     return !clash || error_set(error, "%s holds a CA's own files; choose another --out", out);

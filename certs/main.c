@@ -8,12 +8,11 @@
 
 #include "build_settings.h"
 #include "certs/commands.h"
+#include "certs/store.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "common/base/words.h"
 #include "common/tls/mbed.h"
-
-#define DAYS_MAX 36500
 
 enum command_bit {
     INIT = 1 << 0,
@@ -170,7 +169,7 @@ static bool set_option(const struct flag *flag, const char *value, struct option
         return true;
     }
     if (flag->type == FLAG_DAYS)
-        return units_number(value, 1, DAYS_MAX, target, error);
+        return units_number(value, 1, STORE_DAYS_MAX, target, error);
     return (units_number(value, MBED_RSA_BITS_MIN, 4096, target, error) &&
             *(int64_t *)target % 1024 == 0) ||
            error_set(error, "choose 2048, 3072 or 4096, not \"%s\"", value);

@@ -17,9 +17,7 @@
 #include "common/tls/key.h"
 #include "common/tls/passphrase.h"
 
-#define LEDGER "ledger.json"
 #define LEDGER_SIZE_MAX ((size_t)256 << 20)
-#define CRL_DAYS_MAX 36500
 
 char *store_path(const struct store *store, const char *name)
 {
@@ -91,7 +89,7 @@ static bool parse_ledger(struct store *store, const char *path, const struct buf
     int64_t number = wire_number(store->ledger, "crl_number", -1);
     int64_t days = optional_number(store->ledger, "crl_days", 0);
     if (version != STORE_VERSION || !json_is_array(store->certificates) || number < 0 || days < 0 ||
-        days > CRL_DAYS_MAX)
+        days > STORE_DAYS_MAX)
         return error_set(error, "%s: the ledger is damaged; restore it from a backup", path);
     for (size_t i = 0; i < json_array_size(store->certificates); i++)
         if (!is_valid_entry(json_array_get(store->certificates, i)))
@@ -105,7 +103,7 @@ bool store_open(struct store *store, const char *directory, struct error *error)
     prepare(store, directory);
     if (!lock(store, error))
         return false;
-    char *path = store_path(store, LEDGER);
+    char *path = store_path(store, STORE_LEDGER);
     struct buffer text = {0};
     bool ok = file_read(path, LEDGER_SIZE_MAX, &text, error);
     if (!ok && errno == ENOENT && faccessat(store->lock, "ca.key", F_OK, 0) != 0)
@@ -118,7 +116,7 @@ bool store_open(struct store *store, const char *directory, struct error *error)
 
 bool store_start(struct store *store, const char *directory, struct error *error)
 {
-    static const char *const parts[] = {LEDGER, "ca.key", "ca.pem", "crl.pem"};
+    static const char *const parts[] = {STORE_LEDGER, "ca.key", "ca.pem", "crl.pem"};
     prepare(store, directory);
     if (!directory_make(directory, 0755, error) || !lock(store, error))
         return false;
@@ -194,7 +192,7 @@ bool store_save(const struct store *store, struct error *error)
         return error_set(error, "out of memory");
     struct buffer text = {0};
     buffer_printf(&text, "%s\n", json);
-    bool ok = replace_file(store, LEDGER, &text, error);
+    bool ok = replace_file(store, STORE_LEDGER, &text, error);
     buffer_free(&text);
     free(json);
     return ok;

@@ -14,6 +14,8 @@
 #include "common/tls/encode.h"
 
 #define STORE_VERSION 1
+#define STORE_LEDGER "ledger.json"
+#define STORE_DAYS_MAX 36500
 /* New certificates are dated back, for machines whose clock is a little behind. */
 #define STORE_BACKDATE_MS HOUR_MS
 

@@ -89,7 +89,7 @@ const struct field request_fields[] = {
     {MEMBER(params), FIELD_MAP, START, .most = 64},
     {MEMBER(delay_ms), FIELD_NUMBER, START, .most = REQUEST_SPAN_MAX_MS},
     {MEMBER(splay_ms), FIELD_NUMBER, START, .most = REQUEST_SPAN_MAX_MS},
-    {MEMBER(until_stable), FIELD_NUMBER, START, .least = 1, .most = 100},
+    {MEMBER(until_stable), FIELD_NUMBER, START, .least = 1, .most = REQUEST_PASSES_MAX},
     {MEMBER(diff), FIELD_FLAG, .only = START},
     {MEMBER(enforce), FIELD_FLAG, .only = START},
     {MEMBER(hold), FIELD_CHARS, START, .check = check_job},

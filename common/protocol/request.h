@@ -14,6 +14,7 @@
 #define REQUEST_CONDITIONS_MAX 16
 #define REQUEST_HOLDS_MAX 64
 #define REQUEST_PACE_MAX 32
+#define REQUEST_PASSES_MAX 100
 #define REQUEST_RETRIES_MAX 16
 /* The two members of `pace` that a node looks at. */
 #define PACE_CHECK "check"

@@ -8,14 +8,12 @@
 #include "common/base/units.h"
 #include "common/protocol/condition.h"
 #include "common/protocol/name.h"
+#include "common/protocol/request.h"
 #include "common/protocol/wire.h"
 #include "trigger/enrol/fingerprint.h"
 #include "trigger/net/net.h"
 #include "trigger/output/digest.h"
 #include "trigger/targets/host.h"
-
-#define DELAY_MAX_MS (7 * DAY_MS)
-#define PASSES_MAX 100
 
 static bool check_text(const char *value, struct error *error)
 {
@@ -77,9 +75,9 @@ static bool check_time_within(const char *value, int64_t least_ms, struct error 
     int64_t span_ms;
     if (!units_duration(value, &span_ms, error))
         return false;
-    return (span_ms >= least_ms && span_ms <= DELAY_MAX_MS) ||
+    return (span_ms >= least_ms && span_ms <= REQUEST_SPAN_MAX_MS) ||
            error_set(error, "must be from %s to %s", units_span(least_ms).text,
-                     units_span(DELAY_MAX_MS).text);
+                     units_span(REQUEST_SPAN_MAX_MS).text);
 }
 
 static bool check_delay(const char *value, struct error *error)
@@ -115,7 +113,7 @@ static bool check_some(const char *value, struct error *error)
 static bool check_passes(const char *value, struct error *error)
 {
     int64_t number;
-    return units_number(value, 1, PASSES_MAX, &number, error);
+    return units_number(value, 1, REQUEST_PASSES_MAX, &number, error);
 }
 
 static bool check_port(const char *value, struct error *error)
@@ -131,7 +129,7 @@ static bool check_fingerprint(const char *value, struct error *error)
 }
 
 const struct flag_row flag_table[FLAG_COUNT] = {
-    [FLAG_NOOP] = {"noop", .help = "report what Puppet would change, and change nothing",
+    [FLAG_NOOP] = {"noop", .help = "report what would change, and change nothing",
                    .heading = "Options"},
     [FLAG_NO_NOOP] = {"no-noop", .help = "enforce even where puppet.conf says noop = true"},
     [FLAG_DIFF] = {"diff", .help = "show how the contents of files change"},

@@ -18,6 +18,7 @@ static const struct entry targets[] = {
     {"'web[01-40,50]'", "a range"},
     {"@web, @all", "a group of the inventory"},
     {"'@web&@prod'", "the hosts in both"},
+    {"'@web!@prod'", "the hosts in the first and not in the second"},
     {"^FILE, -", "the targets in a file, or on standard input"},
     {0},
 };
@@ -26,6 +27,7 @@ static const struct entry statuses[] = {
     {"0", "every target is ok, changed, started or unmatched, and at least one matched"},
     {"1", "some target is not"},
     {"2", "nothing was sent: bad usage, bad configuration or no targets"},
+    {"3", "with --detailed-exit, something changed or is pending; for kick, a host failed"},
     {"125", "the command of a hold never ran, or the hold lapsed"},
     {"130", "Ctrl-C"},
     {0},
@@ -130,7 +132,7 @@ static void add_overview(struct buffer *out, const struct command *table)
     buffer_add_text(out, "Usage: rouse [-c FILE] COMMAND [OPTION]... [TARGET]...\n\n"
                          "rouse: " TAGLINE ".\n\nCommands:\n");
     for (const struct command *command = table; command->name; command++)
-        add_entry(out, 12, command->name, command->summary);
+        add_entry(out, 17, command->name, command->summary);
     add_entries(out, "Targets", 22, targets);
     add_entries(out, "Exit status", 7, statuses);
     buffer_add_text(out, "\nExamples:\n");

@@ -1,4 +1,4 @@
-/* ping, status, facts, actions, whoami and push-crl: requests that need no job. */
+/* ping, status, facts, actions, whoami and push-crl: requests that make no job on a node. */
 #include <string.h>
 
 #include "common/base/clock.h"

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "common/base/words.h"
 #include "trigger/commands/start.h"
 #include "trigger/output/wording.h"
 #include "trigger/process/signals.h"
@@ -217,10 +216,7 @@ static void announce(const struct revisit *revisit, const struct rollout *rollou
     wording_add_request(&words, request);
     if (request->until_stable)
         buffer_printf(&words, " --until-stable %" PRId64, request->until_stable);
-    for (size_t i = 0; i < request->where.count; i++) {
-        buffer_add_text(&words, " --where ");
-        words_quote(&words, request->where.items[i]);
-    }
+    wording_add_conditions(&words, &request->where);
     pacing_describe(&words, &rollout->pacing);
     if (request->delay_ms)
         buffer_printf(&words, " --in %s", units_span(request->delay_ms).text);

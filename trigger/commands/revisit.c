@@ -249,7 +249,7 @@ static enum presence presence_in(const struct revisit *revisit, size_t host,
                                  const struct reply *reply)
 {
     size_t place = revisit->places[host];
-    /* A released node knows nothing of gates, so there the record must tell. */
+    /* A node with 1.0.0 knows nothing of gates, so there the record must tell. */
     bool own = !reply->pace.count && place != PAST_NOWHERE && revisit->past.marks[place].sent;
     if (reply->gates)
         return reply->gates == GATES_FAILED ? FOUND_GATE_FAILED : FOUND_JOB;
@@ -258,7 +258,7 @@ static enum presence presence_in(const struct revisit *revisit, size_t host,
                : FOUND_JOB;
 }
 
-/* A released node keeps neither of these, so only the nodes that keep the pace must agree. */
+/* A node with 1.0.0 keeps neither of these, so only those that keep the pace must agree. */
 static void compare_newer_members(struct revisit *revisit, const struct reply *reply, bool is_first)
 {
     struct request *first = &revisit->request;

@@ -1,7 +1,7 @@
 /*
  * What became of a job that was started earlier, from its record and from the nodes: all of `show`
- * and `cancel`, and the first half of `retry` and `resume`. A node that cannot be asked leaves its
- * host open.
+ * and `cancel`, and the first half of `apply`, `retry` and `resume`. A node that cannot be asked
+ * leaves its host open.
  */
 #pragma once
 

@@ -20,7 +20,7 @@ enum step {
     STEP_DRY_RUN_CHECK,
     STEP_BEFORE,
     STEP_JOB,
-    STEP_LOOK, /* whether a released node that said `denied` has the job from another caller */
+    STEP_LOOK, /* whether a node with 1.0.0 that said `denied` has another caller's copy */
     STEP_CHECK,
     STEP_AFTER,
     STEP_TELL_NODE,
@@ -269,7 +269,7 @@ static void follow_job(struct steps *steps)
     open_exchange(steps, STEP_JOB, &steps->plan.job);
 }
 
-/* Keeps the answer. A released node refuses to let a second caller join a job. */
+/* Keeps the answer. A node with 1.0.0 refuses to let a second caller join a job. */
 static bool look_behind_denial(struct steps *steps, struct answer *answer)
 {
     bool in_doubt = steps->plan.resumed && !steps->leaving && !steps->plan.job.follows &&
