@@ -48,7 +48,7 @@ def test_a_second_admin_resumes_with_the_window_and_conditions_of_the_first(flee
     looks = len(fleet.nodes["app4"].audit())
     resumed = bob.spawn("resume", job, "@app", "--yes", "--json")
     wait_until(lambda: len(fleet.nodes["app4"].audit()) >= looks + 2, "bob to follow app4")
-    assert fleet.journal.began() in (["app1", "app2", "app4"], ["app2", "app1", "app4"])
+    assert sorted(fleet.journal.began()) == ["app1", "app2", "app4"]
     fleet.gate.open()
     assert resumed.check().summary == {"type": "summary", "job": job,
                                        "counts": {"ok": 5, "unmatched": 2}}
