@@ -13,13 +13,14 @@ add_project_arguments(
     '-Wshadow', '-Wformat=2', '-Wvla', '-Wstrict-prototypes', '-Wmissing-prototypes',
     '-Wwrite-strings', '-Wundef', '-Wimplicit-fallthrough', '-Wno-format-truncation',
     '-fstack-protector-strong', '-fstack-clash-protection', '-fcf-protection',
+    '-fno-plt', '-ffunction-sections', '-fdata-sections',
   ),
   language: 'c',
 )
 if get_option('optimization') not in ['0', 'plain'] and get_option('b_sanitize') == 'none'
   add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
 endif
-add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
+add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections', language: 'c')
 
 build_settings = configuration_data()
 build_settings.set_quoted('ROUSE_VERSION', meson.project_version())

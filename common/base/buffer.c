@@ -6,28 +6,36 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void reserve(struct buffer *buffer, size_t more)
+char *buffer_reserve(struct buffer *buffer, size_t size)
 {
-    size_t needed = buffer->length + more + 1;
-    if (buffer->data && needed <= buffer->capacity)
-        return;
-    size_t doubled = buffer->capacity ? buffer->capacity * 2 : 64;
-    buffer->capacity = needed > doubled ? needed : doubled;
-    buffer->data = xrealloc(buffer->data, buffer->capacity);
+    size_t needed = buffer->length + size + 1;
+    if (!buffer->data || needed > buffer->capacity) {
+        size_t doubled = buffer->capacity ? buffer->capacity * 2 : 64;
+        buffer->capacity = needed > doubled ? needed : doubled;
+        buffer->data = xrealloc(buffer->data, buffer->capacity);
+    }
+    return buffer->data + buffer->length;
 }
 
-void buffer_add(struct buffer *buffer, const void *bytes, size_t length)
+void buffer_extend(struct buffer *buffer, size_t length)
 {
-    reserve(buffer, length);
-    if (length)
-        memcpy(buffer->data + buffer->length, bytes, length);
+    assert(buffer->length + length < buffer->capacity);
     buffer->length += length;
     buffer->data[buffer->length] = '\0';
 }
 
+void buffer_add(struct buffer *buffer, const void *bytes, size_t length)
+{
+    char *end = buffer_reserve(buffer, length);
+    if (length)
+        memcpy(end, bytes, length);
+    buffer_extend(buffer, length);
+}
+
 void buffer_add_char(struct buffer *buffer, char byte)
 {
-    buffer_add(buffer, &byte, 1);
+    *buffer_reserve(buffer, 1) = byte;
+    buffer_extend(buffer, 1);
 }
 
 void buffer_add_text(struct buffer *buffer, const char *text)
@@ -42,9 +50,8 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
     int length = vsnprintf(NULL, 0, format, arguments);
     va_end(arguments);
     assert(length >= 0);
-    reserve(buffer, (size_t)length);
     va_start(arguments, format);
-    vsnprintf(buffer->data + buffer->length, (size_t)length + 1, format, arguments);
+    vsnprintf(buffer_reserve(buffer, (size_t)length), (size_t)length + 1, format, arguments);
     va_end(arguments);
     buffer->length += (size_t)length;
 }

@@ -58,8 +58,8 @@ enum field_type {
 /* A table of these ends with {0}. */
 struct field {
     const char *name;
-    size_t offset;
-    size_t size;
+    uint16_t offset; /* small, since every process has its own copy of the tables */
+    uint16_t size;
     enum field_type type;
     unsigned only;     /* the variants that have it; 0 for all */
     unsigned required; /* the variants that always have it, even as false, 0 or empty */

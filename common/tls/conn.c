@@ -74,7 +74,7 @@ struct conn *conn_new(struct tls_endpoint *endpoint, const char *host, const cha
     conn->verification.host = conn->host;
     mbedtls_ssl_init(&conn->ssl);
     int code = mbedtls_ssl_setup(&conn->ssl, &endpoint->config);
-    if (code) { /* only for why_none of memory */
+    if (code) { /* only for want of memory */
         fprintf(stderr, "cannot set up TLS: %s\n", mbed_explain(code).text);
         abort();
     }
@@ -165,7 +165,7 @@ struct tls_endpoint *tls_endpoint_new(struct tls_credentials *credentials, enum 
     int code = mbed_configure(config, side == TLS_SERVER);
     if (!code)
         code = mbedtls_ssl_conf_own_cert(config, &credentials->chain, &credentials->key);
-    if (code) { /* only for why_none of memory */
+    if (code) { /* only for want of memory */
         fprintf(stderr, "cannot set up TLS: %s\n", mbed_explain(code).text);
         abort();
     }
@@ -355,13 +355,15 @@ static enum conn_status fail_broken(struct conn *conn, const char *cause)
 
 enum conn_status conn_read(struct conn *conn, struct buffer *out)
 {
-    unsigned char plain[RECORD_SIZE_MAX];
     size_t written_before = conn->outgoing.length;
     conn->wants_input = false;
-    int got = mbedtls_ssl_read(&conn->ssl, plain, sizeof plain);
+    char *end = buffer_reserve(out, RECORD_SIZE_MAX);
+    int got = mbedtls_ssl_read(&conn->ssl, (unsigned char *)end, RECORD_SIZE_MAX);
+    buffer_extend(out, got > 0 ? (size_t)got : 0);
+    if (!out->length)
+        buffer_free(out);
     if (got > 0) {
         conn->has_received = true;
-        buffer_add(out, plain, (size_t)got);
         return CONN_DONE;
     }
     if (got == MBEDTLS_ERR_SSL_PEER_CLOSE_NOTIFY)

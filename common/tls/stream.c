@@ -87,22 +87,21 @@ static void end_with_socket(struct tls_stream *stream)
         cause.text);
 }
 
-/* Reads once, and adds it to `out` unless that is NULL. Returns how much came. */
+/* Reads once, and adds it to `out`. Returns how much came. */
 static size_t receive(struct tls_stream *stream, struct buffer *out)
 {
-    char bytes[READ_SIZE];
-    ssize_t got = TEMP_FAILURE_RETRY(recv(stream->fd, bytes, sizeof bytes, MSG_DONTWAIT));
-    if (got < 0 && errno == EAGAIN)
-        return 0;
-    if (got <= 0) {
+    char *end = buffer_reserve(out, READ_SIZE);
+    ssize_t got = TEMP_FAILURE_RETRY(recv(stream->fd, end, READ_SIZE, MSG_DONTWAIT));
+    if (got == 0 || (got < 0 && errno != EAGAIN)) {
         stream->socket_eof = true;
         if (got < 0 && !stream->socket_error)
             stream->socket_error = errno;
-        return 0;
     }
-    if (out)
-        buffer_add(out, bytes, (size_t)got);
-    return (size_t)got;
+    size_t length = got > 0 ? (size_t)got : 0;
+    buffer_extend(out, length);
+    if (!out->length)
+        buffer_free(out);
+    return length;
 }
 
 static size_t unsent(const struct tls_stream *stream)
@@ -238,6 +237,10 @@ static void read_lines(struct tls_stream *stream, bool may_read)
             receive(stream, &stream->conn->incoming);
         }
     }
+    if (stream->received_used == stream->received.length) { /* a pause may last for hours */
+        buffer_free(&stream->received);
+        stream->received_used = 0;
+    }
 }
 
 static void write_lines(struct tls_stream *stream)
@@ -290,8 +293,10 @@ static void flush_and_close(struct tls_stream *stream)
 
 static void linger(struct tls_stream *stream, short what)
 {
+    struct buffer unwanted = {0};
     if (what & EV_READ)
-        stream->discarded += receive(stream, NULL);
+        stream->discarded += receive(stream, &unwanted);
+    buffer_free(&unwanted);
     if (what & EV_TIMEOUT || stream->socket_eof || stream->discarded > LINGER_BYTES_MAX)
         finished(stream);
 }

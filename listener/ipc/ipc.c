@@ -50,14 +50,10 @@ static void deliver(struct ipc *ipc)
 static void on_readable(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
 {
     struct ipc *ipc = context;
-    /* Not on the stack, whose pages are never given back. */
     size_t size = ipc->in.length ? LATER_READ_SIZE : FIRST_READ_SIZE;
-    char *chunk = xrealloc(NULL, size);
-    ssize_t got = recv(ipc->fd, chunk, size, MSG_DONTWAIT);
+    ssize_t got = recv(ipc->fd, buffer_reserve(&ipc->in, size), size, MSG_DONTWAIT);
     bool ended = got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR);
-    if (got > 0)
-        buffer_add(&ipc->in, chunk, (size_t)got);
-    free(chunk);
+    buffer_extend(&ipc->in, got > 0 ? (size_t)got : 0);
     if (got > 0)
         deliver(ipc);
     else if (ended)
