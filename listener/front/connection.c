@@ -56,6 +56,7 @@ static struct {
     TAILQ_HEAD(, connection) all; /* those with an id come first */
     size_t served_count;
     uint32_t last_id;
+    struct caller welcome; /* the last who might proceed, and so need not wait again; or zeros */
     struct event *turn;
     struct connection *stepping; /* whose CPU time is being counted */
     int64_t step_began_us;
@@ -218,25 +219,46 @@ static void pass_on(struct connection *connection, struct message *message)
     ipc_flush(front.warden);
 }
 
-/* The warden decides while the request is still on its way. */
+static struct caller caller_on(const struct connection *connection)
+{
+    struct caller caller = caller_of(tls_stream_peer(connection->stream));
+    caller.address = connection->origin.text;
+    return caller;
+}
+
+static bool is_welcome(const struct caller *caller)
+{
+    const struct caller *welcome = &front.welcome;
+    return strcmp(caller->address.text, welcome->address.text) == 0 &&
+           strcmp(caller->name, welcome->name) == 0 && strcmp(caller->role, welcome->role) == 0 &&
+           strcmp(caller->serial, welcome->serial) == 0 &&
+           strcmp(caller->issuer_id, welcome->issuer_id) == 0;
+}
+
+/* The warden judges a welcome caller too, but in one go with its request. */
 static void announce(struct connection *connection)
 {
     do
         front.last_id++;
     while (!front.last_id || find_by_id(front.last_id));
     connection->id = front.last_id;
-    connection->phase = PHASE_ANNOUNCED;
-    connection->held_up_ms = -clock_steady_ms();
     TAILQ_REMOVE(&front.all, connection, link);
     TAILQ_INSERT_HEAD(&front.all, connection, link);
     set_timer(connection->timer, LINE_DEADLINE_MS);
     set_timer(connection->hang_up_timer, HANG_UP_PERIOD_MS);
 
-    struct message message = {.type = MESSAGE_CALLER,
+    struct message message = {MESSAGE_CALLER, connection->id,
                               .numbers = {tls_stream_trusted_until(connection->stream)},
-                              .caller = caller_of(tls_stream_peer(connection->stream))};
-    message.caller.address = connection->origin.text;
-    pass_on(connection, &message);
+                              .caller = caller_on(connection)};
+    if (is_welcome(&message.caller)) {
+        connection->phase = PHASE_REQUEST;
+        message.numbers[1] = true;
+        ipc_send(front.warden, &message);
+    } else {
+        connection->phase = PHASE_ANNOUNCED;
+        connection->held_up_ms = -clock_steady_ms();
+        pass_on(connection, &message);
+    }
 }
 
 static void on_open(void *context)
@@ -492,12 +514,17 @@ bool connections_make_room(void)
 
 void connections_obey(const struct message *message)
 {
+    if (message->type == MESSAGE_ASK_AGAIN) {
+        front.welcome = (struct caller){0};
+        return;
+    }
     struct connection *connection = find_by_id(message->id);
     if (!connection || !is_known_to_warden(connection))
         return; /* it crossed our MESSAGE_GONE */
     if (message->type == MESSAGE_REPLY) {
         send_reply(connection, message->bytes, message->length);
     } else if (message->type == MESSAGE_PROCEED) {
+        front.welcome = caller_on(connection);
         connection->phase = PHASE_REQUEST;
         connection->held_up_ms += clock_steady_ms();
         tls_stream_pause(connection->stream, false);

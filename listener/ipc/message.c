@@ -51,6 +51,7 @@ static const struct shape {
     [MESSAGE_SERVE] = {FROM_WARDEN, false, 0},
     [MESSAGE_RETIRE] = {FROM_WARDEN, false, 0},
     [MESSAGE_PROCEED] = {FROM_WARDEN, false, 0},
+    [MESSAGE_ASK_AGAIN] = {FROM_WARDEN, false, 0},
     [MESSAGE_REPLY] = {FROM_WARDEN, false, MESSAGE_DATA_MAX},
     [MESSAGE_WANT_DATA] = {FROM_WARDEN, false, 0},
     [MESSAGE_END] = {FROM_WARDEN, false, 0},

@@ -25,7 +25,7 @@ enum message_type {
     MESSAGE_DROPPED,   /* caller: its address. bytes: why a connection was dropped */
     MESSAGE_UNTRUSTED, /* caller, bytes: why its certificate was refused */
     MESSAGE_ACTIVITY,  /* numbers: 1 if any connection is open */
-    MESSAGE_CALLER,    /* id, caller. numbers: until when it is trusted */
+    MESSAGE_CALLER,    /* id, caller. numbers: until when it is trusted; 1 if it proceeds unasked */
     MESSAGE_REQUEST,   /* id, bytes: from message_pack_request(). numbers: when it came */
     MESSAGE_INVALID,   /* id, bytes: why the request did not parse */
     MESSAGE_DATA,      /* id, bytes. This or the next answers each MESSAGE_WANT_DATA */
@@ -40,7 +40,8 @@ enum message_type {
     /* From the warden. */
     MESSAGE_SERVE,
     MESSAGE_RETIRE,
-    MESSAGE_PROCEED,        /* id: this caller's request may be parsed */
+    MESSAGE_PROCEED,        /* id: this caller's requests may be parsed, until the next type */
+    MESSAGE_ASK_AGAIN,      /* the ACL or the node's groups may have changed */
     MESSAGE_REPLY,          /* id, bytes */
     MESSAGE_WANT_DATA,      /* id */
     MESSAGE_END,            /* id */

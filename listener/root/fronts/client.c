@@ -147,7 +147,8 @@ static void take_caller(struct relay *relay, const struct message *message)
     if (!receiver->handler.on_caller(receiver->context, &relayed->client))
         return;
     relayed->client.state = CLIENT_CONNECTED;
-    tell(relayed, MESSAGE_PROCEED);
+    if (!message->numbers[1])
+        tell(relayed, MESSAGE_PROCEED);
 }
 
 static bool take_for_client(struct relayed *relayed, const struct message *message)

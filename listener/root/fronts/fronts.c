@@ -400,6 +400,8 @@ void fronts_reload(struct fronts *fronts, const struct fronts_settings *settings
                                 !strlist_equal(&old.allow_from, &settings->allow_from);
     fronts_settings_free(&old);
     fronts->retry_ms = 0;
+    if (fronts->serving)
+        ipc_send(fronts->relay.front, &(struct message){.type = MESSAGE_ASK_AGAIN});
     follow_listen(fronts);
     read_files(fronts);
 }

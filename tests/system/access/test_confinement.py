@@ -195,6 +195,22 @@ def test_nothing_is_parsed_for_a_caller_who_may_do_nothing_here(lab):
             assert connection.finish()["outcome"] == outcome
 
 
+def test_a_caller_who_was_let_in_before_is_judged_again(lab):
+    def outcome(who):
+        with node.client(who).connect() as connection:
+            connection.tls.sendall(b"not JSON\n")
+            return connection.finish()["outcome"]
+
+    node = lab.node(acl="[allow a]\nwho = alice\ngroups = all\nactions = *")
+    assert [outcome(who) for who in ("alice", "alice", "bob")] == ["invalid", "invalid", "denied"]
+    node.set_acl("[allow b]\nwho = bob\ngroups = all\nactions = *")
+    node.wait_log("reloaded")
+    # Only a front that waits for the warden's word can answer a caller who sends nothing.
+    with node.client("alice").connect() as connection:
+        assert connection.finish()["outcome"] == "denied"
+    assert [outcome(who) for who in ("alice", "bob")] == ["denied", "invalid"]
+
+
 def test_the_front_ends_with_the_warden(lab):
     node = lab.node()
     front = node.front

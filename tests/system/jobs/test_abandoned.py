@@ -40,8 +40,11 @@ def test_while_its_facts_are_gathered(lab, leave):
         assert (outcome(node, job), node.runs()) == (("skipped", []) if leave else ("ok", [job]))
 
 
-def test_while_the_warden_is_held_up(lab):
+@pytest.mark.parametrize("earlier_calls", [0, 1])
+def test_while_the_warden_is_held_up(lab, earlier_calls):
     node, job = lab.node(), job_id()
+    for _ in range(earlier_calls):
+        node.client().request("ping")
     # The worst order: once the front has passed the request on, it runs only when the warden rests.
     core = [min(os.sched_getaffinity(0))]
     for thread in [node.front, *map(int, os.listdir(f"/proc/{node.warden}/task"))]:
