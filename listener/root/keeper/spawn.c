@@ -24,6 +24,9 @@
 static struct rlimit usual_descriptors;
 static bool spared_by_oom_killer;
 static struct account own_account;
+/* As the kernel has it. sigaction() refuses the two signals that glibc keeps for itself. */
+static const unsigned long default_action[8];
+static bool has_default_action[NSIG];
 
 struct prepared {
     const struct launch *launch;
@@ -67,8 +70,19 @@ static void protect_self(void)
     setrlimit(RLIMIT_NOFILE, &raised);
 }
 
+static void note_signal_actions(void)
+{
+    for (int number = 1; number < NSIG; number++) {
+        unsigned long action[COUNT_OF(default_action)] = {0};
+        has_default_action[number] =
+            syscall(SYS_rt_sigaction, number, NULL, action, NSIG / 8) == 0 &&
+            memcmp(action, default_action, sizeof action) == 0;
+    }
+}
+
 void spawn_set_up(void)
 {
+    note_signal_actions();
     find_own_account();
     protect_self();
 }
@@ -110,12 +124,11 @@ static bool prepare(struct prepared *prepared, struct error *error)
     return true;
 }
 
-/* Not through signal(), which refuses the two that glibc keeps for itself. Zeros mean SIG_DFL. */
 static void reset_signals(void)
 {
-    static const unsigned long by_default[8];
     for (int number = 1; number < NSIG; number++)
-        syscall(SYS_rt_sigaction, number, by_default, NULL, NSIG / 8);
+        if (!has_default_action[number])
+            syscall(SYS_rt_sigaction, number, default_action, NULL, NSIG / 8);
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);

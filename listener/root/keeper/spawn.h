@@ -15,7 +15,10 @@ struct launch {
     int err;
 };
 
-/* Call once in the warden. It gets more descriptors, and is spared by the OOM killer. */
+/*
+ * Call once in the warden, after its signal handlers are set. It gets more descriptors, and is
+ * spared by the OOM killer.
+ */
 void spawn_set_up(void);
 /*
  * For a child of detach_fork(). The program leads a new session. Returns its pid; or -1, and then

@@ -144,7 +144,6 @@ static void set_up_process(struct warden *warden)
     /* Both set something up at their first use, which must not race with a worker or a fork. */
     clock_boot_id();
     json_object_seed(0);
-    spawn_set_up();
     log_guard_against_stalls();
     struct event_base *loop = warden->server.loop = event_base_new();
     if (!loop)
@@ -156,6 +155,7 @@ static void set_up_process(struct warden *warden)
         warden->signals[i] = evsignal_new(loop, handled_signals[i], on_signal, warden);
         evsignal_add(warden->signals[i], NULL);
     }
+    spawn_set_up();
 }
 
 static void tear_down_process(struct warden *warden)
