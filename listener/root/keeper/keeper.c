@@ -51,10 +51,13 @@ void keeper_conclude(struct keeper_setup *setup, struct result *result, bool has
         result->is_volatile = setup->file.place == PLACE_VOLATILE;
         json_t *line = json_pack("{ss}", "type", "result");
         schema_write(result_fields, VARIANT(OP_START), result, line);
-        run_file_append(&setup->file, json_incref(line));
+        bool recorded = run_file_append(&setup->file, json_incref(line));
         buffer_printf(&news, "%s{\"type\":\"size\",\"bytes\":%lld}\n", has_output ? "\n" : "",
                       (long long)setup->file.size);
-        wire_format(&news, line);
+        if (recorded && run_file_has_whole_copy(&setup->file))
+            buffer_add(&news, setup->file.copy.lines.data, setup->file.copy.lines.length);
+        else
+            wire_format(&news, line);
         json_decref(line);
     }
     flock(setup->file.lock_fd, LOCK_UN);

@@ -1,7 +1,7 @@
 /*
  * The three kinds of keeper. Each is a child of detach_fork() that holds its record's lock until it
  * is done, and never returns. On a pipe it tells the warden what it records: an empty line for
- * output, and a copy of any other line that matters.
+ * output, and a copy of any other line that matters. Short output comes along with the result.
  */
 #pragma once
 

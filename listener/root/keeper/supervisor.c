@@ -27,6 +27,7 @@ struct keeper {
     pid_t pid; /* 0 when not known */
     struct buffer unread;
     struct run_summary heard;
+    struct run_copy copy;
     bool saw_output;
     bool cancelled;
     bool orphans_ended; /* only when told so: whoever ends them may be killed too */
@@ -76,6 +77,7 @@ void supervisor_detach(struct run *run)
     stop_watching(keeper);
     run_file_close(&keeper->file);
     buffer_free(&keeper->unread);
+    buffer_free(&keeper->copy.lines);
     result_free(&keeper->heard.result);
     free(keeper);
     run->keeper = NULL;
@@ -280,11 +282,15 @@ static bool take_lines(struct keeper *keeper)
     const char *text = buffer_text(&keeper->unread);
     size_t at = 0;
     for (const char *end; (end = strchr(text + at, '\n')); at = (size_t)(end + 1 - text)) {
-        if (end == text + at)
+        const char *line = text + at;
+        if (run_file_is_output(line) || keeper->copy.lines.length)
+            buffer_add(&keeper->copy.lines, line, (size_t)(end + 1 - line));
+        if (end == line)
             has_empty = true;
-        else
-            run_summary_add(&keeper->heard, text + at, (size_t)(end - text) - at);
+        else if (!run_file_is_output(line))
+            run_summary_add(&keeper->heard, line, (size_t)(end - line));
     }
+    keeper->copy.offset = keeper->heard.size - (off_t)keeper->copy.lines.length;
     buffer_drop(&keeper->unread, at);
     return has_empty;
 }
@@ -319,6 +325,12 @@ void supervisor_cancel(struct run *run)
     run->keeper->cancelled = true;
     if (run->keeper->state == KEEPER_CHILD)
         kill(run->keeper->pid, SIGNAL_CANCEL);
+}
+
+const struct run_copy *supervisor_copy(const struct run *run)
+{
+    const struct keeper *keeper = run->keeper;
+    return keeper && keeper->heard.has_result && keeper->copy.lines.length ? &keeper->copy : NULL;
 }
 
 bool supervisor_saw_output(const struct run *run)

@@ -28,5 +28,7 @@ void supervisor_adopt(struct supervisor *supervisor, struct run *run);
 void supervisor_cancel(struct run *run);
 /* Whether its record may have output in it. */
 bool supervisor_saw_output(const struct run *run);
+/* All the output of a run that has ended, if its keeper sent that along; or NULL. */
+const struct run_copy *supervisor_copy(const struct run *run);
 /* Stops watching. The keeper lives on. */
 void supervisor_detach(struct run *run);

@@ -38,6 +38,7 @@ struct follower {
     bool has_unread;
     struct reading *reading;
     int failed_reads;
+    struct buffer last_lines; /* of output, which leave with the result */
 };
 
 struct followers {
@@ -106,30 +107,38 @@ static void add_as_json(struct buffer *out, const char *rest, const char *mark, 
     buffer_free(&bytes);
 }
 
-/* Lines go out as the record has them: parsing would cost more than all else that is done. */
+/*
+ * Lines go out as the record has them: parsing would cost more than all else that is done. Closes
+ * the reader.
+ */
+static struct portion take_portion(struct run_reader *reader, const struct cursor *cursor)
+{
+    struct portion portion = {0};
+    while (portion.lines.length < CLIENT_WINDOW && !(portion.is_last = !run_reader_next(reader))) {
+        if (!is_sound_output(cursor, reader))
+            continue;
+        const char *line = reader->line;
+        size_t skipped = strcspn(line, ",") + 1; /* the brace and the type */
+        buffer_printf(&portion.lines, "{\"v\":%d,%.*s\"job\":\"%s\",\"next\":%lld,", WIRE_VERSION,
+                      (int)skipped - 1, line + 1, cursor->job.text, (long long)reader->offset);
+        const char *mark = cursor->takes_raw ? NULL : raw_find(line, reader->length);
+        if (mark)
+            add_as_json(&portion.lines, line + skipped, mark, line + reader->length);
+        else
+            buffer_add(&portion.lines, line + skipped, reader->length - skipped);
+    }
+    portion.next_offset = reader->offset;
+    portion.status = reader->status;
+    run_reader_close(reader);
+    return portion;
+}
+
 static struct portion read_portion(const struct places *places, const struct cursor *cursor,
                                    bool memory_only)
 {
-    struct portion portion = {0};
     struct run_reader reader;
     run_reader_open(&reader, places, &cursor->run, cursor->offset, memory_only);
-    while (portion.lines.length < CLIENT_WINDOW && !(portion.is_last = !run_reader_next(&reader))) {
-        if (!is_sound_output(cursor, &reader))
-            continue;
-        size_t skipped = strcspn(reader.line, ",") + 1; /* the brace and the type */
-        buffer_printf(&portion.lines, "{\"v\":%d,%.*s\"job\":\"%s\",\"next\":%lld,", WIRE_VERSION,
-                      (int)skipped - 1, reader.line + 1, cursor->job.text,
-                      (long long)reader.offset);
-        const char *mark = cursor->takes_raw ? NULL : raw_find(reader.line, reader.length);
-        if (mark)
-            add_as_json(&portion.lines, reader.line + skipped, mark, reader.line + reader.length);
-        else
-            buffer_add(&portion.lines, reader.line + skipped, reader.length - skipped);
-    }
-    portion.next_offset = reader.offset;
-    portion.status = reader.status;
-    run_reader_close(&reader);
-    return portion;
+    return take_portion(&reader, cursor);
 }
 
 static void free_follower(void *context)
@@ -139,6 +148,7 @@ static void free_follower(void *context)
         follower->reading->follower = NULL;
     LIST_REMOVE(follower, link);
     result_free(&follower->result);
+    buffer_free(&follower->last_lines);
     free(follower);
 }
 
@@ -212,6 +222,8 @@ static void pump(void *context)
                              .cursor = follower->cursor};
         worker_add(follower->all->reader, &follower->reading->task);
     } else if (!follower->job) {
+        client_send(follower->client, buffer_text(&follower->last_lines),
+                    follower->last_lines.length);
         reply_send(follower->client, (struct reply){REPLY_RESULT, .result = follower->result},
                    follower->op);
         client_end(follower->client);
@@ -340,14 +352,30 @@ void followers_update(struct followers *followers, const struct job *job)
             update(follower);
 }
 
+/* Only for one who is waiting for just this. Any other reads the record when its turn comes. */
+static void take_copy(struct follower *follower, const struct run *run)
+{
+    const struct run_copy *copy = supervisor_copy(run);
+    if (!copy || follower->mode != FOLLOW_TO_END || follower->told != PROGRESS_RUNNING ||
+        follower->reading || strcmp(follower->cursor.run.text, run->id.text) != 0)
+        return;
+    struct run_reader reader;
+    run_reader_open_copy(&reader, copy, follower->cursor.offset);
+    struct portion portion = take_portion(&reader, &follower->cursor);
+    follower->last_lines = portion.lines;
+    follower->has_unread = portion.status != READER_OK; /* then it has read nothing */
+}
+
 void followers_note_output(struct followers *followers, const struct run *run, bool has_ended)
 {
     EACH_FOLLOWER (followers) {
-        if (follower->job && follower->job->run == run) {
-            follower->has_unread = true;
-            if (!has_ended)
-                pump(follower);
-        }
+        if (!follower->job || follower->job->run != run)
+            continue;
+        follower->has_unread = true;
+        if (has_ended)
+            take_copy(follower, run);
+        else
+            pump(follower);
     }
 }
 

@@ -73,6 +73,22 @@ bool run_file_create(struct run_file *file, enum place place, const struct run_h
     return ok;
 }
 
+bool run_file_has_whole_copy(const struct run_file *file)
+{
+    const struct run_copy *copy = &file->copy;
+    return copy->offset > 0 && copy->offset + (off_t)copy->lines.length == file->size;
+}
+
+static void note_appended(struct run_file *file, const struct buffer *text)
+{
+    struct run_copy *copy = &file->copy;
+    if (!copy->offset && run_file_is_output(text->data))
+        copy->offset = file->size;
+    if (run_file_has_whole_copy(file) && copy->lines.length + text->length <= RUN_COPY_MAX)
+        buffer_add(&copy->lines, text->data, text->length);
+    file->size += (off_t)text->length;
+}
+
 /* Takes over the text. */
 static bool append(struct run_file *file, struct buffer text)
 {
@@ -87,7 +103,10 @@ static bool append(struct run_file *file, struct buffer text)
     }
     if (file->place == PLACE_VOLATILE)
         ok = file_append(file->fd, text.data, text.length);
-    file->size += ok ? (off_t)text.length : 0;
+    if (ok)
+        note_appended(file, &text);
+    else
+        file->copy.offset = -1; /* the write may yet land, and move all later lines */
     buffer_free(&text);
     return ok;
 }
@@ -186,6 +205,14 @@ void run_reader_open(struct run_reader *reader, const struct places *places, con
     if (!first && !reader->parts[PLACE_VOLATILE] && reader->status == READER_OK)
         reader->status = READER_MISSING;
     go_to(reader, PLACE_DURABLE);
+}
+
+void run_reader_open_copy(struct run_reader *reader, const struct run_copy *copy, off_t offset)
+{
+    *reader = (struct run_reader){.offset = offset, .first_size = copy->offset};
+    reader->parts[PLACE_VOLATILE] = fmemopen(copy->lines.data, copy->lines.length, "r");
+    reader->status = reader->parts[PLACE_VOLATILE] ? READER_OK : READER_FAILED;
+    go_to(reader, PLACE_VOLATILE);
 }
 
 bool run_reader_next(struct run_reader *reader)

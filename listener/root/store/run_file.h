@@ -22,6 +22,14 @@ struct run_header {
     int64_t kill_after_ms;
 };
 
+/* The end of a record, from its first output on. It spares the warden a read from the disk. */
+struct run_copy {
+    struct buffer lines;
+    off_t offset;
+};
+/* With a line before it, it fits one atomic write to a pipe. */
+#define RUN_COPY_MAX 4000
+
 /* A record that is locked, for writing. */
 struct run_file {
     const struct places *places;
@@ -31,6 +39,7 @@ struct run_file {
     enum place place; /* of that part */
     off_t size;
     struct worker *worker; /* a keeper's, so that a stalled disk cannot stop it */
+    struct run_copy copy;  /* a keeper's. It stops growing when it is full */
 };
 
 /* Makes the record and locks it. The lock passes to a child of fork(). Sets errno. */
@@ -39,6 +48,7 @@ bool run_file_create(struct run_file *file, enum place place, const struct run_h
 bool run_file_append(struct run_file *file, json_t *line);
 bool run_file_append_output(struct run_file *file, const char *stream, const char *bytes,
                             size_t length);
+bool run_file_has_whole_copy(const struct run_file *file);
 void run_file_close(struct run_file *file);
 
 struct run_reader {
@@ -60,6 +70,7 @@ struct run_reader {
 /* With `memory_only` it fails rather than touch state_dir. */
 void run_reader_open(struct run_reader *reader, const struct places *places, const struct runid *id,
                      off_t offset, bool memory_only);
+void run_reader_open_copy(struct run_reader *reader, const struct run_copy *copy, off_t offset);
 /* Reads the next whole line. False at the present end. */
 bool run_reader_next(struct run_reader *reader);
 void run_reader_close(struct run_reader *reader);

@@ -117,6 +117,19 @@ def test_output_is_kept_exactly(lab, content):
     assert reply.output() == content and "truncated" not in reply
 
 
+@pytest.mark.parametrize("script", [
+    "echo a; echo b >&2", "echo a; sleep 0.1; echo b", "head -c 3900 /dev/zero | tr '\\0' a",
+    "head -c 3800 /dev/zero | tr '\\0' a", "head -c 300 /dev/zero"])
+def test_short_output_is_the_same_live_as_from_the_record(lab, script):
+    def output(reply):
+        return [line for line in reply.lines if line["type"] == "output"]
+
+    client, job = lab.node(actions={"say": script}).client(), job_id()
+    live = output(client.start("say", job=job))
+    assert live and live == output(client.request("show", job=job))
+    assert live[1:] == output(client.request("show", job=job, **{"from": live[0]["next"]}))
+
+
 def test_past_the_cap_the_tail_follows_a_mark(lab):
     node = lab.node(actions={"count": {"command": "seq 500000", "max_output": "10K"}})
     whole = subprocess.run(["seq", "500000"], capture_output=True, check=True).stdout
