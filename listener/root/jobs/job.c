@@ -109,6 +109,11 @@ bool job_retries_same(const struct job *job, const struct request *request)
            strcmp(job->retry_of.items[0], request->retry_of.items[0]) == 0;
 }
 
+bool job_was_settled(const struct job *job)
+{
+    return job->kind == JOB_TOMBSTONE && !job->hold.text[0];
+}
+
 bool job_renewed(const struct job *job, const struct job *disable)
 {
     return job && disable && job->kind == JOB_TOMBSTONE && jobid_equal(&job->hold, &disable->id);

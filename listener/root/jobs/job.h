@@ -136,6 +136,8 @@ void job_pass_to(struct job *job, const struct caller *caller);
 bool job_asks_the_same(const struct job *job, const struct request *request);
 /* Whether both are retries that go back to the same first job. */
 bool job_retries_same(const struct job *job, const struct request *request);
+/* Whether it is the tombstone of a job that never arrived, and not of a renewal. */
+bool job_was_settled(const struct job *job);
 /* Whether `job` is the tombstone of a renewal of `disable`. Either may be NULL. */
 bool job_renewed(const struct job *job, const struct job *disable);
 /* Whether one run would do for both. */

@@ -73,7 +73,7 @@ static bool uses_up_id(const struct call *call, const struct job *job)
         if (caller_is_same(settler, &call->caller) ||
             policy_has(call_policy(call), settler, needed).allowed)
             return true;
-    return job->kind != JOB_TOMBSTONE;
+    return !job_was_settled(job);
 }
 
 /* A guard: whether the id has certainly never been used here. */

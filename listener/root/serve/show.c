@@ -78,7 +78,7 @@ static void answer_missing(struct call *call)
  */
 static bool must_settle_too(const struct call *call, const struct job *job)
 {
-    if (job->kind != JOB_TOMBSTONE || !(call->request.op == OP_CANCEL || call->request.settle))
+    if (!job_was_settled(job) || !(call->request.op == OP_CANCEL || call->request.settle))
         return false;
     for (size_t i = 0; job_settler(job, i); i++)
         if (caller_is_same(job_settler(job, i), &call->caller))

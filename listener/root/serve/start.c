@@ -10,12 +10,12 @@
 static void rejoin(struct call *call, const struct job *job)
 {
     struct verdict foreign = {.why = {"that job id belongs to another caller"}};
-    bool is_tombstone = job->kind == JOB_TOMBSTONE;
+    bool was_settled = job_was_settled(job);
     /* A roll-out may be resumed by another admin, who then meets the jobs of the first. */
-    bool may_join = is_tombstone || job_is_from(job, &call->caller) || call->request.pace.count;
+    bool may_join = was_settled || job_is_from(job, &call->caller) || call->request.pace.count;
     if (!call_permit(call, may_join ? may_read_job(call, job) : foreign))
         return;
-    if (!is_tombstone && !job_asks_the_same(job, &call->request))
+    if (!was_settled && !job_asks_the_same(job, &call->request))
         call_answer(call, result_saying(OUTCOME_INVALID, "that job id belongs to another request"));
     else if (call_is_audited(call, QUOTA_LOOKS, "a repeated request, which starts nothing"))
         call_follow(call, job, call_follow_mode(call));
@@ -43,7 +43,7 @@ static bool id_is_new(struct call *call)
     struct result refusal;
     if (!call_find_job(call, &job))
         return false;
-    if (job && (job->kind != JOB_TOMBSTONE || is_binding(call, job)))
+    if (job && (!job_was_settled(job) || is_binding(call, job)))
         rejoin(call, job);
     else if (!job && call->lookup.found != JOB_MISSING)
         call_answer(call, result_for_no_record(call->lookup.found));

@@ -150,6 +150,13 @@ def test_the_id_of_a_renewal_stands_for_the_disable_until_that_ends(lab, parked)
     assert not parked.cron_gets_in()
 
 
+def test_the_id_of_a_renewal_can_start_no_job(parked):
+    job, client = job_id(), parked.node.client()
+    assert client.request("disable", job=job, reason="no parts")["outcome"] == "ok"
+    assert client.start(job=job, params={"noop": "true"})["outcome"] == "invalid"
+    assert parked.node.runs() == [] and client.request("show", job=job)["message"] == "disabled"
+
+
 @pytest.mark.isolated
 def test_it_outlasts_the_listener_its_keeper_a_reboot_and_its_callers_certificate(
         lab, parked, sandbox):
