@@ -1,6 +1,5 @@
 #include "common/protocol/raw.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 const char *raw_find(const char *line, size_t length)
@@ -12,19 +11,31 @@ const char *raw_find(const char *line, size_t length)
                : NULL;
 }
 
+static const char *find_or_end(const char *from, const char *end, char byte)
+{
+    const char *found = memchr(from, byte, (size_t)(end - from));
+    return found ? found : end;
+}
+
 void raw_encode(struct buffer *out, const char *bytes, size_t length)
 {
-    static const char letters[256] = {['\0'] = '0', ['\n'] = 'n', ['\\'] = '\\'};
-    char *text = xrealloc(NULL, 2 * length + 1);
-    size_t used = 0;
-    for (size_t at = 0; at < length; at++) {
-        char letter = letters[(unsigned char)bytes[at]];
-        if (letter)
-            text[used++] = '\\';
-        text[used++] = (char)(letter ? letter : bytes[at]);
+    static const char escaped[] = {'\0', '\n', '\\'};
+    static const char letters[] = {'0', 'n', '\\'};
+    const char *end = bytes + length;
+    const char *next[COUNT_OF(escaped)];
+    for (size_t i = 0; i < COUNT_OF(next); i++)
+        next[i] = find_or_end(bytes, end, escaped[i]);
+    for (;;) {
+        size_t first = 0;
+        for (size_t i = 1; i < COUNT_OF(next); i++)
+            first = next[i] < next[first] ? i : first;
+        buffer_add(out, bytes, (size_t)(next[first] - bytes));
+        if (next[first] == end)
+            return;
+        buffer_add(out, (char[]){'\\', letters[first]}, 2);
+        bytes = next[first] + 1;
+        next[first] = find_or_end(bytes, end, escaped[first]);
     }
-    buffer_add(out, text, used);
-    free(text);
 }
 
 bool raw_decode(struct buffer *out, const char *text, size_t length)

@@ -1,4 +1,4 @@
-needs = [common_protocol, libevent]
+needs = [common_protocol, libevent, dependency('zlib')]
 trigger_process = declare_dependency(dependencies: needs, link_with: static_library('trigger_process',
   'background.c',
   'console.c',

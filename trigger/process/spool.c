@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "common/base/files.h"
-#include "common/base/hash.h"
 #include "common/base/text.h"
 
 #define MEMORY_BUDGET ((size_t)8 << 20)
@@ -57,11 +57,13 @@ static bool move_to_disk(struct spool *spool)
 
 bool spool_add(struct spool *spool, const char *bytes, size_t length)
 {
+    if (!length) /* zlib would take a null pointer as an order to start again */
+        return true;
     if (in_memory > MEMORY_BUDGET && spool->tail.length >= EXTENT_MIN && !move_to_disk(spool))
         return false;
     buffer_add(&spool->tail, bytes, length);
     in_memory += length;
-    spool->hash = hash_add(spool->length ? spool->hash : HASH_START, bytes, length);
+    spool->checksum = crc32_z(spool->checksum, (const Bytef *)bytes, length);
     spool->length += length;
     return true;
 }
@@ -113,22 +115,28 @@ struct buffer spool_contents(const struct spool *spool)
     return contents;
 }
 
+static int compare_pieces(const struct spool *a, const struct spool *b)
+{
+    struct spool_reader left = {.spool = a};
+    struct spool_reader right = {.spool = b};
+    int order = 0;
+    while (!order && spool_read(&left) && spool_read(&right)) {
+        order = memcmp(left.piece, right.piece, least(left.length, right.length));
+        left.offset = right.offset = least(left.offset, right.offset);
+    }
+    return order;
+}
+
 int spool_compare(const struct spool *a, const struct spool *b)
 {
     if (a->length != b->length)
         return a->length < b->length ? -1 : 1;
-    if (!a->length)
-        return 0;
-    if (a->hash != b->hash)
-        return a->hash < b->hash ? -1 : 1;
-    /* A node can forge the hash, to hide among the others. */
-    struct spool_reader left = {.spool = a};
-    struct spool_reader right = {.spool = b};
-    int order = 0;
-    while (!order && spool_read(&left) && spool_read(&right))
-        order = left.length != right.length ? (left.length < right.length ? -1 : 1)
-                                            : memcmp(left.piece, right.piece, left.length);
-    return order;
+    if (a->checksum != b->checksum)
+        return a->checksum < b->checksum ? -1 : 1;
+    /* A node can forge the checksum, to hide among the others. */
+    if (a->extent_count || b->extent_count)
+        return compare_pieces(a, b);
+    return memcmp(buffer_text(&a->tail), buffer_text(&b->tail), a->length);
 }
 
 void spool_free(struct spool *spool)

@@ -6,7 +6,6 @@
 
 #include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 
 #include "common/base/buffer.h"
 
@@ -15,7 +14,7 @@
 /* Start from {0}. It may be moved by assignment. */
 struct spool {
     size_t length;
-    uint64_t hash;
+    unsigned long checksum;
     struct spool_extent *extents; /* the start, on disk */
     size_t extent_count;
     struct buffer tail; /* the rest */

@@ -127,8 +127,11 @@ TEST(spools_give_back_their_bytes_from_disk_in_whole_characters)
     assert_int_equal(spools[0].extent_count, 0);
     assert_int_not_equal(spools[2].extent_count, 0);
     assert_int_equal(spool_compare(&spools[0], &spools[2]), 0);
-    spools[0].tail.data[100000] ^= 1; /* other bytes under the same hash */
+    spools[0].tail.data[100000] ^= 1; /* other bytes under the same checksum */
     assert_int_not_equal(spool_compare(&spools[0], &spools[2]), 0);
+    struct spool forged = spools[0];
+    forged.tail = text;
+    assert_int_not_equal(spool_compare(&spools[0], &forged), 0);
     spool_free(&spools[1]);
     assert_holds(&spools[2], &text);
     spool_free(&spools[0]);
