@@ -6,8 +6,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/units.h"
-#include "common/protocol/condition.h"
-#include "common/protocol/wire.h"
+#include "trigger/net/revision.h"
 #include "trigger/process/stall.h"
 
 /* How long to wait in all, when there is no --timeout. */
@@ -207,15 +206,9 @@ static struct request next_request(const struct exchange *exchange)
                                 .wait = exchange->rebooting ? MAYBE_FALSE : MAYBE_TRUE,
                                 .from = exchange->from};
     struct request request = *plan->request;
-    request.diff &= exchange->answer.revision != WIRE_REVISION_FIRST;
     request.ask_pace = plan->ask_pace;
     request.settle = plan->settle;
     request.from = exchange->from;
-    /* A job runs just as well without these, which only serve whoever carries it on. */
-    if (exchange->answer.revision == WIRE_REVISION_FIRST) {
-        request.pace = (struct strmap){0};
-        request.retry_of = (struct strlist){0};
-    }
     if (plan->kind == EXCHANGE_START && exchange->sent)
         request.resent_after_ms = KNOWN_NUMBER(clock_steady_ms() - exchange->first_sent_ms);
     return request;
@@ -228,8 +221,8 @@ static struct request next_request(const struct exchange *exchange)
 static void send_request(struct exchange *exchange)
 {
     struct request request = next_request(exchange);
-    request.raw = exchange->answer.revision != WIRE_REVISION_FIRST &&
-                  (request.op == OP_START || request.op == OP_SHOW);
+    request.raw = request.op == OP_START || request.op == OP_SHOW;
+    revision_fit_request(&request, exchange->answer.revision);
     struct buffer line = {0};
     request_format(&line, &request);
     connection_send(exchange->connection, line.data, line.length);
@@ -420,22 +413,6 @@ static bool disowns_job(const struct exchange *exchange)
            (outcome == OUTCOME_SKIPPED || outcome == OUTCOME_CANCELLED);
 }
 
-/* The first listeners run a job without its diffs, and refuse what else they do not know. */
-static void mention_old_listener(struct answer *answer, const struct request *request)
-{
-    struct result *result = &answer->result;
-    if (answer->revision != WIRE_REVISION_FIRST)
-        return;
-    if (result->outcome == OUTCOME_INVALID && answer->op > OP_LAST_OF_FIRST_REVISION)
-        result_set(result, OUTCOME_INVALID, "\"%s\" needs a newer listener", op_names[answer->op]);
-    else if (result->outcome == OUTCOME_INVALID && condition_any_is_numeric(&request->where))
-        result_set(result, OUTCOME_INVALID, "--where with < or > needs a newer listener");
-    else if (result->outcome == OUTCOME_INVALID && request->enforce)
-        result_set(result, OUTCOME_INVALID, "--no-noop needs a newer listener");
-    else if (request->diff && !result->message && !result->event_counts)
-        result_set(result, result->outcome, "--diff needs a newer listener");
-}
-
 static bool must_await_reboot(const struct exchange *exchange)
 {
     const struct result *result = &exchange->answer.result;
@@ -450,7 +427,7 @@ static void take_result(struct exchange *exchange, struct reply *reply)
     struct answer *answer = &exchange->answer;
     bool starting = exchange->plan.kind == EXCHANGE_START;
     answer_take_result(answer, &reply->result);
-    mention_old_listener(answer, exchange->plan.request);
+    revision_explain(answer, exchange->plan.request);
     bool disowned = disowns_job(exchange);
     bool missing = disowned || answer->result.missing;
     /* The answer to the only copy of a request is also the fate of its job. */

@@ -8,6 +8,7 @@ trigger_net = declare_dependency(dependencies: needs, link_with: static_library(
   'link.c',
   'net.c',
   'resolver.c',
+  'revision.c',
   'session_cache.c',
   'throttle.c',
   'workers.c',
