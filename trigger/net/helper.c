@@ -117,8 +117,8 @@ void helper_order(struct helper *helper, const struct message *order, int fd)
     add_frame(&helper->out, order);
     if (fd >= 0)
         buffer_add(&helper->fds, &fd, sizeof fd);
-    if (idle)
-        on_writable(helper->fd, EV_WRITE, helper);
+    if (idle) /* the orders of one turn of the loop leave together */
+        event_active(helper->writable, EV_WRITE, 0);
 }
 
 void helper_answer(struct helper *tool, const struct message *answer)

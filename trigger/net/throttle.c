@@ -37,5 +37,11 @@ bool throttle_is_overrun(const struct throttle *throttle, enum lane lane)
 
 bool throttle_wants_worker(const struct throttle *throttle, enum lane lane)
 {
-    return lane == LANE_FULL && throttle->workers > 1 && throttle->inside[LANE_FULL] > 1;
+    if (throttle->workers < 2)
+        return false;
+    if (lane == LANE_FULL)
+        return throttle->inside[LANE_FULL] > 1;
+    size_t at_once = throttle->inside[LANE_RESUMED] + throttle->silent;
+    return at_once >= THROTTLE_RESUMED_CROWD &&
+           throttle->resumed + at_once >= THROTTLE_RESUMED_UNAIDED;
 }

@@ -13,6 +13,12 @@
 /* Any of these may turn out to be full, so the limit grows only as sessions prove good. */
 #define THROTTLE_RESUMED_AT_FIRST 128
 #define THROTTLE_RESUMED_MAX 512
+/*
+ * Workers take resumed ones too, once this many have begun, while a crowd is connecting. Later is
+ * worse: a worker keeps a copy of all the connections that the tool had when it forked.
+ */
+#define THROTTLE_RESUMED_UNAIDED 200
+#define THROTTLE_RESUMED_CROWD 8
 
 /* A connection that has waited this long is waiting for its node, and stops counting. */
 #define THROTTLE_DIAL_PATIENCE_MS 100
@@ -44,5 +50,5 @@ bool throttle_has_room(const struct throttle *throttle, enum lane lane);
 bool throttle_has_room_to_dial(const struct throttle *throttle, enum lane lane);
 /* Whether one that was let in like that, and has answered, must go back to wait. */
 bool throttle_is_overrun(const struct throttle *throttle, enum lane lane);
-/* For one that is counted inside. A worker pays only if another full handshake is under way. */
+/* For one that is counted inside. A worker pays only if other handshakes are under way. */
 bool throttle_wants_worker(const struct throttle *throttle, enum lane lane);

@@ -6,7 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/queue.h>
 
-#include "common/base/buffer.h"
+#include "common/tls/pem.h"
 
 enum order {
     ORDER_OPEN, /* with the socket; bytes: the certname, a NUL and the session */
@@ -206,7 +206,7 @@ struct remote *remote_open(struct workers *workers, const struct link_setup *set
     buffer_add(&bytes, setup->certname, strlen(setup->certname) + 1);
     buffer_add(&bytes, setup->session, setup->session_length);
     order(remote, ORDER_OPEN, bytes.data, bytes.length, setup->fd);
-    buffer_free(&bytes);
+    secret_free(&bytes);
     return remote;
 }
 

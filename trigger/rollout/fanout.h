@@ -13,7 +13,7 @@
 
 /* The window of all but convergence runs. Each connection costs some 50 KiB. */
 #define FANOUT_WIDE 256
-#define FANOUT_WIDEST 1024
+#define FANOUT_WIDEST 2048
 
 /* Every pointer but `fleet` may be NULL. */
 struct fanout {

@@ -158,6 +158,17 @@ def test_workers_start_only_for_several_full_handshakes(lab):
     assert len(list(held.admin.state_dir.glob("sessions/*.session"))) == 6 * programs_resume()
 
 
+def test_a_large_job_shares_its_resumed_connections_among_workers(lab):
+    node, trace = lab.node(), lab.dir / "trace"
+    admin = lab.admin(trigger={"workers": 2}, inventory="".join(
+        f"h{n} certname=web01 address={node.address} port={node.port}\n" for n in range(700)))
+    admin.json("ping", "h0").check()
+    tool = lab.run(["strace", "-f", "--seccomp-bpf", "-e", "prctl", "-o", trace, admin.program,
+                    "ping", "--json", "@all"], env={**admin.env, "LSAN_OPTIONS": "detect_leaks=0"})
+    assert tool.check().stdout.count('"outcome":"ok"') == 700
+    assert "rouse-worker" in trace.read_text()
+
+
 def test_a_dead_worker_costs_only_its_connections(lab):
     held = Held(lab)
     kill(held.start()[0])

@@ -27,6 +27,20 @@ TEST(a_slow_host_does_not_idle_the_window)
     schedule_free(&schedule);
 }
 
+TEST(a_wider_window_starts_more_hosts_and_never_narrows_again)
+{
+    struct schedule schedule;
+    schedule_init(&schedule, &(struct schedule_rules){.window = 2, .max_fail = SCHEDULE_NO_LIMIT},
+                  9);
+    assert_int_equal(start_all(&schedule, 0), 2);
+    assert_true(schedule_widen(&schedule, 5));
+    assert_int_equal(start_all(&schedule, 0), 3);
+    assert_false(schedule_widen(&schedule, 1));
+    schedule_finish(&schedule, 0, OUTCOME_OK, 0);
+    assert_int_equal(start_all(&schedule, 0), 1);
+    schedule_free(&schedule);
+}
+
 TEST(each_outcome_counts_as_the_manual_says)
 {
     for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
@@ -284,6 +298,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_slow_host_does_not_idle_the_window),
+        cmocka_unit_test(a_wider_window_starts_more_hosts_and_never_narrows_again),
         cmocka_unit_test(each_outcome_counts_as_the_manual_says),
         cmocka_unit_test(a_pause_follows_each_batch_but_the_last),
         cmocka_unit_test(an_actions_pace_only_tightens_and_keeps_the_order),

@@ -59,6 +59,22 @@ TEST(a_worker_needs_a_second_full_handshake_and_a_second_core)
         throttle_wants_worker(&(struct throttle){.workers = 1, .inside = {2, 0}}, LANE_FULL));
 }
 
+TEST(resumed_handshakes_go_to_workers_only_in_a_large_and_wide_job)
+{
+    struct throttle busy = {.workers = 2,
+                            .inside = {0, THROTTLE_RESUMED_CROWD},
+                            .resumed = THROTTLE_RESUMED_UNAIDED - THROTTLE_RESUMED_CROWD};
+    struct throttle small = busy, narrow = busy, one_core = busy;
+    small.resumed--;
+    narrow.inside[LANE_RESUMED]--;
+    narrow.resumed++;
+    one_core.workers = 1;
+    assert_true(throttle_wants_worker(&busy, LANE_RESUMED));
+    assert_false(throttle_wants_worker(&small, LANE_RESUMED));
+    assert_false(throttle_wants_worker(&narrow, LANE_RESUMED));
+    assert_false(throttle_wants_worker(&one_core, LANE_RESUMED));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -67,6 +83,7 @@ int main(void)
         cmocka_unit_test(resumed_handshakes_get_more_room_as_they_prove_good),
         cmocka_unit_test(sessions_that_nodes_keep_declining_count_as_full),
         cmocka_unit_test(a_worker_needs_a_second_full_handshake_and_a_second_core),
+        cmocka_unit_test(resumed_handshakes_go_to_workers_only_in_a_large_and_wide_job),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
