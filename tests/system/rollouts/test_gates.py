@@ -139,6 +139,8 @@ def test_a_host_that_was_left_half_way_is_finished_by_the_resume(fleet, how):
     rollout = admin.spawn("do", "bounce", "app[1-2]", "--before", "echo $ROUSE_HOST >>drained",
                           *fleet.journal.hooks()[2:], *CHECK)
     wait_until(lambda: fleet.gate.arrivals() or fleet.checks())
+    (record,) = admin.state_dir.glob("jobs/2*")
+    wait_until(lambda: '"accepted"' in record.read_text(), "rouse to hear that the job has begun")
     rollout.signal(signal.SIGHUP)
     rollout.check(129)
     assert fleet.journal.entries()[-1] == "after:app1:running"
