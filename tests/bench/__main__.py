@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 from harness import ROUSE, isolate
+from harness.basics import RELEASED_ROUSE
 
 from . import abuse, broker, growth, idle, scale, speed, throughput
 from .measure import ROUNDS, Bench, cores, say, table
@@ -26,13 +27,14 @@ def output(*argv: str | Path) -> str:
     return subprocess.run(argv, capture_output=True, text=True, check=True).stdout.strip()
 
 
-def describe(parent: Path) -> None:
+def describe(bench: Bench) -> None:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    filesystem = output("df", "--output=fstype", parent).split()[-1]
+    filesystem = output("df", "--output=fstype", bench.parent).split()[-1]
     table("Measured on", ["", ""], [
         ["Machine", f"{cores()} cores of {model[1] if model else platform.machine()}, "
                     f"Linux {platform.release().split('-')[0]}, records on {filesystem}"],
-        ["rouse", " ".join(output(ROUSE, "--version").split())],
+        *([name, " ".join(output(program, "--version").split())]
+          for name, program in zip(bench.versions, (ROUSE, RELEASED_ROUSE))),
         ["Peers", output("dpkg-query", "-W", "-f", "${Package} ${source:Upstream-Version}, ",
                          *PACKAGES).rstrip(",")]])
 
@@ -61,7 +63,7 @@ def main() -> None:
 
     began = time.monotonic()
     bench = Bench(options.dir.resolve(), options.rounds, options.release, options.listeners)
-    describe(bench.parent)
+    describe(bench)
     for parts, run in RUNNERS.items():
         if chosen := [part for part in parts if part in (options.parts or PARTS)]:
             run(bench, chosen)

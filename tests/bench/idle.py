@@ -14,7 +14,7 @@ TARGETS = 1000
 REVOKED = 20
 # A daemon gets this long to tidy up after its last request, and is then watched for this long.
 CALM_S, WATCH_S = 3, 10
-# "The same" allows for a few pages of a heap that is laid out differently.
+# "As after one" allows for a few pages of a heap that is laid out differently.
 SAME = 1.1
 
 
@@ -82,6 +82,10 @@ def run(bench: Bench, _parts: list[str]) -> None:
     share, growth = found[fresh][1] / found["nrpe"][1], found[worn][1] / found[fresh][1]
     bench.judge("Idle listener", "at most half of NRPE's anonymous memory; no wake-ups",
                 f"{share:.2f} of it; {found[fresh][3]}", share <= 0.5 and not found[fresh][3])
-    bench.judge(f"Idle after {PINGS + RUNS:,} requests", "the same",
+    if bench.with_release:
+        bench.judge("The same", "no more than the release's",
+                    f"{found[fresh][1] / found[RELEASE][1]:.2f} of it",
+                    found[fresh][1] <= found[RELEASE][1])
+    bench.judge(f"Idle after {PINGS + RUNS:,} requests", "as after one",
                 f"{growth:.2f} times the memory; {found[worn][3]}",
                 growth <= SAME and not found[worn][3])

@@ -60,6 +60,16 @@ class Command:
         self._check(status)
         return seconds
 
+    def cost(self) -> tuple[float, float]:
+        """The processor time of all its processes, and of the first alone."""
+        settle()
+        before = commands_processor_time()
+        process = self._start()
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        alone = processor_time(process.pid)
+        self._check(process.wait())
+        return commands_processor_time() - before, alone
+
     def watch(self) -> tuple[float, int]:
         """Seconds, and the sum of the peak resident bytes of the process and its children. Pages
         that they share count once for each."""
@@ -97,7 +107,7 @@ def proc_number(pid: int | str, file: str, key: str) -> int:
 
 
 def processor_time(pid: int) -> float:
-    """The seconds that a living process has had, in all its threads."""
+    """The seconds that a process has had, in all its threads."""
     return sum(int(read_proc(f"{pid}/task/{task}/schedstat").split()[0])
                for task in os.listdir(f"/proc/{pid}/task")) / 1e9
 

@@ -6,13 +6,14 @@ from functools import partial
 from harness import Lab
 
 from .fleet import DIRECT, FAN_OUT, FAR, NEAR, ROUND_TRIP_S, Rouse, open_slow_way
-from .measure import RELEASE, Bench, Trial, commands_processor_time, race, say, span, table
+from .measure import RELEASE, ROUSE, Bench, Trial, commands_processor_time, race, say, span, table
 from .peers import Cfengine, Nrpe, Ssh
 
 HOSTS = 100
 KEYS = {"P-256": "p256", "RSA-4096": "rsa4096"}
 MIXED = "RSA-4096 nodes, P-256 admin"
 LEAD = 7
+CROWD = 5000
 WARM_SSH, CLUSH = "pdsh + ssh, ControlMaster", "ClusterShell + ssh, ControlMaster"
 COLD_SSH, NRPE, CFENGINE = "pdsh + ssh, tuned", "NRPE, mutual TLS, under xargs", "cf-runagent"
 COLD_PEERS = (COLD_SSH, NRPE, CFENGINE)
@@ -116,6 +117,31 @@ def on_loopback(bench: Bench, contenders: Contenders) -> None:
     judge_admin_host(bench, costs)
 
 
+def in_a_crowd(bench: Bench, contenders: Contenders) -> None:
+    """In a job this large, the tool shares even resumed connections among its workers."""
+    def cost(fleet: Rouse) -> tuple[float, float]:
+        command = fleet.rouse("ping", "--json", inventory=fleet.inventory(CROWD))
+        found = command.cost()
+        command.expect_lines(b'"outcome":"ok"', CROWD)
+        return found
+
+    say(f"pinging {CROWD} names for them")
+    fleets = {ROUSE: contenders.rouse["P-256"]}
+    if bench.with_release:
+        fleets[RELEASE] = contenders.released["P-256"]
+    samples = zip(*([cost(fleet) for fleet in fleets.values()] for _ in range(bench.rounds)))
+    costs = {name: [statistics.median(each) / CROWD for each in zip(*found)]
+             for name, found in zip(fleets, samples)}
+    table(f"The tool's processor time a host in a `ping` to {CROWD:,}, repeat contact",
+          ["", "In all", "In its main process"],
+          [[name, *(f"{each * 1000:.2f} ms" for each in found)] for name, found in costs.items()])
+    if bench.with_release:
+        total, main = (new / old for new, old in zip(costs[ROUSE], costs[RELEASE]))
+        bench.judge(f"The tool's main process a host, `ping` to {CROWD:,}",
+                    "two thirds of the release's, with the rest on other cores",
+                    f"{main:.2f} of it ({total:.2f} with its workers)", main <= 2 / 3)
+
+
 def with_delay(bench: Bench, contenders: Contenders) -> None:
     """Round trips are the slope between two delays: against none, work that a delay hides would
     count."""
@@ -136,5 +162,6 @@ def run(bench: Bench, parts: list[str]) -> None:
         contenders = Contenders(lab, bench.with_release)
         if "speed" in parts:
             on_loopback(bench, contenders)
+            in_a_crowd(bench, contenders)
         if "delay" in parts:
             with_delay(bench, contenders)
