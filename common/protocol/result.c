@@ -8,7 +8,7 @@
 #include "common/base/text.h"
 #include "common/protocol/wire.h"
 
-static const char *const cause_names[] = {"", "acl_broken", "unreviewed", NULL};
+static const char *const cause_names[] = {"", "acl_broken", "unreviewed", "no_preview", NULL};
 
 static const struct field resource_fields[] = {
     {"changed", FIELD(struct resource_counts, changed), FIELD_NUMBER, .required = VARIANT_ALL},

@@ -11,6 +11,7 @@ enum cause {
     CAUSE_NONE,
     CAUSE_ACL_BROKEN,
     CAUSE_UNREVIEWED, /* from the tool: `apply` changed what its preview did not list */
+    CAUSE_NO_PREVIEW, /* from the tool: `apply` skipped a host whose preview is of no use */
 };
 
 struct resource_counts {

@@ -58,6 +58,7 @@ struct report {
     struct event_counts totals;
     bool has_drift;
     bool has_unreviewed;
+    size_t without_preview;
     bool can_be_applied; /* a preview found something */
     struct report_files files;
 };
@@ -263,6 +264,7 @@ static void keep_events(struct report *report, size_t host, const struct answer 
     report_files_add(&report->files, &report->fleet->hosts, host, answer);
     report->has_drift |= answer_has_drift(answer);
     report->has_unreviewed |= result->cause == CAUSE_UNREVIEWED;
+    report->without_preview += result->cause == CAUSE_NO_PREVIEW;
     if (!result->event_counts)
         return;
     event_counts_add(&report->totals, result->event_counts);
@@ -427,8 +429,7 @@ static bool retry_could_help(const struct report *report)
                           count_kind(report, OUTCOME_KIND_NOT_RUN) +
                           (report->plan.idempotent ? count_kind(report, OUTCOME_KIND_OPEN) : 0);
     /* What such a host has stopped, it would stop again. */
-    if (in_vain || report->resumable)
-        in_vain += counts[OUTCOME_SKIPPED];
+    in_vain += in_vain || report->resumable ? counts[OUTCOME_SKIPPED] : report->without_preview;
     return unsuccessful > in_vain;
 }
 
@@ -439,10 +440,13 @@ static void add_advice(const struct report *report, struct buffer *out)
     if (report->plan.recorded && !report->plan.idempotent &&
         (open || report->counts[OUTCOME_STARTED]))
         buffer_printf(out, "To follow: %s show %s --follow\n", rouse, report->plan.job->text);
-    if (report->resumable && report->counts[OUTCOME_SKIPPED] && !report->has_unreviewed)
+    if (report->resumable && report->counts[OUTCOME_SKIPPED] > report->without_preview &&
+        !report->has_unreviewed)
         buffer_printf(out, "To resume: %s resume %s\n", rouse, report->plan.job->text);
     if (report->plan.recorded && report->can_be_applied)
         buffer_printf(out, "To apply: %s apply %s\n", rouse, report->plan.job->text);
+    if (report->without_preview && !report->has_unreviewed)
+        buffer_add_text(out, "Where the preview is of no use, make a new one, and apply that.\n");
     if (report->has_unreviewed) {
         buffer_add_text(out, "The preview is out of date: make a new one, and apply that.\n");
     } else if (retry_could_help(report)) {

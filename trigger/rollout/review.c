@@ -82,11 +82,13 @@ void review_narrow(struct review *review, struct hosts *hosts)
 bool review_excludes(const struct review *review, size_t host, struct answer *answer)
 {
     const struct reviewed_host *reviewed = &review->hosts[host];
-    if (reviewed->finding == FINDING_NOTHING)
+    if (reviewed->finding == FINDING_NOTHING) {
         result_set(&answer->result, OUTCOME_UNMATCHED, "its preview found nothing to change");
-    else if (reviewed->finding == FINDING_UNUSABLE)
+    } else if (reviewed->finding == FINDING_UNUSABLE) {
         result_set(&answer->result, OUTCOME_SKIPPED, "%s",
                    reviewed->obstacle ? reviewed->obstacle : "its preview is not known");
+        answer->result.cause = CAUSE_NO_PREVIEW;
+    }
     return reviewed->finding != FINDING_CHANGES;
 }
 

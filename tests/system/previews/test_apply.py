@@ -102,6 +102,9 @@ def test_hosts_whose_preview_is_of_no_use_are_reported_and_not_run(admin, nodes,
                              "web4": "changed"}
     for host, cause in {"web1": "(failed: exited 1)", "web2": "cut", "web3": "no events"}.items():
         assert cause in done.results[host]["message"]
+        assert done.results[host]["cause"] == "no_preview"
+    advice = admin.run("show", "last").check(1).stderr
+    assert "make a new one" in advice and "To retry" not in advice
     assert admin.json("retry", "last").check(1).summary["counts"] == {"skipped": 3}
     assert [len(each.calls()) for each in nodes] == [1, 1, 1, 2]
 
