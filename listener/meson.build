@@ -11,7 +11,8 @@ endforeach
 subdir('ctl')
 
 listener = declare_dependency(dependencies: [listener_ctl, root_serve])
-roused = executable('roused', 'main.c', implicit_include_directories: false,
+fork_guard = get_option('b_sanitize').contains('address') ? ['../tests/harness/fork_guard.c'] : []
+roused = executable('roused', 'main.c', fork_guard, implicit_include_directories: false,
   dependencies: listener, install: true, install_dir: get_option('sbindir'))
 # Built here, since a roused that is not installed looks for it in its own directory.
 roused_front = executable('roused-front', 'front/main.c', implicit_include_directories: false,
