@@ -28,3 +28,14 @@ def test_a_released_node_shows_its_text_and_says_what_it_lacks(lab):
     for flag, outcome in {"--diff": "ok", "--no-noop": "invalid"}.items():
         result = admin.json("run", "old", flag).result
         assert (result["outcome"], result["message"]) == (outcome, f"{flag} needs a newer listener")
+
+
+def test_the_released_tool_does_not_retry_an_apply_without_its_preview(lab):
+    node = Scripted(lab, "new")
+    node.plays([event("File[/etc/motd]")], run=[event("File[/etc/motd]", "failed")])
+    admin = lab.admin()
+    admin.run("run", "new", "--noop").check()
+    job = admin.json("apply", "last").check(1).summary["job"]
+    admin.program = RELEASED_ROUSE
+    assert "a newer rouse" in admin.run("retry", job).check(2).stderr
+    assert node.calls() == ["preview", "run"]
