@@ -196,18 +196,39 @@ struct job *job_file_parse(const char *text, size_t length)
     return job;
 }
 
+/* Closes the descriptor. */
+static bool read_record(int fd, struct buffer *text)
+{
+    struct error ignored;
+    bool is_read = file_read_fd(fd, "a record", RECORD_SIZE_MAX, text, &ignored);
+    close(fd);
+    return is_read;
+}
+
+/* Until its first line is whole, a job was never accepted, let alone started. */
+static bool has_first_line(const struct buffer *text)
+{
+    return memchr(buffer_text(text), '\n', text->length);
+}
+
+bool job_file_is_unwritten(const struct places *places, const struct jobid *id)
+{
+    struct buffer text = {0};
+    int fd = place_open(places, PLACE_DURABLE, FOLDER_OPEN, id->text, O_RDONLY);
+    bool is_unwritten = fd >= 0 && read_record(fd, &text) && !has_first_line(&text);
+    buffer_free(&text);
+    return is_unwritten;
+}
+
 static enum job_lookup load_from(const struct places *places, enum place place, enum folder folder,
                                  const struct jobid *id, struct job **job)
 {
     int fd = place_open(places, place, folder, id->text, O_RDONLY);
     if (fd < 0)
         return place_lacks(errno) ? JOB_MISSING : JOB_UNREADABLE;
-    struct error ignored;
     struct buffer text = {0};
-    bool is_read = file_read_fd(fd, id->text, RECORD_SIZE_MAX, &text, &ignored);
-    close(fd);
-    /* Until its first line is whole, a job was never accepted, let alone started. */
-    bool is_empty = is_read && !memchr(buffer_text(&text), '\n', text.length);
+    bool is_read = read_record(fd, &text);
+    bool is_empty = is_read && !has_first_line(&text);
     *job = is_read ? job_file_parse(buffer_text(&text), text.length) : NULL;
     buffer_free(&text);
     if (is_empty)

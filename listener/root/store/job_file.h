@@ -21,6 +21,8 @@ enum job_lookup {
 /* Looks in runtime_dir, which wins, and then in state_dir unless `memory_only` is set. */
 enum job_lookup job_file_load(const struct places *places, const struct jobid *id, bool memory_only,
                               struct job **job);
+/* Whether state_dir has an open record with no whole line, as when its maker was killed. */
+bool job_file_is_unwritten(const struct places *places, const struct jobid *id);
 /* NULL if the first line is not a request in a format that this version knows. */
 struct job *job_file_parse(const char *text, size_t length);
 

@@ -87,6 +87,12 @@ struct note {
     char value[JOBID_LENGTH + 1];
 };
 
+struct removal {
+    struct task task;
+    const struct places *places;
+    struct jobid id;
+};
+
 static bool write_job(const struct batch *batch, const struct order *order)
 {
     const char *name = order->id.text;
@@ -451,6 +457,22 @@ void writer_add_note(struct writer *writer, const struct jobid *id, const char *
     *note = (struct note){{run_note, .release = task_free}, writer->places, *id, .name = name};
     snprintf(note->value, sizeof note->value, "%s", value);
     worker_add(writer->worker, &note->task);
+}
+
+/* It looks again, since the job may have been sent anew. Only this thread makes records. */
+static void run_removal(struct task *task)
+{
+    const struct removal *removal = (struct removal *)task;
+    if (job_file_is_unwritten(removal->places, &removal->id))
+        place_remove(removal->places, PLACE_DURABLE, FOLDER_OPEN, removal->id.text);
+}
+
+void writer_remove_unwritten(struct writer *writer, const struct jobid *id)
+{
+    struct removal *removal = xcalloc(1, sizeof *removal);
+    *removal = (struct removal){
+        {run_removal, .release = task_free, .outlasts_stall = true}, writer->places, *id};
+    worker_add(writer->worker, &removal->task);
 }
 
 bool writer_can_record_start(const struct writer *writer, const struct job *job)

@@ -35,6 +35,8 @@ void writer_create_run(struct writer *writer, struct run *run, const struct run_
 /* Has job_file_add_note() done before all later orders. Nothing answers. `name` must be static. */
 void writer_add_note(struct writer *writer, const struct jobid *id, const char *name,
                      const char *value);
+/* Removes the record if job_file_is_unwritten(), before all later orders. Nothing answers. */
+void writer_remove_unwritten(struct writer *writer, const struct jobid *id);
 
 /* False while the job has a record on the stalled disk, which says that it has yet to start. */
 bool writer_can_record_start(const struct writer *writer, const struct job *job);

@@ -220,6 +220,19 @@ def test_records_that_a_crash_tore_start_nothing_twice(lab):
     assert node.runs() == [unborn]
 
 
+@pytest.mark.parametrize("text", ["", '{"type":"job","form'], ids=["empty", "half a line"])
+def test_a_record_that_a_crash_left_unwritten_is_removed(lab, text):
+    node, unknown, settled = lab.node(), job_id(), job_id()
+    node.client().request("show", job=settled, settle=True)
+    node.stop()
+    for job in (unknown, settled):
+        write(node.state_dir / "open" / job, text)
+    client = node.start().client()
+    wait_until(lambda: not os.listdir(node.state_dir / "open"), "the records to go")
+    assert [client.start(job=job)["outcome"] for job in (unknown, settled)] == ["ok", "skipped"]
+    assert node.runs() == [unknown]
+
+
 def test_two_listeners_cannot_share_a_state_dir(lab):
     node = lab.node()
     rival = lab.node("web02", start=False, listener={"state_dir": node.state_dir})
