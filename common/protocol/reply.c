@@ -85,6 +85,8 @@ static bool read_object(struct reply *reply, const json_t *object, struct tail t
     schema_read(reply_fields, VARIANT(REPLY_OTHER), object, reply); /* the type and the job */
     if (reply->type == REPLY_OTHER)
         return true;
+    if (tail.text && reply->type != REPLY_OUTPUT)
+        return error_set(error, "a malformed reply (bytes after its JSON)");
     if (wire_text(object, "job") && !reply->job.text[0])
         return error_set(error, "a reply about another job");
     schema_read(reply_fields, VARIANT(reply->type), object, reply);

@@ -28,6 +28,8 @@ TEST(replies_are_told_apart_or_refused)
         {"{\"v\":1,\"type\":\"result\",\"outcome\":\"ok\",\"job\":\"x\"}",
          .refusal = "another job"},
         {"{" OURS "\"type\":\"result\"}", .refusal = "without an outcome"},
+        {"{" OURS "\"type\":\"result\",\"outcome\":\"ok\",\"message\":\"output\"}\tbytes",
+         .refusal = "bytes after its JSON"},
         {"{" OURS "\"type\":\"output\",\"stream\":\"stdout\",\"data\":\"x\"}",
          .refusal = "malformed output"},
         {"{" OURS "\"type\":\"output\",\"stream\":\"tty\",\"data\":\"x\",\"next\":1}",
