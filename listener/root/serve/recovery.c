@@ -24,7 +24,6 @@ struct scan {
     struct open_job {
         struct jobid id;
         enum job_lookup found;
-        bool is_unwritten;
         struct job *job;
         struct run_header run;
     } * jobs;
@@ -39,10 +38,8 @@ static bool has_run(const struct job *job)
 
 static void read_open_job(struct open_job *open, const struct places *places)
 {
-    open->found = job_file_load(places, &open->id, false, &open->job);
+    open->found = job_file_load_open(places, &open->id, &open->job);
     struct job *job = open->job;
-    open->is_unwritten =
-        !(job && job->file.is_volatile) && job_file_is_unwritten(places, &open->id);
     if (!job)
         return;
     char *on_disk = place_path(places, PLACE_DURABLE, FOLDER_OPEN, job->id.text);
@@ -96,10 +93,8 @@ static bool take_up(struct scheduler *scheduler, struct open_job *open)
     if (open->found == JOB_UNREADABLE)
         return false;
     strlist_add(&scheduler->taken_up, open->id.text);
-    if (open->is_unwritten) { /* a job found behind it is a tombstone, which stays as it is */
+    if (open->found == JOB_MISSING)
         writer_remove_unwritten(scheduler->writer, &open->id);
-        return true;
-    }
     if (open->found == JOB_FOREIGN)
         log_error("the record of job %s is unreadable, or of a newer format", open->id.text);
     if (open->job)

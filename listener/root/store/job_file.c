@@ -196,28 +196,9 @@ struct job *job_file_parse(const char *text, size_t length)
     return job;
 }
 
-/* Closes the descriptor. */
-static bool read_record(int fd, struct buffer *text)
-{
-    struct error ignored;
-    bool is_read = file_read_fd(fd, "a record", RECORD_SIZE_MAX, text, &ignored);
-    close(fd);
-    return is_read;
-}
-
-/* Until its first line is whole, a job was never accepted, let alone started. */
 static bool has_first_line(const struct buffer *text)
 {
     return memchr(buffer_text(text), '\n', text->length);
-}
-
-bool job_file_is_unwritten(const struct places *places, const struct jobid *id)
-{
-    struct buffer text = {0};
-    int fd = place_open(places, PLACE_DURABLE, FOLDER_OPEN, id->text, O_RDONLY);
-    bool is_unwritten = fd >= 0 && read_record(fd, &text) && !has_first_line(&text);
-    buffer_free(&text);
-    return is_unwritten;
 }
 
 static enum job_lookup load_from(const struct places *places, enum place place, enum folder folder,
@@ -226,8 +207,11 @@ static enum job_lookup load_from(const struct places *places, enum place place, 
     int fd = place_open(places, place, folder, id->text, O_RDONLY);
     if (fd < 0)
         return place_lacks(errno) ? JOB_MISSING : JOB_UNREADABLE;
+    struct error ignored;
     struct buffer text = {0};
-    bool is_read = read_record(fd, &text);
+    bool is_read = file_read_fd(fd, id->text, RECORD_SIZE_MAX, &text, &ignored);
+    close(fd);
+    /* A job is not accepted, let alone started, until its first line is whole. */
     bool is_empty = is_read && !has_first_line(&text);
     *job = is_read ? job_file_parse(buffer_text(&text), text.length) : NULL;
     buffer_free(&text);
@@ -255,6 +239,14 @@ enum job_lookup job_file_load(const struct places *places, const struct jobid *i
             found = load_from(places, place, folder, id, job);
     }
     return found;
+}
+
+enum job_lookup job_file_load_open(const struct places *places, const struct jobid *id,
+                                   struct job **job)
+{
+    enum job_lookup found = job_file_load(places, id, true, job);
+    return found == JOB_OUT_OF_REACH ? load_from(places, PLACE_DURABLE, FOLDER_OPEN, id, job)
+                                     : found;
 }
 
 bool job_file_append(int fd, const struct buffer *lines)
@@ -300,4 +292,17 @@ bool job_file_void(const struct places *places, enum place place, const struct j
     if (ok)
         job_file_close(places, place, id);
     return ok;
+}
+
+void job_file_remove_unwritten(const struct places *places, const struct jobid *id)
+{
+    int fd = place_open(places, PLACE_DURABLE, FOLDER_OPEN, id->text, O_RDONLY);
+    if (fd < 0)
+        return;
+    struct error ignored;
+    struct buffer text = {0};
+    if (file_read_fd(fd, id->text, RECORD_SIZE_MAX, &text, &ignored) && !has_first_line(&text))
+        place_remove(places, PLACE_DURABLE, FOLDER_OPEN, id->text);
+    close(fd);
+    buffer_free(&text);
 }

@@ -21,8 +21,9 @@ enum job_lookup {
 /* Looks in runtime_dir, which wins, and then in state_dir unless `memory_only` is set. */
 enum job_lookup job_file_load(const struct places *places, const struct jobid *id, bool memory_only,
                               struct job **job);
-/* Whether state_dir has an open record with no whole line, as when its maker was killed. */
-bool job_file_is_unwritten(const struct places *places, const struct jobid *id);
+/* The same, but it leaves out the records in state_dir that have ended. */
+enum job_lookup job_file_load_open(const struct places *places, const struct jobid *id,
+                                   struct job **job);
 /* NULL if the first line is not a request in a format that this version knows. */
 struct job *job_file_parse(const char *text, size_t length);
 
@@ -43,3 +44,5 @@ void job_file_close(const struct places *places, enum place place, const struct 
  * free block. True if there is none.
  */
 bool job_file_void(const struct places *places, enum place place, const struct jobid *id);
+/* Removes an open record in state_dir if it has no whole line, as when its maker was killed. */
+void job_file_remove_unwritten(const struct places *places, const struct jobid *id);

@@ -459,12 +459,10 @@ void writer_add_note(struct writer *writer, const struct jobid *id, const char *
     worker_add(writer->worker, &note->task);
 }
 
-/* It looks again, since the job may have been sent anew. Only this thread makes records. */
 static void run_removal(struct task *task)
 {
     const struct removal *removal = (struct removal *)task;
-    if (job_file_is_unwritten(removal->places, &removal->id))
-        place_remove(removal->places, PLACE_DURABLE, FOLDER_OPEN, removal->id.text);
+    job_file_remove_unwritten(removal->places, &removal->id);
 }
 
 void writer_remove_unwritten(struct writer *writer, const struct jobid *id)

@@ -35,7 +35,7 @@ void writer_create_run(struct writer *writer, struct run *run, const struct run_
 /* Has job_file_add_note() done before all later orders. Nothing answers. `name` must be static. */
 void writer_add_note(struct writer *writer, const struct jobid *id, const char *name,
                      const char *value);
-/* Removes the record if job_file_is_unwritten(), before all later orders. Nothing answers. */
+/* Has job_file_remove_unwritten() done, never while a record is being made. Nothing answers. */
 void writer_remove_unwritten(struct writer *writer, const struct jobid *id);
 
 /* False while the job has a record on the stalled disk, which says that it has yet to start. */
